@@ -1,0 +1,1 @@
+"""Agentic Data Engineering: post-training research that a sceptical scientist can trust."""

@@ -1,0 +1,1 @@
+"""Train and generate from a frozen job, knowing nothing of Plans."""

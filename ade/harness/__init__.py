@@ -1,0 +1,1 @@
+"""A Trial: the state machine, views, admission, evidence, verdicts and publication."""

@@ -1,0 +1,1 @@
+"""The store, and Plan and Run Memory."""

@@ -1,0 +1,1 @@
+"""A Run: lanes, budgets, confirmation and operator actions."""

@@ -1,0 +1,23 @@
+"""The base of every record: frozen, closed to unknown fields, and addressable by content."""
+
+import hashlib
+
+from pydantic import BaseModel, ConfigDict
+
+
+def digest_of(content: bytes | str) -> str:
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+def derive_seed(*parts: int | str) -> int:
+    """A 31-bit seed that depends on every part, so that two uses of one Run seed never share a stream."""
+    return int(digest_of("/".join(map(str, parts)))[:8], 16) >> 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_by_name=True, serialize_by_alias=True
+    )
+
+    def digest(self) -> str:
+        return digest_of(self.model_dump_json())

@@ -1,0 +1,75 @@
+"""Problems, and what a model answered to them."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from ade.records.base import Record
+
+Metric = Literal["average", "pass"]
+
+
+class Problem(Record):
+    id: str
+    text: str
+    answer: str
+    solution: str | None = None
+    subject: str | None = None
+    level: int | None = None
+
+
+class Score(Record):
+    """Average@K and Pass@K, as percentages."""
+
+    average: float
+    pass_: float = Field(alias="pass")
+
+    def of(self, metric: Metric) -> float:
+        return self.average if metric == "average" else self.pass_
+
+    def rank(self, order: tuple[Metric, Metric]) -> tuple[float, float]:
+        return self.of(order[0]), self.of(order[1])
+
+
+class Response(Record):
+    """One graded sample of an evaluation."""
+
+    problem_id: str
+    sample: int
+    text: str
+    tokens: int
+    truncated: bool
+    answer: str | None
+    correct: bool
+
+
+class Process(Record):
+    """The Judge's three scores for the work in one response, each in [0, 1]."""
+
+    derivation_soundness: float
+    conclusion_support: float
+    substantive_relevance: float
+
+
+class Rollout(Record):
+    """One training sample, and what the optimizer was told about it."""
+
+    step: int
+    problem_id: str
+    sample: int
+    text: str
+    tokens: int
+    truncated: bool
+    answer: str | None
+    correct: bool | None = Field(description="None when the grader died, which is no fault of the model's.")
+    process: Process | None = None
+    reward: float | None = Field(default=None, description="None when the sample was left out of the loss.")
+    advantage: float | None = None
+
+
+class Group(Record):
+    """The graded siblings of one prompt, as a reward strategy is asked about them."""
+
+    problem: str
+    max_tokens: int
+    rollouts: tuple[Rollout, ...]

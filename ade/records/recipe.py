@@ -1,0 +1,78 @@
+"""The settings that the configuration freezes and a job carries: prompts, sampling, training and scoring."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from ade.records.base import Record
+
+
+class Example(Record):
+    problem: str
+    solution: str
+
+
+class Prompting(Record):
+    template: str = Field(default="{problem}", description="The user's turn; `{problem}` is replaced by the problem.")
+    system: str | None = Field(default=None, description="A system prompt in place of the model's default one.")
+    examples: tuple[Example, ...] = Field(default=(), description="Worked examples shown before every problem.")
+    max_tokens: int = Field(default=1024, gt=0, description="Longer training prompts are left out, and counted.")
+
+
+class Decoding(Record):
+    temperature: float = Field(default=1.0, ge=0, description="0 is greedy.")
+    top_p: float = Field(default=1.0, gt=0, le=1, description="Nucleus sampling; 1 turns it off.")
+    max_tokens: int = Field(default=256, gt=0, description="The longest response.")
+    thinking_budget: int | None = Field(default=None, gt=0, description="Close a `<think>` span after this many tokens.")
+
+
+class Grpo(Record):
+    steps: int = Field(default=20, gt=0, description="Updates in one training.")
+    prompts_per_step: int = Field(default=16, gt=0, description="Groups in one update.")
+    group_size: int = Field(default=8, ge=2, description="Samples of each prompt.")
+    temperature: float = Field(default=1.0, gt=0, description="For rollouts and for the trainer's log-probs alike.")
+    learning_rate: float = Field(default=1e-6, gt=0, description="AdamW's, constant.")
+    weight_decay: float = Field(default=0.01, ge=0, description="AdamW's.")
+    max_grad_norm: float = Field(default=1.0, gt=0, description="The gradient is clipped to this norm.")
+    entropy_bonus: float = Field(default=0.0, ge=0, description="Weight of the entropy term.")
+    kl_weight: float = Field(default=0.0, ge=0, description="Weight of the KL term against the starting model.")
+    std_floor: float = Field(default=0.05, ge=0, description="Advantages are `(r - mean) / max(std, floor)`.")
+    checkpoint_every: int = Field(default=5, gt=0, description="Steps between scored checkpoints.")
+    micro_batch_tokens: int = Field(default=4096, gt=0, description="Bounds memory; the gradient does not depend on it.")
+    dynamic_sampling: bool = Field(default=False, description="Draw more prompts until a step's groups have a spread.")
+    max_draws: int = Field(default=4, ge=1, description="With dynamic sampling, batches of prompts drawn for one step.")
+
+
+class GraderSettings(Record):
+    kind: Literal["math", "custom"] = Field(default="math", description="`custom` runs `source` in the sandbox.")
+    source: str | None = Field(default=None, description="Python that defines `grade(problem: dict, response: str)`.")
+    timeout_s: float = Field(default=3.0, gt=0, description="A response that takes longer to grade is wrong.")
+
+
+class JudgeSettings(Record):
+    model: str = Field(default="builtin", description="Who scores the work in a response.")
+
+
+class SandboxSettings(Record):
+    memory_mb: int = Field(default=1024, gt=0, description="Address space for a strategy.")
+    timeout_s: float = Field(default=10.0, gt=0, description="For one call of a strategy's function.")
+    unsafe: bool = Field(default=False, description="Run strategies even where the system cannot isolate them.")
+
+
+class Scoring(Record):
+    """Everything between a response and its reward, except the strategy."""
+
+    grader: GraderSettings = GraderSettings()
+    judge: JudgeSettings = JudgeSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    sign_rule: Literal["advantage", "rank"] = Field(
+        default="advantage",
+        description="In a mixed group, `advantage` wants correct responses above the mean and wrong ones not; "
+        "`rank` only wants every correct one above every wrong one.",
+    )
+
+
+class Compute(Record):
+    device: Literal["auto", "cpu", "cuda"] = Field(default="auto", description="`auto` takes a GPU if there is one.")
+    workers: int = Field(default=1, gt=0, description="Jobs that run at once.")
+    threads: int | None = Field(default=None, gt=0, description="CPU threads for each worker; all cores if unset.")

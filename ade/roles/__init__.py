@@ -1,0 +1,1 @@
+"""The roles and the agents that play them."""

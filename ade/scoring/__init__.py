@@ -1,0 +1,1 @@
+"""Graders, the Judge, and turning a group of responses into rewards."""

@@ -1,0 +1,1 @@
+"""Contracts, tasks, playbooks and data readers."""
