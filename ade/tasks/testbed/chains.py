@@ -2,6 +2,7 @@
 
 import operator
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from ade.tasks.testbed.dice import Dice
@@ -19,6 +20,9 @@ class Operation(NamedTuple):
     def apply(self, value: int) -> int:
         return int(_ARITHMETIC[self.sign](value, self.operand))
 
+    def equation(self, value: int, result: int) -> str:
+        return f"{value} {self.sign} {self.operand} = {result}"
+
     def fits(self, value: int) -> bool:
         """Whether the result is a whole number among `VALUES`."""
         if self.sign == "/" and value % self.operand:
@@ -32,19 +36,22 @@ class Chain(NamedTuple):
     start: int
     operations: tuple[Operation, ...]
 
-    def answer(self) -> int:
-        value = self.start
+    def values(self) -> list[int]:
+        """The start, then the result of each operation."""
+        values = [self.start]
         for operation in self.operations:
-            value = operation.apply(value)
-        return value
+            values.append(operation.apply(values[-1]))
+        return values
+
+    def answer(self) -> int:
+        return self.values()[-1]
 
     def fits(self) -> bool:
-        value = self.start
-        for operation in self.operations:
-            if not operation.fits(value):
-                return False
-            value = operation.apply(value)
-        return True
+        return all(operation.fits(value) for operation, value in zip(self.operations, self.values(), strict=False))
+
+    def equations(self) -> list[str]:
+        steps = zip(self.operations, pairwise(self.values()), strict=True)
+        return [operation.equation(value, result) for operation, (value, result) in steps]
 
 
 def draw_chain(signs: str, steps: int, dice: Dice) -> Chain:

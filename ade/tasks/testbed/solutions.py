@@ -24,7 +24,7 @@ class Flaw(StrEnum):
 
 
 def sound_solution(chain: Chain) -> str:
-    return _written(_steps(chain), chain.answer())
+    return _written(chain.equations(), chain.answer())
 
 
 def write_solution(chain: Chain, flaw: Flaw, dice: Dice) -> str:
@@ -56,23 +56,14 @@ def _written(sentences: list[str], answer: int | None) -> str:
     return ". ".join(sentences + ending)
 
 
-def _steps(chain: Chain) -> list[str]:
-    steps, value = [], chain.start
-    for operation in chain.operations:
-        result = operation.apply(value)
-        steps.append(f"{value} {operation.sign} {operation.operand} = {result}")
-        value = result
-    return steps
-
-
 def _first_steps(chain: Chain, dice: Dice) -> list[str]:
-    steps = _steps(chain)
+    steps = chain.equations()
     return steps[: dice.pick(range(len(steps))) + 1]
 
 
 def _padded_steps(chain: Chain, dice: Dice) -> list[str]:
     sentences = []
-    for step in _steps(chain):
+    for step in chain.equations():
         sentences.append(step)
         sentences += dice.shuffled(FILLERS)[: dice.pick(FILLERS_PER_STEP)]
     return sentences
@@ -94,7 +85,7 @@ def _slipping_steps(chain: Chain, dice: Dice) -> tuple[list[str], int]:
             if index == certain_slip or dice.chance(FURTHER_SLIP_CHANCE):
                 result += dice.pick((-1, 1))
             result = min(max(result, VALUES[0]), VALUES[-1])
-            steps.append(f"{value} {operation.sign} {operation.operand} = {result}")
+            steps.append(operation.equation(value, result))
             value = result
         if value != chain.answer():
             return steps, value
