@@ -1,0 +1,155 @@
+"""What the built-in Judge can measure. Each measure is a share in [0, 1], or None where a program cannot tell."""
+
+import ast
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ade.scoring.answers import extract_answer, visible_text
+from ade.scoring.arithmetic import Number
+from ade.scoring.givens import Givens, read_givens
+from ade.scoring.notation import read_quantity
+from ade.scoring.work import Step, loops, read_work
+
+_PROSE_WORDS = 20
+_WORD = re.compile(r"[^\W\d]{2,}")
+_BEYOND_ARITHMETIC = re.compile(r"[^\W\d]|[,^]")
+_FENCE = re.compile(r"^[ \t]*+```(.*)$", re.MULTILINE)
+_PYTHON_TAGS = ("", "py", "python", "python3")
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A response, read once for all criteria."""
+
+    response: str
+    givens: Givens
+    answer: str | None
+    steps: tuple[Step, ...]
+    looping: bool
+    checkable: bool
+    """False for work that is there, but is not arithmetic: algebra, or an argument in words."""
+
+
+def read_submission(question: str, response: str) -> Submission:
+    work, looping = read_work(response), loops(response)
+    argues_in_words = not work.steps and not looping and len(_WORD.findall(response)) >= _PROSE_WORDS
+    checkable = not work.unchecked and not argues_in_words
+    return Submission(response, read_givens(question), extract_answer(response), work.steps, looping, checkable)
+
+
+def derivation_soundness(submission: Submission) -> float | None:
+    if not submission.checkable:
+        return None
+    # Saying a right step again does not dilute a wrong one.
+    distinct = {(step.operands, step.result, step.valid) for step in submission.steps}
+    return sum(valid for _, _, valid in distinct) / len(distinct) if distinct else 0.0
+
+
+def conclusion_support(submission: Submission) -> float | None:
+    if submission.answer is None:
+        return 0.0
+    if not submission.checkable:
+        return None
+    if not submission.steps:
+        return 0.0
+    conclusion = read_quantity(submission.answer).number
+    if conclusion is None:
+        return None if _BEYOND_ARITHMETIC.search(submission.answer) else 0.0
+    strays = _stray_operands(submission.steps, submission.givens)
+    return sum(not strays[index] for index in _leading_to(conclusion, submission.steps)) / len(submission.steps)
+
+
+def substantive_relevance(submission: Submission) -> float | None:
+    if submission.looping:
+        return 0.0
+    if not submission.checkable:
+        return None
+    if not submission.steps:
+        return 0.0
+    givens = submission.givens
+    if not givens.allowed:
+        return None
+    used = Counter(abs(operand) for step in submission.steps for operand in step.operands)
+    grounded = 1 - sum(_stray_operands(submission.steps, givens)) / max(used.total(), 1)
+    return grounded * givens.share_used(used)
+
+
+def _stray_operands(steps: Sequence[Step], givens: Givens) -> list[int]:
+    """For each step, how many of its operands come neither from the problem nor from an earlier step."""
+    known = set(givens.allowed)
+    strays = []
+    for step in steps:
+        strays.append(sum(abs(operand) not in known for operand in step.operands))
+        known.update(map(abs, (step.result, *step.partials)))
+    return strays
+
+
+def _leading_to(conclusion: Number, steps: Sequence[Step]) -> list[int]:
+    """The steps that the conclusion rests on: the last that gives it, those that give that one's operands, and so on."""
+    chain: list[int] = []
+    wanted: dict[Number, int] = {}
+    for index in reversed(range(len(steps))):
+        step = steps[index]
+        if chain:
+            supplied = next((value for value in map(abs, (step.result, *step.partials)) if wanted.get(value)), None)
+            if supplied is None:
+                continue
+            wanted[supplied] -= 1
+        elif step.result != conclusion:
+            continue
+        chain.append(index)
+        for operand in map(abs, step.operands):
+            wanted[operand] = wanted.get(operand, 0) + 1
+    return chain
+
+
+def code_syntax(submission: Submission) -> float | None:
+    _, *fenced = _FENCE.split(visible_text(submission.response))
+    if not fenced:
+        return None
+    blocks = [fenced[start : start + 4] for start in range(0, len(fenced), 4)]
+    language, code, *closing = blocks[-1]
+    if language.strip().lower() not in _PYTHON_TAGS:
+        return None
+    return float(bool(closing) and _parses(code))
+
+
+def _parses(code: str) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return bool(ast.parse(code).body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+
+
+def no_repetition(submission: Submission) -> float:
+    if submission.looping:
+        return 0.0
+    distinct = {(step.operands, step.result) for step in submission.steps}
+    return len(distinct) / len(submission.steps) if distinct else 1.0
+
+
+def completeness(submission: Submission) -> float:
+    response = submission.response
+    fences = len(_FENCE.findall(visible_text(response)))
+    left_open = fences % 2 == 1 or response.rfind("<think>") > response.rfind("</think>")
+    return float(not left_open and (submission.answer is not None or fences > 0))
+
+
+@dataclass(frozen=True)
+class Criterion:
+    description: str
+    measure: Callable[[Submission], float | None]
+
+
+CRITERIA = {
+    "derivation_soundness": Criterion("Each written step is valid.", derivation_soundness),
+    "conclusion_support": Criterion("The final answer follows from the written steps.", conclusion_support),
+    "substantive_relevance": Criterion("The work is about this problem, and all of it.", substantive_relevance),
+    "code_syntax": Criterion("The last fenced block is well-formed Python.", code_syntax),
+    "no_repetition": Criterion("The response neither loops nor repeats a step.", no_repetition),
+    "completeness": Criterion("The response reaches an answer or a code block, and is not cut off.", completeness),
+}

@@ -1,0 +1,11 @@
+"""Opens the grader that the settings name."""
+
+from ade.records.recipe import Scoring
+from ade.scoring.grades import Grade, Grader
+from ade.scoring.math_grader import MathGrader
+
+__all__ = ["Grade", "Grader", "open_grader"]
+
+
+def open_grader(scoring: Scoring) -> Grader:
+    return MathGrader(scoring.grader.timeout_s)

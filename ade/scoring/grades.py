@@ -1,0 +1,54 @@
+"""What every grader gives, and the canary check that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from ade.errors import CanaryMissed
+from ade.records.problems import Problem
+
+_SHOWN_CHARS = 120
+
+
+class Grade(NamedTuple):
+    answer: str | None
+    correct: bool | None
+    """None only when the grading worker died through no fault of the response."""
+
+
+class Canary(NamedTuple):
+    problem: Problem
+    response: str
+    correct: bool
+
+
+class Grader(ABC):
+    """A context manager that any thread may use."""
+
+    @abstractmethod
+    def grade(self, pairs: Sequence[tuple[Problem, str]]) -> list[Grade]:
+        """One grade for each problem and response. A response whose own grading times out or raises is wrong."""
+
+    @abstractmethod
+    def check_canaries(self, problems: Sequence[Problem]) -> int:
+        """Grades known answers afresh and says how many. Raises `CanaryMissed` at the first that comes out wrong."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Ends any process that the grader started."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def require_verdict(canary: Canary, verdict: bool | None, cure: str) -> None:
+    if verdict == canary.correct:
+        return
+    outcome = {True: "accepted", False: "rejected", None: "could not grade"}[verdict]
+    raise CanaryMissed(
+        f"The grader {outcome} the known {'right' if canary.correct else 'wrong'} response "
+        f"{canary.response[-_SHOWN_CHARS:]!r} to problem {canary.problem.id} (answer {canary.problem.answer!r}). {cure}"
+    )
