@@ -1,0 +1,1 @@
+"""One reader for the problem and trajectory files that people have."""

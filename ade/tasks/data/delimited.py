@@ -1,0 +1,123 @@
+"""Rows from CSV and TSV. Every cell stays the text that it was."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Set
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from ade.errors import InputError
+from ade.tasks.data.dataset import Notes
+from ade.tasks.data.files import TextFile
+from ade.tasks.data.rows import MAX_ROW_CHARACTERS, TOO_LARGE, Row, bad_input, excerpt, is_blank, make_row, name_key
+
+DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
+HEADER_SEARCH_LINES = 50
+
+_DECIMAL_COMMA = re.compile(r"\s*-?\d[\d.]*,\d+\s*")
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    delimiter: str
+    names: list[str]
+    quoted: bool = True
+
+
+def read_delimited(file: TextFile, known: Set[str], notes: Notes) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    header = _find_header(file, known, notes)
+    if header.delimiter == "\t" and _is_unquoted(file, header):
+        header = replace(header, quoted=False)
+        notes.add("Read quotation marks as text, since the file does not quote its cells")
+    if header.delimiter in ";|":
+        notes.add(f"Cells are separated by {DELIMITERS[header.delimiter]}")
+    header_keys = [name_key(name) for name in header.names if name]
+    for place, cells in _records(file, header):
+        if all(is_blank(cell) for cell in cells):
+            notes.add("Skipped blank rows", place)
+        elif [cell.strip() for cell in cells if cell.strip()] == [name for name in header.names if name]:
+            notes.add("Skipped a repeat of the header", place)
+        elif sorted(name_key(cell) for cell in cells if len(cell) < 100 and cell.strip()) == sorted(header_keys):
+            raise bad_input(file.name, place, "a second header differs from the first. Give the file one header.")
+        else:
+            yield _row(file.name, place, header, cells, notes)
+
+
+def _find_header(file: TextFile, known: Set[str], notes: Notes) -> _Header:
+    """The line and delimiter that give the most known column names; then the most cells, then the first line."""
+    lines = list(islice(file.lines(), HEADER_SEARCH_LINES))
+    candidates = []
+    for number, line in enumerate(lines, 1):
+        for delimiter in DELIMITERS:
+            with suppress(csv.Error):
+                names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                candidates.append(_Header(number, delimiter, [name.strip() for name in names]))
+
+    def merit(header: _Header) -> tuple[int, bool, int]:
+        recognised = {name_key(name) for name in header.names} & known
+        return min(len(recognised), 2), sum(map(bool, header.names)) > 1, -header.line
+
+    header = max((candidate for candidate in candidates if any(candidate.names)), key=merit, default=None)
+    if header is None:
+        raise InputError(f"{file.name}: no header in the first {HEADER_SEARCH_LINES} lines. Put column names on top.")
+    for name, count in Counter(header.names).items():
+        if name and count > 1 and name_key(name) in known:
+            raise bad_input(file.name, f"line {header.line}", "two columns have this name. Rename one.", name)
+    for number, line in enumerate(lines[: header.line - 1], 1):
+        title = line.strip(header.delimiter + " \n")
+        notes.add(f"Skipped {excerpt(title)} above the header" if title else "Skipped blank rows", f"line {number}")
+    return header
+
+
+def _records(file: TextFile, header: _Header) -> Iterator[tuple[str, list[str]]]:
+    reader = csv.reader(
+        islice(file.lines(), header.line, None),
+        delimiter=header.delimiter,
+        quoting=csv.QUOTE_MINIMAL if header.quoted else csv.QUOTE_NONE,
+        skipinitialspace=header.quoted,
+        strict=True,
+    )
+    while True:
+        place = f"line {header.line + reader.line_num + 1}"
+        try:
+            yield place, next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise bad_input(file.name, place, TOO_LARGE) from error
+            message = 'a quoted cell is not closed properly. Close it, and write each " inside it as "".'
+            raise bad_input(file.name, place, message) from error
+
+
+def _is_unquoted(file: TextFile, header: _Header) -> bool:
+    """TSV comes with and without quoting. Without, every line is a whole row, and quoted reading loses that."""
+    rows = 0
+    for _, cells in _records(file, replace(header, quoted=False)):
+        if cells and len(cells) != len(header.names):
+            return False
+        rows += 1
+    try:
+        return sum(1 for _ in _records(file, header)) != rows
+    except InputError:
+        return True
+
+
+def _row(source: str, place: str, header: _Header, cells: list[str], notes: Notes) -> Row:
+    width = len(header.names)
+    if any(not is_blank(cell) for cell in cells[width:]):
+        message = f"the row has {len(cells)} cells and the header has {width}."
+        raise bad_input(source, place, f"{message} Put quotes around cells that hold {DELIMITERS[header.delimiter]}.")
+    if any(header.names[len(cells) :]):
+        notes.add("Rows have fewer cells than the header; took the last ones as empty", place)
+    record: dict[str, object] = {}
+    for index, (name, cell) in enumerate(zip(header.names, cells + [""] * width, strict=False)):
+        if name or not is_blank(cell):
+            record[name if name and name not in record else f"column {index + 1}"] = cell
+        if header.delimiter != "," and _DECIMAL_COMMA.fullmatch(cell):
+            notes.add(f"Kept commas in the numbers of {excerpt(name)}; a decimal comma must become a point", place)
+    return make_row(source, place, record)

@@ -1,0 +1,145 @@
+"""Problems from a file: plain columns, GSM8K, MATH, verl, Alpaca, or a one-exchange conversation."""
+
+import re
+from collections.abc import Mapping
+
+from ade.records.problems import Problem
+from ade.scoring.answers import extract_answer
+from ade.tasks.data.columns import Aliases, Columns, known_names, row_ids
+from ade.tasks.data.conversations import CONVERSATION_NAMES, holds_conversation, read_turns
+from ade.tasks.data.dataset import Dataset, Notes
+from ade.tasks.data.rows import Row, excerpt, name_key
+from ade.tasks.data.table import read_table
+
+ALIASES: Aliases = {
+    "id": [["id"], ["unique_id"], ["problem_id", "question_id", "task_id"], ["uid", "uuid"]],
+    "text": [
+        ["problem", "question"],
+        ["prompt", "instruction", "query", "problem_statement", "question_text"],
+        CONVERSATION_NAMES,
+        ["text"],
+        ["input"],
+    ],
+    "answer": [
+        ["final_answer", "expected_answer", "correct_answer", "gold_answer"],
+        ["answer", "ground_truth", "gold", "reward_model.ground_truth"],
+        ["target"],
+    ],
+    "solution": [["solution"], ["output", "response", "completion"], ["rationale", "answer", "extra_info.answer"]],
+    "input": [["input"]],
+    "subject": [["subject"], ["type"], ["topic"], ["category"]],
+    "level": [["level"], ["difficulty"]],
+}
+SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
+MOST_WORDS_IN_A_BARE_ANSWER = 3
+
+_LEVEL = re.compile(r"(?:level\s*)?(\d{1,9})(?:[.,]0+)?", re.IGNORECASE)
+_WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2,}")
+_QUESTION_MARK = "Question:"
+_ANSWER_MARK = "\nAnswer:"
+
+
+def read_problems(source: str, columns: Mapping[str, str] = {}) -> Dataset[Problem]:
+    """`columns` maps any of the fields in `ALIASES` to a column of the file; the rest are found by name."""
+    notes = Notes()
+    rows = read_table(source, known_names(ALIASES, columns), notes)
+    chosen = _choose_columns(Columns(source, rows, ALIASES, columns), rows[0], notes)
+    ids = row_ids(rows, chosen.get("id"), notes)
+    problems = tuple(_problem(row, row_id, chosen, notes) for row, row_id in zip(rows, ids, strict=True))
+    return Dataset(source, problems, tuple(row.place for row in rows), chosen, notes.sentences())
+
+
+def _choose_columns(columns: Columns, first: Row, notes: Notes) -> dict[str, str]:
+    text = columns.choose("text")
+    if text is None:
+        raise columns.missing("text")
+    if name_key(text) == "instruction":
+        columns.choose("input")
+    for field in ("id", "answer", "solution", "subject", "level"):
+        columns.choose(field)
+    if not columns.chosen.keys() & {"answer", "solution"} and _asked(first, columns.chosen, Notes())[1] is None:
+        raise columns.missing("answer")
+    columns.note_unused(notes)
+    return columns.chosen
+
+
+def _problem(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> Problem:
+    text, reply = _asked(row, chosen, notes)
+    solution = row.text(chosen.get("solution"), notes)
+    if "answer" in chosen:
+        column = chosen["answer"]
+        written = row.required_text(column, notes)
+    elif solution is not None:
+        column, written = chosen["solution"], solution
+    elif reply is not None:
+        column, written = chosen["text"], reply
+    else:
+        raise row.error("the row has no answer. Add it, or remove the row.", chosen.get("solution", chosen["text"]))
+    answer = _final_answer(row, column, written, notes, stated="answer" in chosen)
+    worked = solution or reply or written
+    return Problem(
+        id=row_id,
+        text=text,
+        answer=answer,
+        solution=None if worked == answer else worked,
+        subject=row.text(chosen.get("subject"), notes),
+        level=_level(row, chosen.get("level"), notes),
+    )
+
+
+def _asked(row: Row, chosen: Mapping[str, str], notes: Notes) -> tuple[str, str | None]:
+    """The problem's text, and the reply if the same cell holds one."""
+    column = chosen["text"]
+    if holds_conversation(row, column) or name_key(column) in CONVERSATION_NAMES:
+        return _exchange(row, column, notes)
+    text = row.required_text(column, notes)
+    if extra := row.text(chosen.get("input"), notes):
+        return f"{text}\n\n{extra}", None
+    if text.startswith(_QUESTION_MARK) and _ANSWER_MARK in text and not chosen.keys() & {"answer", "solution"}:
+        if text.count(_ANSWER_MARK) > 1:
+            raise row.error("the text holds several answers. Give each problem its own row.", column)
+        question, _, reply = text.removeprefix(_QUESTION_MARK).partition(_ANSWER_MARK)
+        if not question.strip():
+            raise row.error("the question is empty. Fill it in, or remove the row.", column)
+        notes.add(f"Split {excerpt(column)} at 'Question:' and 'Answer:'")
+        return question.strip(), reply.strip() or None
+    return text, None
+
+
+def _exchange(row: Row, column: str, notes: Notes) -> tuple[str, str | None]:
+    turns = read_turns(row, column, notes)
+    if turns[0].role == "system":
+        notes.add("Left out system turns; a Run uses its own prompt", row.place)
+    question, *replies = (turn.text.strip() for turn in turns if turn.role != "system")
+    if len(replies) > 1:
+        raise row.error("a problem has one user turn, and this has more. Give each problem its own row.", column)
+    return question, replies[0] if replies else None
+
+
+def _final_answer(row: Row, column: str, written: str, notes: Notes, *, stated: bool) -> str:
+    """`stated` says that the column is meant for answers, so that a phrase in it may be the answer itself."""
+    if written in SPREADSHEET_ERRORS or not written.strip("#"):
+        raise row.error(f"{excerpt(written)} is a spreadsheet's error, not an answer. Fill in the answer.", column)
+    if answer := extract_answer(written):
+        notes.add(f"Took the final answer from the worked text in {excerpt(column)}")
+        return answer
+    wordy = len(_WORD.findall(written)) > MOST_WORDS_IN_A_BARE_ANSWER
+    if "####" in written or "\\boxed" in written or (wordy and ("\n" in written or not stated)):
+        raise row.error(
+            f"found no single final answer in {excerpt(written)}. End it with \\boxed{{...}} or `#### ...`, "
+            "or put the answers in a column named final_answer.",
+            column,
+        )
+    if not stated:
+        notes.add(f"Took the whole of {excerpt(column)} as the answer, since it marks none", row.place)
+    return written
+
+
+def _level(row: Row, column: str | None, notes: Notes) -> int | None:
+    written = row.text(column, notes)
+    if column is None or written is None:
+        return None
+    if match := _LEVEL.fullmatch(written):
+        return int(match[1])
+    notes.add(f"Left the level unset where {excerpt(column)} is not a whole number", row.place)
+    return None

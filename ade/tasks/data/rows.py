@@ -1,0 +1,138 @@
+"""One row of any format, the limits on it, and its cells as text."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+
+from ade.errors import InputError
+from ade.tasks.data.dataset import Notes
+
+MAX_ROW_CHARACTERS = 16_000_000
+MAX_DEPTH = 32
+MAX_EXPONENT = 1000
+LARGEST_EXACT_FLOAT = 2**53
+EXCERPT_CHARACTERS = 60
+
+TOO_LARGE = f"the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten or remove it."
+TOO_DEEP = f"the row is nested deeper than the limit of {MAX_DEPTH} levels. Flatten or remove it."
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def bad_input(source: str, place: str, message: str, column: str | None = None) -> InputError:
+    field = "" if column is None else f", field {excerpt(column)}"
+    return InputError(f"{source}, {place}{field}: {message}")
+
+
+def excerpt(text: str) -> str:
+    """Quoted, escaped and cut short, so that a message stays one harmless line."""
+    return repr(text if len(text) <= EXCERPT_CHARACTERS else text[:EXCERPT_CHARACTERS] + "...")
+
+
+@lru_cache(maxsize=1024)
+def name_key(name: str) -> str:
+    """The same for `Final Answer`, `final_answer` and `finalAnswer`."""
+    return re.sub(r"[\s_:*\ufeff\u200b-]", "", name).casefold()
+
+
+def is_blank(value: object) -> bool:
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    source: str
+    place: str
+    cells: Mapping[str, object]
+    """By column name. The fields of a nested object are columns too, named `outer.inner`."""
+
+    def error(self, message: str, column: str | None = None) -> InputError:
+        return bad_input(self.source, self.place, message, column)
+
+    def cell(self, column: str) -> object:
+        if column in self.cells:
+            return self.cells[column]
+        wanted = name_key(column)
+        return next((value for name, value in self.cells.items() if name_key(name) == wanted), None)
+
+    def text(self, column: str | None, notes: Notes) -> str | None:
+        """A cell's text without the space around it; None if it is blank, or there is no such column."""
+        if column is None:
+            return None
+        return self.as_text(self.cell(column), column, notes).strip() or None
+
+    def required_text(self, column: str, notes: Notes) -> str:
+        text = self.text(column, notes)
+        if text is None:
+            raise self.error("the value is missing or empty. Fill it in, or remove the row.", column)
+        return text
+
+    def as_text(self, value: object, column: str, notes: Notes) -> str:
+        if is_blank(value):
+            return ""
+        if isinstance(value, str):
+            if not value.isascii() and _SURROGATE.search(value):
+                raise self.error("the text holds half of a Unicode character. Repair or remove it.", column)
+            return value.replace("\r\n", "\n")
+        if isinstance(value, bool):
+            notes.add(f"Read true and false in {excerpt(column)} as text", self.place)
+            return "true" if value else "false"
+        if isinstance(value, int | float | Decimal):
+            return self._number_text(value, column, notes)
+        kind = {list: "a list", dict: "an object"}.get(type(value), f"a value of type {type(value).__name__}")
+        raise self.error(f"expected text or a number, found {kind}. Store it as text, or map another column.", column)
+
+    def _number_text(self, value: int | float | Decimal, column: str, notes: Notes) -> str:
+        written = str(value)
+        number = Decimal(written)
+        if not number.is_finite() or abs(number.adjusted()) > MAX_EXPONENT:
+            raise self.error(f"the number {excerpt(written)} is out of range. Store it as text.", column)
+        if isinstance(value, float) and abs(value) > LARGEST_EXACT_FLOAT:
+            raise self.error(f"{written} is stored as a float, which has lost digits. Store it as text.", column)
+        # A grader would take the `e` of 1e-05 for Euler's number, and an id of 7.0 should be the id 7.
+        text = re.sub(r"\.0+$", "", format(number, "f"))
+        if text != written:
+            notes.add(f"Wrote the numbers in {excerpt(column)} without an exponent or a final .0", self.place)
+        return text
+
+
+def make_row(source: str, place: str, record: Mapping[str, object]) -> Row:
+    _check_limits(source, place, record)
+    cells: dict[str, object] = {}
+    for name, value in _flattened(record, ""):
+        if name in cells:
+            raise bad_input(source, place, "two fields have this name. Rename one.", name)
+        cells[name] = value
+    return Row(source, place, cells)
+
+
+def _flattened(record: Mapping[str, object], prefix: str) -> Iterable[tuple[str, object]]:
+    for name, value in record.items():
+        if isinstance(value, dict) and value:
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _check_limits(source: str, place: str, record: Mapping[str, object]) -> None:
+    level = list(record.values())
+    size = 0
+    for _ in range(MAX_DEPTH):
+        size += sum(len(value) if isinstance(value, str) else 1 for value in level)
+        if size > MAX_ROW_CHARACTERS:
+            raise bad_input(source, place, TOO_LARGE)
+        level = [child for value in level for child in _children(value)]
+        if not level:
+            return
+    raise bad_input(source, place, TOO_DEEP)
+
+
+def _children(value: object) -> Iterable[object]:
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list) else ()
