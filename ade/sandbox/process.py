@@ -1,0 +1,189 @@
+"""One warm, confined process that has imported a strategy, and calls into it."""
+
+import inspect
+import re
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import JsonValue
+
+from ade.errors import AdeError, StrategyError
+from ade.records.recipe import SandboxSettings
+from ade.sandbox.channel import Channel, Garbled
+from ade.sandbox.launch import launch
+from ade.sandbox.reasons import MAX_QUOTE, place, printable
+from ade.sandbox.wire import FILENAME, encode
+
+STARTUP_TIMEOUT_S = 60.0
+MAX_REASON = 2000
+STRATEGY_FRAME = re.compile(rf'File "{re.escape(FILENAME)}", line (\d{{1,9}})')
+
+
+@dataclass(frozen=True)
+class Callback:
+    """An argument that the strategy sees as an async function. `function` runs in this process, on JSON values."""
+
+    function: Callable[..., object]
+
+
+class CallFailed(StrategyError):
+    """`index` says which of the calls failed."""
+
+    index = 0
+
+
+class _Failure(Exception):
+    """The message is the rest of a sentence that begins with the name of what was running."""
+
+
+class Sandbox:
+    """Usable again after the strategy raises. After a timeout, a crash or lack of memory it is no longer `alive`."""
+
+    def __init__(self, source: str, settings: SandboxSettings) -> None:
+        self._source = source
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._channel = Channel(launch(settings))
+        try:
+            self._await_confinement()
+            self.functions = self._load()
+        except BaseException:
+            self._channel.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def pid(self) -> int:
+        return self._channel.process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._channel.process.returncode is None
+
+    def close(self) -> None:
+        self._channel.process.kill()  # First, so that a call in another thread ends and gives up the lock.
+        with self._lock:
+            self._channel.close()
+
+    def call(self, name: str, *arguments: object) -> JsonValue:
+        """Arguments are JSON values or `Callback`s. Keys come back as strings, and NaN as NaN."""
+        return self.call_many(name, [arguments])[0]
+
+    def call_many(self, name: str, calls: Sequence[Sequence[object]]) -> list[JsonValue]:
+        """One call for each list of arguments, in one round trip. Each has its own time limit."""
+        if name not in self.functions:
+            raise CallFailed(f"{FILENAME} does not define `{name}`. Add it as a top-level function.")
+        if not calls:
+            return []
+        values = [[None if isinstance(item, Callback) else item for item in call] for call in calls]
+        callbacks = [[at for at, item in enumerate(call) if isinstance(item, Callback)] for call in calls]
+        request = encode("call", name, values, callbacks)
+        results: list[JsonValue] = []
+        with self._lock:
+            if self._channel.closed:
+                raise CallFailed(f"`{name}` cannot be called, because the strategy's process has already ended.")
+            self._channel.take_output()
+            self._channel.send(request)
+            try:
+                for call in calls:
+                    results.append(self._result(call))
+            except _Failure as failure:
+                error = CallFailed(self._message(f"`{name}`", failure))
+                error.index = len(results)
+                raise error from None
+            except BaseException:
+                self._channel.close()  # Its late replies would be taken for those of the next call.
+                raise
+        return results
+
+    def _await_confinement(self) -> None:
+        try:
+            self._channel.receive(time.monotonic() + STARTUP_TIMEOUT_S)
+        except (TimeoutError, EOFError, Garbled):
+            self._channel.close()
+            cause = self._channel.take_output().strip()[-MAX_QUOTE:] or "it gave no answer"
+            raise AdeError(
+                f"The sandbox did not start: {cause}. Check that its `memory_mb` ({self._settings.memory_mb}) is "
+                "enough for Python, and that this system lets a process confine itself."
+            ) from None
+
+    def _load(self) -> frozenset[str]:
+        self._channel.send(encode("load", self._source))
+        try:
+            names = self._result(())
+            if not isinstance(names, list):
+                raise self._garbled()
+        except _Failure as failure:
+            raise StrategyError(self._message(f"Importing {FILENAME}", failure)) from None
+        return frozenset(map(str, names))
+
+    def _result(self, arguments: Sequence[object]) -> JsonValue:
+        deadline = time.monotonic() + self._settings.timeout_s
+        while True:
+            match self._receive(deadline):
+                case ["result", value]:
+                    return value
+                case ["error", str(reason)]:
+                    raise _Failure(reason)
+                case ["fatal", str(reason)]:
+                    self._channel.close()
+                    raise _Failure(reason)
+                case ["callback", int(at), list(values), dict(keywords)] if 0 <= at < len(arguments):
+                    started = time.monotonic()
+                    self._answer(arguments[at], values, keywords)
+                    deadline += time.monotonic() - started
+                case _:
+                    raise self._garbled()
+
+    def _answer(self, callback: object, values: list[JsonValue], keywords: dict[str, JsonValue]) -> None:
+        if not isinstance(callback, Callback):
+            raise self._garbled()
+        try:
+            inspect.signature(callback.function).bind(*values, **keywords)
+        except TypeError as error:
+            self._channel.close()
+            raise _Failure(f"called the function that it was given with the wrong arguments: {error}.") from None
+        self._channel.send(encode("answer", callback.function(*values, **keywords)))
+
+    def _receive(self, deadline: float) -> JsonValue:
+        try:
+            return self._channel.receive(deadline)
+        except TimeoutError:
+            self._channel.interrupt()
+            raise _Failure(
+                f"ran for more than {self._settings.timeout_s:g} s and was stopped{self._last_place()}. "
+                "Look for a loop that never ends, or raise the sandbox's `timeout_s`."
+            ) from None
+        except EOFError:
+            self._channel.close()
+            code = self._channel.process.returncode
+            cause = f"exit code {code}" if code >= 0 else f"signal {-code}, {signal.strsignal(-code)}"
+            raise _Failure(
+                f"ended its process ({cause}){self._last_place()}. "
+                f"It must return a value, without exiting or crashing, within {self._settings.memory_mb} MB."
+            ) from None
+        except Garbled:
+            raise self._garbled() from None
+
+    def _garbled(self) -> _Failure:
+        self._channel.close()
+        return _Failure("wrote to the sandbox's pipe. Leave file descriptors alone, and return the result.")
+
+    def _last_place(self) -> str:
+        frame = STRATEGY_FRAME.search(self._channel.take_output())
+        return place(self._source, int(frame[1]) if frame else None)
+
+    def _message(self, subject: str, failure: _Failure) -> str:
+        message = f"{subject} {str(failure)[:MAX_REASON]}"
+        if printed := self._channel.take_output().strip():
+            message += f" It last printed: {printed[-MAX_QUOTE:]}"
+        return printable(message)
