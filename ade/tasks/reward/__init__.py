@@ -1,0 +1,1 @@
+"""Reward design: a strategy turns each group of graded responses into rewards."""
