@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import sympy
+import sympy.physics.units  # Parses its own names on import, which `simplify` would do after `forbid_eval`.
 from latex2sympy2_extended.latex2sympy2 import ConversionConfig, latex2sympy
 from math_verify import verify
 from sympy.parsing import sympy_parser
