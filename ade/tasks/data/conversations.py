@@ -28,6 +28,15 @@ SPEAKERS: dict[str, Speaker] = {
 }
 
 _WRITTEN_LIST = re.compile(r"""\s*\[\s*\{\s*["']""")
+_PRINTED_LIST = re.compile(r"\s*\[\s*(?:\{\s*'|[\[(])")
+
+
+def trimmed(text: str) -> str:
+    """Without the space around it, but with the indentation that a piece of code may start with."""
+    content = text.lstrip()
+    indentation = text[: len(text) - len(content)].rpartition("\n")[2]
+    is_code = indentation.startswith(("  ", "\t"))
+    return (indentation + content if is_code else content).rstrip()
 
 
 def holds_conversation(row: Row, column: str) -> bool:
@@ -35,16 +44,16 @@ def holds_conversation(row: Row, column: str) -> bool:
     return isinstance(cell, list) or (isinstance(cell, str) and _WRITTEN_LIST.match(cell) is not None)
 
 
-def read_turns(row: Row, column: str, notes: Notes) -> list[Turn]:
+def read_turns(row: Row, column: str, notes: Notes, opener: Speaker = "user") -> list[Turn]:
     cell = row.cell(column)
     if isinstance(cell, str) and holds_conversation(row, column):
         cell = _parsed(row, column, cell)
     if not isinstance(cell, list) or not cell:
         raise row.error('expected a list of turns, such as [{"role": "user", "content": ...}, ...].', column)
     turns = [_turn(row, column, index, message, notes) for index, message in enumerate(cell)]
-    due: Speaker = "user"
+    due = opener
     for index, turn in enumerate(turns):
-        if index == 0 and turn.role == "system":
+        if index == 0 and turn.role == "system" and opener == "user":
             continue
         if turn.role != due:
             message = f"expected the {due}'s turn, found the {turn.role}'s."
@@ -59,6 +68,25 @@ def read_turns(row: Row, column: str, notes: Notes) -> list[Turn]:
     return turns
 
 
+def read_history(row: Row, column: str, notes: Notes) -> list[Turn]:
+    """Alpaca's earlier exchanges: a list of [question, reply] pairs."""
+    cell = row.cell(column)
+    if is_blank(cell):
+        return []
+    pairs = _parsed(row, column, cell) if isinstance(cell, str) else cell
+    shape = "expected a list of [question, reply] pairs, each with text. Repair it, or empty the cell."
+    if not isinstance(pairs, list):
+        raise row.error(shape, column)
+    turns = []
+    for index, pair in enumerate(pairs):
+        where = f"{column}[{index}]"
+        if not isinstance(pair, list | tuple) or len(pair) != 2 or any(map(is_blank, pair)):
+            raise row.error(shape, where)
+        question, reply = (trimmed(row.as_text(text, where, notes)) for text in pair)
+        turns += [Turn(role="user", text=question), Turn(role="assistant", text=reply)]
+    return turns
+
+
 def _parsed(row: Row, column: str, text: str) -> object:
     try:
         cursor = JsonText(row.source, text, 1)
@@ -68,7 +96,7 @@ def _parsed(row: Row, column: str, text: str) -> object:
     except InputError:
         pass
     # pandas writes a list into a CSV cell as Python would print it.
-    if re.match(r"\s*\[\s*\{\s*'", text):
+    if _PRINTED_LIST.match(text):
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ast.literal_eval(text.strip().replace("}\n {", "}, {"))
@@ -100,7 +128,7 @@ def _turn(row: Row, column: str, index: int, message: object, notes: Notes) -> T
         raise row.error("the turn has no text in `content` or `value`. Fill it in, or remove the row.", where)
     for key in filled:
         notes.add(f"Did not use the key {excerpt(key)} of turns", row.place)
-    return Turn(role=role, text=text)
+    return Turn(role=role, text=trimmed(text))
 
 
 def _only_key(row: Row, where: str, message: dict[str, object], names: tuple[str, ...]) -> str | None:

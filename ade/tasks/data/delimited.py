@@ -24,6 +24,8 @@ class _Header:
     line: int
     delimiter: str
     names: list[str]
+    spaced: bool
+    """A space follows each delimiter, and is no part of the cell."""
     quoted: bool = True
 
 
@@ -35,16 +37,20 @@ def read_delimited(file: TextFile, known: Set[str], notes: Notes) -> Iterator[Ro
         notes.add("Read quotation marks as text, since the file does not quote its cells")
     if header.delimiter in ";|":
         notes.add(f"Cells are separated by {DELIMITERS[header.delimiter]}")
-    header_keys = [name_key(name) for name in header.names if name]
+    names = _folded(header.names)
     for place, cells in _records(file, header):
         if all(is_blank(cell) for cell in cells):
             notes.add("Skipped blank rows", place)
-        elif [cell.strip() for cell in cells if cell.strip()] == [name for name in header.names if name]:
+        elif _folded(cells) == names:
             notes.add("Skipped a repeat of the header", place)
-        elif sorted(name_key(cell) for cell in cells if len(cell) < 100 and cell.strip()) == sorted(header_keys):
+        elif sorted(_folded(cells)) == sorted(names):
             raise bad_input(file.name, place, "a second header differs from the first. Give the file one header.")
         else:
             yield _row(file.name, place, header, cells, notes)
+
+
+def _folded(cells: list[str]) -> list[str]:
+    return [cell.strip().casefold() for cell in cells if not is_blank(cell)]
 
 
 def _find_header(file: TextFile, known: Set[str], notes: Notes) -> _Header:
@@ -55,7 +61,7 @@ def _find_header(file: TextFile, known: Set[str], notes: Notes) -> _Header:
         for delimiter in DELIMITERS:
             with suppress(csv.Error):
                 names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                candidates.append(_Header(number, delimiter, [name.strip() for name in names]))
+                candidates.append(_Header(number, delimiter, [name.strip() for name in names], f"{delimiter} " in line))
 
     def merit(header: _Header) -> tuple[int, bool, int]:
         recognised = {name_key(name) for name in header.names} & known
@@ -78,7 +84,7 @@ def _records(file: TextFile, header: _Header) -> Iterator[tuple[str, list[str]]]
         islice(file.lines(), header.line, None),
         delimiter=header.delimiter,
         quoting=csv.QUOTE_MINIMAL if header.quoted else csv.QUOTE_NONE,
-        skipinitialspace=header.quoted,
+        skipinitialspace=header.spaced,
         strict=True,
     )
     while True:

@@ -18,6 +18,7 @@ ALIASES: Aliases = {
         ["prompt", "instruction", "query", "problem_statement", "question_text"],
         CONVERSATION_NAMES,
         ["text"],
+        ["user", "human"],
         ["input"],
     ],
     "answer": [
@@ -25,8 +26,12 @@ ALIASES: Aliases = {
         ["answer", "ground_truth", "gold", "reward_model.ground_truth"],
         ["target"],
     ],
-    "solution": [["solution"], ["output", "response", "completion"], ["rationale", "answer", "extra_info.answer"]],
-    "input": [["input"]],
+    "solution": [
+        ["solution"],
+        ["output", "response", "completion", "assistant"],
+        ["rationale", "answer", "extra_info.answer"],
+    ],
+    "input": [["input", "context"]],
     "subject": [["subject"], ["type"], ["topic"], ["category"]],
     "level": [["level"], ["difficulty"]],
 }
@@ -49,29 +54,51 @@ def read_problems(source: str, columns: Mapping[str, str] = {}) -> Dataset[Probl
     return Dataset(source, problems, tuple(row.place for row in rows), chosen, notes.sentences())
 
 
-def _choose_columns(columns: Columns, first: Row, notes: Notes) -> dict[str, str]:
+def read_questions(source: str, likely_column: str | None = None) -> Dataset[str]:
+    """Only what is asked, from problems or trajectories: a file to compare with needs no answers or ids."""
+    notes = Notes()
+    aliases = {**ALIASES, "text": [[likely_column], *ALIASES["text"]]} if likely_column else ALIASES
+    rows = read_table(source, known_names(aliases, {}), notes)
+    columns = Columns(source, rows, aliases, {})
+    column = _choose_text(columns)
+    notes.add(f"Compared the column {excerpt(column)}")
+    questions = tuple(_asked(row, columns.chosen, notes)[0] for row in rows)
+    return Dataset(source, questions, tuple(row.place for row in rows), columns.chosen, notes.sentences())
+
+
+def _choose_text(columns: Columns) -> str:
     text = columns.choose("text")
     if text is None:
         raise columns.missing("text")
     if name_key(text) == "instruction":
         columns.choose("input")
+    return text
+
+
+def _choose_columns(columns: Columns, first: Row, notes: Notes) -> dict[str, str]:
+    _choose_text(columns)
     for field in ("id", "answer", "solution", "subject", "level"):
         columns.choose(field)
-    if not columns.chosen.keys() & {"answer", "solution"} and _asked(first, columns.chosen, Notes())[1] is None:
+    if not columns.chosen.keys() & {"answer", "solution"} and not _asked(first, columns.chosen, Notes())[1]:
         raise columns.missing("answer")
     columns.note_unused(notes)
     return columns.chosen
 
 
 def _problem(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> Problem:
-    text, reply = _asked(row, chosen, notes)
+    text, later = _asked(row, chosen, notes)
+    if not text:
+        raise row.error("the question is empty. Fill it in, or remove the row.", chosen["text"])
+    if len(later) > 1:
+        raise row.error("the row holds more than one question. Give each problem its own row.", chosen["text"])
+    reply = later[0] if later else None
     solution = row.text(chosen.get("solution"), notes)
     if "answer" in chosen:
         column = chosen["answer"]
         written = row.required_text(column, notes)
     elif solution is not None:
         column, written = chosen["solution"], solution
-    elif reply is not None:
+    elif reply:
         column, written = chosen["text"], reply
     else:
         raise row.error("the row has no answer. Add it, or remove the row.", chosen.get("solution", chosen["text"]))
@@ -87,33 +114,23 @@ def _problem(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> 
     )
 
 
-def _asked(row: Row, chosen: Mapping[str, str], notes: Notes) -> tuple[str, str | None]:
-    """The problem's text, and the reply if the same cell holds one."""
+def _asked(row: Row, chosen: Mapping[str, str], notes: Notes) -> tuple[str, list[str]]:
+    """The problem's text, and whatever the same cell holds after it: nothing, a reply, or a longer exchange."""
     column = chosen["text"]
     if holds_conversation(row, column) or name_key(column) in CONVERSATION_NAMES:
-        return _exchange(row, column, notes)
+        turns = read_turns(row, column, notes)
+        if turns[0].role == "system":
+            notes.add("Left out system turns", row.place)
+        question, *later = (turn.text.strip() for turn in turns if turn.role != "system")
+        return question, later
     text = row.required_text(column, notes)
     if extra := row.text(chosen.get("input"), notes):
-        return f"{text}\n\n{extra}", None
+        return f"{text}\n\n{extra}", []
     if text.startswith(_QUESTION_MARK) and _ANSWER_MARK in text and not chosen.keys() & {"answer", "solution"}:
-        if text.count(_ANSWER_MARK) > 1:
-            raise row.error("the text holds several answers. Give each problem its own row.", column)
-        question, _, reply = text.removeprefix(_QUESTION_MARK).partition(_ANSWER_MARK)
-        if not question.strip():
-            raise row.error("the question is empty. Fill it in, or remove the row.", column)
         notes.add(f"Split {excerpt(column)} at 'Question:' and 'Answer:'")
-        return question.strip(), reply.strip() or None
-    return text, None
-
-
-def _exchange(row: Row, column: str, notes: Notes) -> tuple[str, str | None]:
-    turns = read_turns(row, column, notes)
-    if turns[0].role == "system":
-        notes.add("Left out system turns; a Run uses its own prompt", row.place)
-    question, *replies = (turn.text.strip() for turn in turns if turn.role != "system")
-    if len(replies) > 1:
-        raise row.error("a problem has one user turn, and this has more. Give each problem its own row.", column)
-    return question, replies[0] if replies else None
+        question, *later = (part.strip() for part in text.removeprefix(_QUESTION_MARK).split(_ANSWER_MARK))
+        return question, later
+    return text, []
 
 
 def _final_answer(row: Row, column: str, written: str, notes: Notes, *, stated: bool) -> str:

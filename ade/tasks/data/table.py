@@ -11,6 +11,8 @@ from ade.tasks.data.files import DataFile, TextFile, find_file
 from ade.tasks.data.json_rows import read_json, read_json_lines
 from ade.tasks.data.rows import Row, is_blank
 
+HUB_PREFIX = "hf:"
+PARQUET_MAGIC = b"PAR1"
 JSON_LINES_SUFFIXES = {".jsonl", ".ndjson"}
 UNREAD_FORMATS = {
     b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV",
@@ -31,11 +33,15 @@ def read_table(source: str, known: Set[str], notes: Notes) -> list[Row]:
     """`known` holds the `name_key` of each column that the caller could use; they find a header below a title."""
     rows = []
     try:
-        for row in _file_rows(find_file(source), known, notes):
-            if all(is_blank(cell) for cell in row.cells.values()):
-                notes.add("Skipped blank rows", row.place)
-            else:
-                rows.append(row)
+        files = _files(source, notes)
+        for file in files:
+            for row in _file_rows(file, known, notes):
+                if all(is_blank(cell) for cell in row.cells.values()):
+                    notes.add("Skipped blank rows", row.place)
+                elif len(files) > 1:
+                    rows.append(Row(source, f"{file.path.name}, {row.place}", row.cells))
+                else:
+                    rows.append(row)
     except (EOFError, zlib.error) as error:
         raise InputError(f"{source}: the gzip data is cut off or damaged. Copy or download it again.") from error
     except UnicodeError as error:
@@ -49,8 +55,20 @@ def read_table(source: str, known: Set[str], notes: Notes) -> list[Row]:
     return rows
 
 
+def _files(source: str, notes: Notes) -> list[DataFile]:
+    if not source.startswith(HUB_PREFIX):
+        return [find_file(source)]
+    from ade.tasks.data.hub import download
+
+    return download(source, notes)
+
+
 def _file_rows(file: DataFile, known: Set[str], notes: Notes) -> Iterator[Row]:
     head = file.head()
+    if head.startswith(PARQUET_MAGIC):
+        from ade.tasks.data.parquet import read_parquet
+
+        return read_parquet(file)
     for magic, what in UNREAD_FORMATS.items():
         if head.startswith(magic):
             raise InputError(f"{file.name} is {what}.")
