@@ -1,0 +1,118 @@
+"""What a training job keeps in its folder: rollouts, the state to resume from, and the selected model."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ade.engine.local.models import LoadedModel
+from ade.engine.local.policy import Policy
+from ade.records.base import Record
+from ade.records.jobs import MODEL_FOLDER, ROLLOUTS_FILE, CheckpointScore, StepMetrics, TrainResult
+from ade.records.problems import Metric, Rollout, Score
+
+RESUME_FILE = "resume.pt"
+PARTIAL = ".partial"
+
+
+class _Bookmark(Record):
+    job_key: str
+    rollout_bytes: int
+    so_far: TrainResult
+
+
+class Checkpoints:
+    """Opening a folder puts the policy and the optimizer back where the same job last saved them, if it did.
+
+    Every random draw is seeded by its step, so weights and optimizer are all the state there is.
+    """
+
+    def __init__(self, folder: Path, job_key: str, policy: Policy, optimizer: torch.optim.Optimizer) -> None:
+        self._folder = folder
+        self._job_key = job_key
+        self._policy = policy
+        self._optimizer = optimizer
+        self._started = time.perf_counter()
+        self._steps: list[StepMetrics] = []
+        self._scores: list[CheckpointScore] = []
+        self._selected_step: int | None = None
+        self._selected_weights: dict[str, Tensor] = {}
+        self._rollouts = folder / ROLLOUTS_FILE
+        self._rollouts.touch()
+        os.truncate(self._rollouts, self._resume())
+
+    @property
+    def steps_done(self) -> int:
+        return len(self._steps)
+
+    def record(self, metrics: StepMetrics, rollouts: Iterable[Rollout]) -> None:
+        self._steps.append(metrics)
+        with self._rollouts.open("ab") as file:
+            file.writelines(rollout.model_dump_json().encode() + b"\n" for rollout in rollouts)
+
+    def offer(self, score: Score, order: tuple[Metric, Metric]) -> None:
+        """Selects the present weights unless an earlier checkpoint scored higher."""
+        if all(score.rank(order) >= earlier.score.rank(order) for earlier in self._scores):
+            self._selected_step = self.steps_done
+            weights = self._policy.model.named_parameters()
+            self._selected_weights = {name: weight.detach().to("cpu", copy=True) for name, weight in weights}
+        self._scores.append(CheckpointScore(step=self.steps_done, score=score))
+
+    def save(self) -> None:
+        with self._rollouts.open("ab") as rollouts:
+            os.fsync(rollouts.fileno())
+            bookmark = _Bookmark(job_key=self._job_key, rollout_bytes=rollouts.tell(), so_far=self._result())
+        state = {
+            "bookmark": bookmark.model_dump_json(),
+            "weights": self._policy.model.state_dict(),
+            "optimizer": self._optimizer.state_dict(),
+            "selected": self._selected_weights,
+        }
+        partial = self._folder / (RESUME_FILE + PARTIAL)
+        with partial.open("wb") as file:
+            torch.save(state, file)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(self._folder / RESUME_FILE)
+
+    def finish(self, model: LoadedModel) -> TrainResult:
+        """The state to resume from goes last, so that a job killed in here loses nothing."""
+        target, partial = self._folder / MODEL_FOLDER, self._folder / (MODEL_FOLDER + PARTIAL)
+        for stale in (target, partial):
+            shutil.rmtree(stale, ignore_errors=True)
+        if self._selected_step is not None:
+            self._policy.model.load_state_dict(self._selected_weights, strict=False)  # Tied weights are named once.
+            model.save(self._policy, partial)
+            partial.rename(target)
+        (self._folder / RESUME_FILE).unlink(missing_ok=True)
+        return self._result()
+
+    def _resume(self) -> int:
+        """Returns how much of the rollouts file belongs to the steps that are kept."""
+        path = self._folder / RESUME_FILE
+        if not path.exists():
+            return 0
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        bookmark = _Bookmark.model_validate_json(state["bookmark"])
+        if bookmark.job_key != self._job_key or bookmark.rollout_bytes > self._rollouts.stat().st_size:
+            path.unlink()
+            return 0
+        self._policy.model.load_state_dict(state["weights"])
+        self._optimizer.load_state_dict(state["optimizer"])
+        self._selected_weights = state["selected"]
+        self._selected_step = bookmark.so_far.selected_step
+        self._steps, self._scores = list(bookmark.so_far.steps), list(bookmark.so_far.checkpoints)
+        self._started -= bookmark.so_far.seconds
+        return bookmark.rollout_bytes
+
+    def _result(self) -> TrainResult:
+        return TrainResult(
+            steps=tuple(self._steps),
+            checkpoints=tuple(self._scores),
+            selected_step=self._selected_step,
+            seconds=time.perf_counter() - self._started,
+        )

@@ -1,0 +1,179 @@
+"""Sampling responses. Siblings share one row of the decoder until they differ, and a row is dropped when it ends."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ade.engine.local.choice import choose
+from ade.engine.local.models import LoadedModel
+from ade.engine.local.network import Exchange, common_length
+from ade.engine.local.policy import Policy
+from ade.engine.local.prompts import Prompt
+from ade.engine.local.thinking import THINK_CLOSE, THINK_OPEN, ThinkingClock
+from ade.engine.local.tree import Indices
+from ade.errors import JobFailed
+from ade.records.recipe import Decoding
+
+# A batch's size follows from the job and the machine, never from the memory that happens to be free.
+CPU_BATCH_BYTES = 2**30
+GPU_BATCH_SHARE = 0.2
+MAX_BATCH_ROWS = 768
+FLOAT_BYTES = 4
+LOGIT_COPIES = 5
+
+
+@dataclass(frozen=True)
+class Sample:
+    exchange: Exchange
+    """Its response ends with the stop token, unless it was truncated."""
+    logprobs: NDArray[np.float32]
+    chosen: NDArray[np.bool_]
+    """False for the tokens that the thinking budget inserted."""
+    text: str
+    truncated: bool
+
+
+class Sampler:
+    def __init__(self, model: LoadedModel, policy: Policy, decoding: Decoding) -> None:
+        self._model = model
+        self._policy = policy
+        self._decoding = decoding
+        self._token_text = cache(lambda token: self._decode([[token]])[0])
+
+    def sample(
+        self, prompts: Sequence[Prompt], samples: int, seed: int, on_done: Callable[[int], None] = lambda done: None
+    ) -> list[list[Sample]]:
+        """`samples` siblings for each prompt, in the prompts' order. `on_done` hears how many prompts are done."""
+        self._check(prompts)
+        groups: list[list[Sample]] = [[] for _ in prompts]
+        done = 0
+        for batch in self._batches(prompts, samples):
+            # Each prompt has a random stream of its own, so its samples do not depend on how prompts are batched.
+            shape = (samples, self._decoding.max_tokens)
+            draws = [np.random.default_rng([seed, index]).random(shape, dtype=np.float32) for index in batch]
+            with torch.no_grad(), self._policy.precision():
+                drawn = self._sample_batch([prompts[index] for index in batch], samples, np.concatenate(draws))
+            for place, index in enumerate(batch):
+                groups[index] = drawn[place * samples : (place + 1) * samples]
+            done += len(batch)
+            on_done(done)
+        return groups
+
+    def _check(self, prompts: Sequence[Prompt]) -> None:
+        name, context, vocabulary = self._model.name, self._model.context_tokens, self._model.vocabulary
+        for prompt in prompts:
+            if not prompt.tokens:
+                raise JobFailed("model", f"The tokenizer of {name!r} makes no token of a prompt. Use another model.")
+            if max(prompt.tokens) >= vocabulary:
+                message = f"The tokenizer of {name!r} has tokens that the model lacks. Save it with its own tokenizer."
+                raise JobFailed("model", message)
+            if context is not None and len(prompt.tokens) >= context:
+                raise JobFailed(
+                    "model",
+                    f"A prompt of {len(prompt.tokens)} tokens leaves no room for a response in the {context} that "
+                    f"{name!r} can read. Shorten the problem or the examples, or use a model with a longer context.",
+                )
+
+    def _batches(self, prompts: Sequence[Prompt], samples: int) -> Iterator[list[int]]:
+        """Indices of prompts of a like length, the longest first, so that a lack of memory shows at once."""
+        model = self._policy.model
+        config = model.config.get_text_config()
+        heads = getattr(config, "num_attention_heads", 1)
+        key_width = getattr(config, "hidden_size", 0) * (getattr(config, "num_key_value_heads", None) or heads) // heads
+        token_floats = 2 * getattr(config, "num_hidden_layers", 1) * key_width
+        budget = CPU_BATCH_BYTES
+        if model.device.type == "cuda":
+            budget = int(GPU_BATCH_SHARE * torch.cuda.get_device_properties(model.device).total_memory)
+        tokens = [prompt.tokens for prompt in prompts]
+        shared = common_length(min(tokens), max(tokens)) if tokens and self._policy.network.shares_prefixes else 0
+        waiting = sorted(range(len(tokens)), key=lambda index: (-len(tokens[index]), tokens[index]))
+        while waiting:
+            length = len(tokens[waiting[0]]) - shared + self._decoding.max_tokens
+            row_bytes = FLOAT_BYTES * (length * token_floats + LOGIT_COPIES * self._model.vocabulary)
+            size = max(1, min(MAX_BATCH_ROWS, budget // row_bytes) // samples)
+            yield waiting[:size]
+            waiting = waiting[size:]
+
+    def _sample_batch(self, prompts: list[Prompt], samples: int, draws: NDArray[np.float32]) -> list[Sample]:
+        owners = [prompt for prompt in prompts for _ in range(samples)]
+        count, max_tokens = draws.shape
+        context = self._model.context_tokens
+        limits = np.array([min(max_tokens, context - len(p.tokens)) if context else max_tokens for p in owners])
+        clocks = self._clocks(owners)
+        tokens = np.zeros(draws.shape, dtype=np.int64)
+        logprobs = np.zeros(draws.shape, dtype=np.float32)
+        chosen = np.ones(draws.shape, dtype=np.bool_)
+        lengths = np.zeros(count, dtype=np.int64)
+        stop_ids = np.array(self._model.stop_ids)
+
+        decoder = self._policy.network.decoder([prompt.tokens for prompt in prompts], count, int(limits.max()))
+        live = np.arange(count)
+        rows = live // samples
+        for step in range(max_tokens):
+            picked, scores = choose(decoder.logits, self._tensor(rows), self._tensor(draws[live, step]), self._decoding)
+            tokens[live, step], logprobs[live, step] = picked.cpu().numpy(), scores.cpu().numpy()
+            if clocks:
+                for index in live:
+                    if (inserted := clocks[index].inserted()) is None:
+                        clocks[index].see(self._token_text(int(tokens[index, step])))
+                    else:
+                        tokens[index, step], logprobs[index, step], chosen[index, step] = inserted, 0.0, False
+            lengths[live] += 1
+            going = (tokens[live, step, None] != stop_ids).all(axis=1) & (step + 1 < limits[live])
+            live = live[going]
+            if not len(live):
+                break
+            rows, parents, next_tokens = _branch(rows[going], tokens[live, step], decoder.logits.shape[1])
+            decoder.advance(self._tensor(parents), self._tensor(next_tokens))
+
+        responses = [tokens[index, : lengths[index]].tolist() for index in range(count)]
+        stopped = [response[-1] in self._model.stop_ids for response in responses]
+        texts = self._decode([each[:-1] if stop else each for each, stop in zip(responses, stopped, strict=True)])
+        return [
+            Sample(
+                exchange=Exchange(prompt.tokens, tuple(responses[index])),
+                logprobs=logprobs[index, : lengths[index]],
+                chosen=chosen[index, : lengths[index]],
+                # The grader must see that the text starts inside a span.
+                text=THINK_OPEN + texts[index] if prompt.opens_thinking else texts[index],
+                truncated=not stopped[index],
+            )
+            for index, prompt in enumerate(owners)
+        ]
+
+    def _clocks(self, prompts: list[Prompt]) -> list[ThinkingClock]:
+        budget = self._decoding.thinking_budget
+        if budget is None:
+            return []
+        closing = tuple(self._model.tokenizer.encode(THINK_CLOSE, add_special_tokens=False))
+        return [ThinkingClock(budget, closing, prompt.opens_thinking) for prompt in prompts]
+
+    def _decode(self, responses: list[list[int]]) -> list[str]:
+        """Special tokens are kept, as `<think>` may be one."""
+        tokenizer = self._model.tokenizer
+        if backend := getattr(tokenizer, "backend_tokenizer", None):
+            return list(backend.decode_batch(responses, skip_special_tokens=False))
+        return [str(tokenizer.decode(tokens, clean_up_tokenization_spaces=False)) for tokens in responses]
+
+    def _tensor(self, array: NDArray[np.generic]) -> torch.Tensor:
+        return torch.from_numpy(array).to(self._policy.model.device)
+
+
+def _branch(rows: Indices, tokens: Indices, vocabulary: int) -> tuple[Indices, Indices, Indices]:
+    """One new row for each distinct pair of a row and a token: each sample's row, and each row's parent and token.
+
+    Where it can, a parent's first child takes the parent's place, because a row that moves must be copied.
+    """
+    pairs, pair_of_sample = np.unique(rows * vocabulary + tokens, return_inverse=True)
+    parents, next_tokens = np.divmod(pairs, vocabulary)
+    stays = (np.diff(parents, prepend=-1) > 0) & (parents < len(pairs))
+    is_free = np.ones(len(pairs), dtype=np.bool_)
+    is_free[parents[stays]] = False
+    places = parents.copy()
+    places[~stays] = np.flatnonzero(is_free)
+    order = np.argsort(places)
+    return places[pair_of_sample], parents[order], next_tokens[order]
