@@ -35,8 +35,23 @@ def fits(model: PreTrainedModel) -> bool:
     )
 
 
-def _project(inputs: Tensor, layer: nn.Linear) -> Tensor:
-    return linear(inputs, layer.weight, layer.bias)
+Affine = tuple[Tensor, Tensor | None]
+
+
+class _Layer:
+    """A layer's weights as plain attributes: on a tiny model, finding them in a module costs as much as using them."""
+
+    def __init__(self, layer: Any) -> None:
+        attention, mlp = layer.self_attn, layer.mlp
+        self.attention_norm: Tensor = layer.input_layernorm.weight
+        self.query, self.key, self.value = map(_affine, (attention.q_proj, attention.k_proj, attention.v_proj))
+        self.output = _affine(attention.o_proj)
+        self.mlp_norm: Tensor = layer.post_attention_layernorm.weight
+        self.gate, self.up, self.down = map(_affine, (mlp.gate_proj, mlp.up_proj, mlp.down_proj))
+
+
+def _affine(module: nn.Linear) -> Affine:
+    return module.weight, module.bias
 
 
 class LeanNetwork:
@@ -44,10 +59,11 @@ class LeanNetwork:
 
     def __init__(self, model: PreTrainedModel) -> None:
         self._body: Any = model.model
-        self._head: Any = model.lm_head
+        self._layers = [_Layer(layer) for layer in self._body.layers]
+        self._head = _affine(model.get_output_embeddings())
         self._epsilon: float = model.config.rms_norm_eps
         self.device = model.device
-        self.layers = len(self._body.layers)
+        self.depth = len(self._layers)
         self.key_heads: int = model.config.num_key_value_heads
         self.channels: int = self._body.layers[0].self_attn.head_dim
 
@@ -64,25 +80,24 @@ class LeanNetwork:
         return self.forward(tree.tokens, tree.positions, lambda _, *heads: tree.attend(*heads), wanted), index
 
     def logits(self, states: Tensor) -> Tensor:
-        return _project(states, self._head)
+        return linear(states, *self._head)
 
     def forward(self, tokens: Tensor, positions: Tensor, attend: Attend, wanted: Tensor | None = None) -> Tensor:
         """The final states of all the tokens, or of those whose indices are `wanted`."""
         hidden = self._body.embed_tokens(tokens)
         rotate = self._rotation(positions)
         heads = (len(tokens), -1, self.channels)
-        for number, layer in enumerate(self._body.layers):
-            attention, mlp = layer.self_attn, layer.mlp
-            normed = self._norm(hidden, layer.input_layernorm.weight)
-            queries = rotate(_project(normed, attention.q_proj).view(heads))
-            keys = rotate(_project(normed, attention.k_proj).view(heads))
-            attended = attend(number, queries, keys, _project(normed, attention.v_proj).view(heads))
-            if wanted is not None and number == self.layers - 1:
+        for number, layer in enumerate(self._layers):
+            normed = self._norm(hidden, layer.attention_norm)
+            queries = rotate(linear(normed, *layer.query).view(heads))
+            keys = rotate(linear(normed, *layer.key).view(heads))
+            attended = attend(number, queries, keys, linear(normed, *layer.value).view(heads))
+            if wanted is not None and number == self.depth - 1:
                 hidden, attended = hidden.index_select(0, wanted), attended.index_select(0, wanted)
-            hidden = hidden + _project(attended, attention.o_proj)
-            normed = self._norm(hidden, layer.post_attention_layernorm.weight)
-            gated = silu(_project(normed, mlp.gate_proj)) * _project(normed, mlp.up_proj)
-            hidden = hidden + _project(gated, mlp.down_proj)
+            hidden = hidden + linear(attended, *layer.output)
+            normed = self._norm(hidden, layer.mlp_norm)
+            gated = silu(linear(normed, *layer.gate)) * linear(normed, *layer.up)
+            hidden = hidden + linear(gated, *layer.down)
         return self._norm(hidden, self._body.norm.weight)
 
     def _norm(self, hidden: Tensor, weight: Tensor) -> Tensor:
@@ -116,7 +131,7 @@ class _LeanDecoder:
         columns = self._positions[:, None] + torch.arange(-self._filled, max_tokens, device=device)
         dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else torch.float32
         self._padding = torch.zeros(columns.shape, dtype=dtype, device=device).masked_fill(columns < shared, -torch.inf)
-        shape = (network.layers, 2, max_rows, network.key_heads, columns.shape[1], network.channels)
+        shape = (network.depth, 2, max_rows, network.key_heads, columns.shape[1], network.channels)
         self._cache = torch.empty(shape, dtype=dtype, device=device)
         self._prefix: list[tuple[Tensor, Tensor]] = []
         own_nodes = paths.gather(1, columns[:, : self._filled].clamp(min=0))
@@ -148,12 +163,12 @@ class _LeanDecoder:
         keys[:, :, -1] = new_keys
         values[:, :, -1] = new_values
         # The query heads that share a key head stand where positions usually do, so no key is repeated.
-        queries = queries.view(rows, key_heads, -1, channels)
-        padding = self._padding[:, None, None, : self._filled]
+        queries = queries.view(rows, key_heads, -1, channels) * channels**-0.5
+        # For one new token a row, plain products are about twice as quick as the CPU's fused attention.
+        scores = queries @ keys.mT + self._padding[:, None, None, : self._filled]
         if not self._prefix:
-            return nn.functional.scaled_dot_product_attention(queries, keys, values, padding).reshape(rows, -1)
+            return (scores.softmax(dim=-1) @ values).view(rows, -1)
         prefix_keys, prefix_values = self._prefix[layer]
-        queries = queries * channels**-0.5
-        scores = (torch.einsum("rhqc,hpc->rhqp", queries, prefix_keys), queries @ keys.mT + padding)
-        on_prefix, on_own = torch.cat(scores, dim=-1).softmax(dim=-1).tensor_split([prefix_keys.shape[1]], dim=-1)
-        return (torch.einsum("rhqp,hpc->rhqc", on_prefix, prefix_values) + on_own @ values).reshape(rows, -1)
+        scores = torch.cat((torch.einsum("rhqc,hpc->rhqp", queries, prefix_keys), scores), dim=-1)
+        on_prefix, on_own = scores.softmax(dim=-1).tensor_split([prefix_keys.shape[1]], dim=-1)
+        return (on_own @ values + torch.einsum("rhqp,hpc->rhqc", on_prefix, prefix_values)).reshape(rows, -1)

@@ -33,6 +33,10 @@ class Policy:
         """Never nest one with gradients in one without: autocast would reuse weights cast without a gradient."""
         return torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bfloat16)
 
+    def inference(self) -> torch.no_grad | torch.inference_mode:
+        """Inference mode has less overhead, but in it autocast would cast every weight anew for every token."""
+        return torch.no_grad() if self.bfloat16 else torch.inference_mode()
+
     def copy(self) -> "Policy":
         return replace(self, model=copy.deepcopy(self.model))
 

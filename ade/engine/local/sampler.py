@@ -21,7 +21,7 @@ from ade.records.recipe import Decoding
 # A batch's size follows from the job and the machine, never from the memory that happens to be free.
 CPU_BATCH_BYTES = 2**30
 GPU_BATCH_SHARE = 0.2
-MAX_BATCH_ROWS = 768
+MAX_BATCH_ROWS = 2048
 FLOAT_BYTES = 4
 LOGIT_COPIES = 5
 
@@ -55,7 +55,7 @@ class Sampler:
             # Each prompt has a random stream of its own, so its samples do not depend on how prompts are batched.
             shape = (samples, self._decoding.max_tokens)
             draws = [np.random.default_rng([seed, index]).random(shape, dtype=np.float32) for index in batch]
-            with torch.no_grad(), self._policy.precision():
+            with self._policy.inference(), self._policy.precision():
                 drawn = self._sample_batch([prompts[index] for index in batch], samples, np.concatenate(draws))
             for place, index in enumerate(batch):
                 groups[index] = drawn[place * samples : (place + 1) * samples]

@@ -4,6 +4,7 @@ The system prompt and examples that all prompts share, a group's prompt, and the
 are then each computed once. A node's gradient is the sum over the sequences that pass through it.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,10 @@ from torch.nn.functional import scaled_dot_product_attention
 from ade.engine.local.network import Tokens
 
 Indices = NDArray[np.int64]
+
+# More blocks waste less on padding, and cost more calls.
+MAX_BLOCKS = 4
+MIN_BLOCK_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -50,14 +55,17 @@ class TokenTree:
         self.shared = int(inherited[1:].min(initial=lengths.min()))
         """The length of the beginning that all sequences have."""
 
-        # Attention is padded, so runs of a like length go together: the shared beginning, prompts, responses.
+        # Attention is padded, so runs of a like length go together: the shared beginning, then prompts, then responses.
         prompt_ends = np.maximum(np.array(prompt_lengths)[order], self.shared)
         self._blocks: list[_Block] = []
         slots = np.empty(len(self.tokens), dtype=np.int64)
         begins = inherited
         for ends in (np.full_like(lengths, self.shared), prompt_ends, lengths):
-            rows = np.flatnonzero(begins < ends)
-            if len(rows):
+            runs = ends - begins
+            by_run = np.argsort(-runs, kind="stable")[: np.count_nonzero(runs > 0)]
+            size = max(MIN_BLOCK_ROWS, math.ceil(len(by_run) / MAX_BLOCKS))
+            for start in range(0, len(by_run), size):
+                rows = by_run[start : start + size]
                 self._add_block(paths[rows], begins[rows, None], ends[rows, None], slots)
             begins = np.maximum(begins, ends)
         self._slots = self._tensor(slots)
