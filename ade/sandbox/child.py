@@ -23,6 +23,7 @@ from ade.sandbox.wire import FILENAME, MAX_REPLY_BYTES, MAX_REPLY_MB, STACK_SIGN
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+STARTUP_MODULES = ("ade", "landlockpy", "pyseccomp")
 SPARE_MEMORY_BYTES = 4 * confine.MEGABYTE
 LOADER_CACHE = Path("/etc/ld.so.cache")
 
@@ -185,5 +186,7 @@ def main(setup: Setup, standard_path: list[str]) -> None:
     os.environ.pop("LD_LIBRARY_PATH", None)
     del sys.argv[1:]
     sys.path[:] = standard_path
+    for name in [name for name in sys.modules if name.partition(".")[0] in STARTUP_MODULES]:
+        del sys.modules[name]
     sys.meta_path.insert(sys.meta_path.index(PathFinder) + 1, PackageFinder(setup["packages"]))
     server.serve()

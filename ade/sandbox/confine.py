@@ -30,7 +30,7 @@ HARMLESS_SYSCALLS = """
     futex set_robust_list rseq sched_yield sched_getaffinity exit exit_group restart_syscall
     rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack pause alarm setitimer
     clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time times getrusage getrlimit
-    getpid getppid gettid getuid geteuid getgid getegid getrandom uname
+    getpid getppid gettid getuid geteuid getgid getegid getrandom uname sysinfo
 """
 
 

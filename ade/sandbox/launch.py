@@ -12,11 +12,10 @@ from pathlib import Path
 
 from ade.errors import AdeError
 from ade.records.recipe import SandboxSettings
-from ade.sandbox.child import Setup
+from ade.sandbox.child import STARTUP_MODULES, Setup
 from ade.sandbox.isolation import SANDBOX_EXEC, isolation
 
 PERMITTED_PACKAGES = ("numpy",)
-STARTUP_MODULES = ("ade", "landlockpy", "pyseccomp")
 ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     "LC_ALL": "C",

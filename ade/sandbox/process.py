@@ -1,6 +1,7 @@
 """One warm, confined process that has imported a strategy, and calls into it."""
 
 import inspect
+import math
 import re
 import signal
 import threading
@@ -43,7 +44,10 @@ class _Failure(Exception):
 class Sandbox:
     """Usable again after the strategy raises. After a timeout, a crash or lack of memory it is no longer `alive`."""
 
-    def __init__(self, source: str, settings: SandboxSettings) -> None:
+    def __init__(self, source: str, settings: SandboxSettings, lifetime_s: float = math.inf) -> None:
+        """No call begins after `lifetime_s`, which bounds many calls that are each just within the time limit."""
+        self._started = time.monotonic()
+        self._lifetime_s = lifetime_s
         self._source = source
         self._settings = settings
         self._lock = threading.Lock()
@@ -127,6 +131,12 @@ class Sandbox:
         return frozenset(map(str, names))
 
     def _result(self, arguments: Sequence[object]) -> JsonValue:
+        if time.monotonic() - self._started > self._lifetime_s:
+            self._channel.interrupt()
+            raise _Failure(
+                f"is too slow: its calls took more than {self._lifetime_s:g} s in all, and it was stopped"
+                f"{self._last_place()}. Do less work in each call, or raise the sandbox's `timeout_s`."
+            )
         deadline = time.monotonic() + self._settings.timeout_s
         while True:
             match self._receive(deadline):
@@ -138,9 +148,11 @@ class Sandbox:
                     self._channel.close()
                     raise _Failure(reason)
                 case ["callback", int(at), list(values), dict(keywords)] if 0 <= at < len(arguments):
-                    started = time.monotonic()
+                    remaining = deadline - time.monotonic()
+                    if remaining < 0:
+                        raise self._timed_out()
                     self._answer(arguments[at], values, keywords)
-                    deadline += time.monotonic() - started
+                    deadline = time.monotonic() + remaining
                 case _:
                     raise self._garbled()
 
@@ -158,11 +170,7 @@ class Sandbox:
         try:
             return self._channel.receive(deadline)
         except TimeoutError:
-            self._channel.interrupt()
-            raise _Failure(
-                f"ran for more than {self._settings.timeout_s:g} s and was stopped{self._last_place()}. "
-                "Look for a loop that never ends, or raise the sandbox's `timeout_s`."
-            ) from None
+            raise self._timed_out() from None
         except EOFError:
             self._channel.close()
             code = self._channel.process.returncode
@@ -173,6 +181,13 @@ class Sandbox:
             ) from None
         except Garbled:
             raise self._garbled() from None
+
+    def _timed_out(self) -> _Failure:
+        self._channel.interrupt()
+        return _Failure(
+            f"ran for more than {self._settings.timeout_s:g} s and was stopped{self._last_place()}. "
+            "Look for a loop that never ends, or raise the sandbox's `timeout_s`."
+        )
 
     def _garbled(self) -> _Failure:
         self._channel.close()

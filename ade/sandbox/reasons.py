@@ -26,7 +26,7 @@ def explain(error: BaseException, source: str, memory_mb: int) -> str:
         return f"ran out of memory{where}. Use less than {memory_mb} MB, or raise the sandbox's `memory_mb`."
     if isinstance(error, SystemExit):
         return f"tried to exit{where}. Return a value instead."
-    summary = traceback.format_exception_only(error)[0].strip()[:MAX_QUOTE]
+    summary = f"{type(error).__name__}: {error}".removesuffix(": ")[:MAX_QUOTE]
     return f"raised {summary}{where}.{_cure(error)}"
 
 

@@ -1,5 +1,6 @@
 """The reward contract: a strategy in its sandbox turns groups of graded responses into checked rewards."""
 
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,9 +29,9 @@ SHOWN_CHARACTERS = 40
 
 
 class RewardStrategy:
-    def __init__(self, source: str, scoring: Scoring) -> None:
+    def __init__(self, source: str, scoring: Scoring, lifetime_s: float = math.inf) -> None:
         self._scoring = scoring
-        self._sandbox = Sandbox(source, scoring.sandbox)
+        self._sandbox = Sandbox(source, scoring.sandbox, lifetime_s)
         if ASSIGN not in self._sandbox.functions:
             self.close()
             raise StrategyError(f"strategy.py does not define `{ASSIGN}`. Add `def {ASSIGN}(group_input):` to it.")
@@ -71,12 +72,13 @@ class RewardStrategy:
     def _scores(self, groups: Sequence[Group]) -> list[list[ResponseScore]]:
         if SCORE not in self._sandbox.functions:
             return [[ResponseScore(outcome(rollout)) for rollout in group.rollouts] for group in groups]
-        calls = [score_arguments(group, rollout) for group in groups for rollout in group.rollouts]
-        outputs = iter(self._call(SCORE, calls, [group for group in groups for _ in group.rollouts]))
+        # Siblings often repeat each other, and the contract promises the same output for the same arguments.
+        distinct = {score_arguments(group, rollout): group for group in groups for rollout in group.rollouts}
+        outputs = dict(zip(distinct, self._call(SCORE, list(distinct), list(distinct.values())), strict=True))
         scores = []
         for group in groups:
             with _naming(group):
-                scores.append([read_score(next(outputs), rollout) for rollout in group.rollouts])
+                scores.append([read_score(outputs[score_arguments(group, item)], item) for item in group.rollouts])
         return scores
 
     def _call(self, name: str, calls: Sequence[Sequence[JsonValue]], groups: Sequence[Group]) -> list[JsonValue]:

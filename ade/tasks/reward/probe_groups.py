@@ -79,8 +79,8 @@ def _correct_counts(group_size: int) -> list[int]:
 
 
 def _uniform(group_size: int, extremes: Sequence[Extreme]) -> Iterator[list[Sibling]]:
-    """Siblings that differ in outcome at most: no spread to normalise by."""
-    for correct, extreme in itertools.product((0, group_size, group_size // 2), extremes):
+    """Siblings that differ in outcome alone, with no other spread to normalise by; then in all but outcome."""
+    for correct, extreme in itertools.product(range(group_size + 1), extremes):
         yield [(at < correct, extreme) for at in range(group_size)]
     for verdict, odd in itertools.product((False, True), extremes):
         yield [(verdict, odd), *[(verdict, odd.opposite())] * (group_size - 1)]

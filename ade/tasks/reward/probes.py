@@ -13,6 +13,8 @@ from ade.tasks.reward.probe_groups import extreme_groups, unjudged_groups, varie
 ORDER_TOLERANCE = 1e-6
 # Signs are checked on every group. The checks that need further runs take the varied groups and this share of the rest.
 REPEAT_EVERY = 7
+# The hundreds of probes together may take as long as this many calls at the time limit.
+TIMEOUTS_IN_ALL = 12
 
 UNJUDGED = "It must work when process evidence is unavailable, and `dimensions` is None: check `status` first."
 RANDOM = "The same group got different rewards in two fresh processes. Use no clock and no unseeded randomness."
@@ -49,15 +51,15 @@ def _faults(source: str, scoring: Scoring, group_size: int, max_tokens: int) -> 
     extreme = extreme_groups(group_size, max_tokens)
     unjudged = unjudged_groups(group_size, max_tokens)
     repeated = varied + extreme[::REPEAT_EVERY]
-    with RewardStrategy(source, scoring) as strategy:
+    with RewardStrategy(source, scoring, TIMEOUTS_IN_ALL * scoring.sandbox.timeout_s) as strategy:
         broken_sign = _broken_sign(strategy, extreme + varied, scoring)
         yield broken_sign
         try:
             broken_unjudged_sign = _broken_sign(strategy, unjudged, scoring)
         except StrategyError as error:
-            yield f"{UNJUDGED} {error}"
             if not strategy.alive:
-                return
+                raise
+            yield f"{UNJUDGED} {error}"
         else:
             yield None if broken_sign else broken_unjudged_sign
             repeated += unjudged[::REPEAT_EVERY]
