@@ -6,7 +6,7 @@ from fractions import Fraction
 Number = int | Fraction
 Term = Number | str
 
-MAX_TERMS = 200
+MAX_TERMS = 100  # Also bounds the depth of the recursion.
 MAX_POWER_BITS = 4096
 
 
@@ -20,6 +20,11 @@ class OutOfReach(NotArithmetic):
 
 def read_decimal(digits: str) -> Number:
     return Fraction(digits) if "." in digits else int(digits)
+
+
+def magnitude(number: Number) -> Number:
+    """`abs`, whose own type forgets that the result is a `Number`."""
+    return -number if number < 0 else number
 
 
 def calculate(terms: Sequence[Term]) -> list[Number]:
@@ -80,7 +85,7 @@ class _Parser:
 
 
 def _power(base: Number, exponent: Number) -> Number:
-    bits = max(base.numerator.bit_length(), base.denominator.bit_length()) * abs(exponent)
+    bits = max(base.numerator.bit_length(), base.denominator.bit_length()) * magnitude(exponent)
     if exponent.denominator != 1 or bits > MAX_POWER_BITS:
         raise OutOfReach
     if base == 0 and exponent < 0:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ade.scoring.answers import extract_answer, visible_text
-from ade.scoring.arithmetic import Number
+from ade.scoring.arithmetic import Number, magnitude
 from ade.scoring.givens import Givens, read_givens
 from ade.scoring.notation import read_quantity
 from ade.scoring.work import Step, loops, read_work
@@ -16,6 +16,10 @@ from ade.scoring.work import Step, loops, read_work
 _PROSE_WORDS = 20
 _WORD = re.compile(r"[^\W\d]{2,}")
 _BEYOND_ARITHMETIC = re.compile(r"[^\W\d]|[,^]")
+_HIGHER_MATHEMATICS = re.compile(
+    r"\$[a-zA-Z]{1,4}\$"
+    r"|\\(?!(?:boxed|[dt]?frac|times|cdot|div|approx|text|textbf|mathrm|mbox|left|right|q?quad)\b)[a-z]{2}"
+)
 _FENCE = re.compile(r"^[ \t]*+```(.*)$", re.MULTILINE)
 _PYTHON_TAGS = ("", "py", "python", "python3")
 
@@ -36,7 +40,7 @@ class Submission:
 def read_submission(question: str, response: str) -> Submission:
     work, looping = read_work(response), loops(response)
     argues_in_words = not work.steps and not looping and len(_WORD.findall(response)) >= _PROSE_WORDS
-    checkable = not work.unchecked and not argues_in_words
+    checkable = not (work.unchecked or argues_in_words or _HIGHER_MATHEMATICS.search(response))
     return Submission(response, read_givens(question), extract_answer(response), work.steps, looping, checkable)
 
 
@@ -72,7 +76,7 @@ def substantive_relevance(submission: Submission) -> float | None:
     givens = submission.givens
     if not givens.allowed:
         return None
-    used = Counter(abs(operand) for step in submission.steps for operand in step.operands)
+    used = Counter(magnitude(operand) for step in submission.steps for operand in step.operands)
     grounded = 1 - sum(_stray_operands(submission.steps, givens)) / max(used.total(), 1)
     return grounded * givens.share_used(used)
 
@@ -82,26 +86,28 @@ def _stray_operands(steps: Sequence[Step], givens: Givens) -> list[int]:
     known = set(givens.allowed)
     strays = []
     for step in steps:
-        strays.append(sum(abs(operand) not in known for operand in step.operands))
-        known.update(map(abs, (step.result, *step.partials)))
+        strays.append(sum(magnitude(operand) not in known for operand in step.operands))
+        known.update(map(magnitude, (step.result, *step.partials)))
     return strays
 
 
 def _leading_to(conclusion: Number, steps: Sequence[Step]) -> list[int]:
-    """The steps that the conclusion rests on: the last that gives it, those that give that one's operands, and so on."""
+    """The steps that the conclusion rests on: the last that gives it, those that give its operands, and so on."""
     chain: list[int] = []
     wanted: dict[Number, int] = {}
     for index in reversed(range(len(steps))):
         step = steps[index]
         if chain:
-            supplied = next((value for value in map(abs, (step.result, *step.partials)) if wanted.get(value)), None)
+            supplied = next(
+                (value for value in map(magnitude, (step.result, *step.partials)) if wanted.get(value)), None
+            )
             if supplied is None:
                 continue
             wanted[supplied] -= 1
         elif step.result != conclusion:
             continue
         chain.append(index)
-        for operand in map(abs, step.operands):
+        for operand in map(magnitude, step.operands):
             wanted[operand] = wanted.get(operand, 0) + 1
     return chain
 

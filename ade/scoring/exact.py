@@ -2,7 +2,7 @@
 
 import re
 
-from ade.scoring.arithmetic import NotArithmetic, Number, OutOfReach, calculate, read_decimal
+from ade.scoring.arithmetic import NotArithmetic, Number, OutOfReach, calculate, magnitude, read_decimal
 from ade.scoring.notation import MAX_ANSWER_CHARS, Quantity
 
 _CHOICE = re.compile(r"\(([A-Za-z])\)|([A-Z])")
@@ -39,7 +39,7 @@ def _same_number(gold: Number, gold_unit: str | None, answer: Number, answer_uni
         return gold == answer
     percentage, bare = (gold, answer) if gold_unit == "%" else (answer, gold)
     # 35 may be 35% without its sign, but 0.35 is a share, and no way to write 0.35%.
-    return percentage == bare * 100 or (percentage == bare and abs(bare) >= 1)
+    return percentage == bare * 100 or (percentage == bare and magnitude(bare) >= 1)
 
 
 def _same_name(gold: Quantity, answer: Quantity) -> bool:

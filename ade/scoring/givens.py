@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 
-from ade.scoring.arithmetic import Number, read_decimal
+from ade.scoring.arithmetic import Number, magnitude, read_decimal
 from ade.scoring.terms import NUMERAL
 
 _STATED = re.compile(rf"({NUMERAL})(?:/([1-9]\d{{0,8}})|( ?\\?%| percent| cents))?")
@@ -62,7 +62,7 @@ def read_givens(question: str) -> Givens:
             allowed.update((1, value))
         elif hundredths:
             share = Fraction(value, 100)
-            stated.append((value, share, 1 + share, abs(1 - share)))
+            stated.append((value, share, 1 + share, magnitude(1 - share)))
             allowed.update((1, 100))
         else:
             stated.append((value,))

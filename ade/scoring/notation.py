@@ -27,10 +27,12 @@ _REWRITES = (
     (r"\\sqrt\s*(?:\(([^()]*)\)|(\d+|[a-z]))", r"\\sqrt{\1\2}"),
     (r"\^\s*\{\s*\\circ\s*\}|\^\s*\\circ|\\degree", "°"),
     (r"\\%", "%"),
+    (r"^(-?\d+\.\d+(?=[eE])|-?\d+(?=[eE]\d))[eE]([-+]?\d+)$", r"\1 \\times 10^{\2}"),
     (r"(?:,\s*)?(?:\\text\{\s*,?\s*(?:and|or)\s*\}|\s(?:and|or)\s)", ", "),
     (r"\s+", " "),
 )
 _TRIGONOMETRY = re.compile(r"\\(?:sin|cos|tan|cot|sec|csc)")
+_DEGREES = re.compile(r"([\d.]*) ?°")
 _WORDS = re.compile(r"\\text\{([^{}]*)\}")
 _ASSIGNMENT = re.compile(r"[a-zA-Z] ?= ?")
 _GROUPED = re.compile(r"-? ?[1-9]\d{0,2}(?:(?:,\d{3})+|(?: \d{3})+)(?:\.\d+)?")
@@ -41,7 +43,7 @@ _NUMBER = re.compile(
 )
 _UNIT_ENDINGS = (
     re.compile(r"(.+?) ?(%|°(?: ?[CF])?)"),
-    re.compile(r"(.*[^ (,=+\-/_^]) ?\\text\{([a-zA-Z ./%]+(?:\^\{?[23]\}?)? ?)\}(\^\{?[23]\}?)?"),
+    re.compile(r"(.*[^ (,=+\-/_^]) ?\\text\{([a-zA-Z ./%()]+(?:\^\{?[23]\}?)? ?)\}(\^\{?[23]\}?)?"),
     re.compile(r"([^a-zA-Z]*\d|.*\}) ((?:[a-zA-Z]{2}[a-zA-Z ./']*|[mgL](?:/[a-z]+)?))(\^\{?[23]\}?)?"),
     re.compile(r"([^a-zA-Z]*\d)(cm|mm|km|kg|mph|st|nd|rd|th)(\^\{?[23]\}?)?"),
     re.compile(r"([\dA-F.]+)(_\{?\d+\}?)"),
@@ -74,8 +76,7 @@ def read_quantity(answer: str) -> Quantity:
     if answer.isascii() and answer.removeprefix("-").isdigit():
         return Quantity(answer, int(answer), None)
     latex, unit_words = _split_unit(_tidy(answer))
-    if not _TRIGONOMETRY.search(latex):
-        latex = latex.replace("°", "")
+    latex = _DEGREES.sub(r"(\1 \\cdot \\pi / 180)" if _TRIGONOMETRY.search(latex) else r"\1", latex)
     assignment = _ASSIGNMENT.match(latex)
     number = _read_number(latex[assignment.end() :] if assignment else latex)
     if unit_words and unit_words[0] in _SCALES:
@@ -83,7 +84,7 @@ def read_quantity(answer: str) -> Quantity:
         latex, number = rf"({latex}) \cdot {scale}", None if number is None else number * scale
     if number is not None and _GROUPED.fullmatch(latex):
         latex = re.sub("[, ]", "", latex)
-    return Quantity(latex.replace("°", r"^\circ"), number, _unit_name(unit_words))
+    return Quantity(latex, number, _unit_name(unit_words))
 
 
 def _tidy(answer: str) -> str:
@@ -96,6 +97,8 @@ def _tidy(answer: str) -> str:
 
 
 def _split_unit(text: str) -> tuple[str, list[str]]:
+    if _TRIGONOMETRY.search(text):  # Its degrees belong to the angle, not to the answer.
+        return text, []
     for ending in _UNIT_ENDINGS:
         if found := ending.fullmatch(text):
             unit = "".join(part or "" for part in found.groups()[1:]).lower()

@@ -6,12 +6,12 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise, product
 
-from ade.scoring.arithmetic import NotArithmetic, Number, OutOfReach, calculate
+from ade.scoring.arithmetic import NotArithmetic, Number, OutOfReach, calculate, magnitude
 from ade.scoring.terms import NUMERAL, OPERATORS, Token, calculations, plain_notation, tokenize
 
 _MAX_STATEMENT_CHARS = 1000
 _EQUALS = re.compile(r"(?<![<>!])=(?!>)|≈|\\approx|\bequals\b")
-_CALCULATOR_NOTE = re.compile(rf"<<([^<>=]*=[^<>=]*)>>(-?(?:{NUMERAL})(?![\d/:]| \d))?")
+_CALCULATOR_NOTE = re.compile(rf"<<([^<>=]*=[^<>=]*)>>(-?(?>{NUMERAL})(?![/: ]\d| and \d))?")
 _NOISE = Fraction(1, 10**12)  # Relative. Calculators print 0.1 + 0.2 as 0.30000000000000004.
 
 Reading = tuple[tuple["Step", ...], int]
@@ -73,15 +73,18 @@ def _read_equations(statement: str) -> Reading:
 
 def _balanced(tokens: list[Token]) -> list[Token]:
     """Without the parentheses of the prose around it, as in "(3 + 4 = 7)"."""
+    start = 0
     opened: list[int] = []
     for index, token in enumerate(tokens):
         if token.text == "(":
             opened.append(index)
-        elif token.text == ")" and not opened:
-            return tokens[:index] if index + 1 == len(tokens) else _balanced(tokens[index + 1 :])
-        elif token.text == ")":
+        elif token.text == ")" and opened:
             opened.pop()
-    return tokens[opened[-1] + 1 :] if opened else tokens
+        elif token.text == ")" and index + 1 == len(tokens):
+            return tokens[start:index]
+        elif token.text == ")":
+            start = index + 1
+    return tokens[opened[-1] + 1 if opened else start :]
 
 
 def _calculates(tokens: list[Token]) -> bool:
@@ -92,14 +95,16 @@ def _calculates(tokens: list[Token]) -> bool:
 def _check(text: str, left: list[Token], right: list[Token], chained: bool, approximate: bool) -> Step | None:
     if any(token.kind == "symbol" for token in left + right):
         is_label = len(left) <= 1 and not any(token.kind == "symbol" for token in right)
-        if is_label or not any(token.numbers for token in left + right):
+        if is_label or not any(token.text[-1].isdigit() for token in left + right):
             return None
         raise OutOfReach
     if not _calculates(left) or not (claims := _values(right)):
         return None
     computed = _values(left)
-    if left[0].text == "-" and not text[: left[0].start].strip() and text[left[0].end].isspace():
-        computed += _values(left[1:])  # A bullet.
+    if not computed and any(token.text in "()" for token in left):
+        raise OutOfReach  # More likely a notation that is not read here than a slip.
+    if left[0].text == "-" and text[left[0].end].isspace():
+        computed += _values(left[1:])  # A bullet or a dash.
     results = [values[-1] for values in claims]
     if chained:  # "7 + 5 = 12 - 3 = 9" is loosely written, but has no slip.
         results += [values[-1] for values in _values(right[: 2 if right[0].text == "-" else 1])]
@@ -147,4 +152,6 @@ def _rounds_to(value: Number, written: Number, places: int | None) -> bool:
     if value == written:
         return True
     tolerance = 0 if places is None else Fraction(1, 2 * 10**places)
-    return abs(value - written) <= tolerance or (value.denominator > 1 and abs(value - written) <= abs(value) * _NOISE)
+    return magnitude(value - written) <= tolerance or (
+        value.denominator > 1 and magnitude(value - written) <= magnitude(value) * _NOISE
+    )

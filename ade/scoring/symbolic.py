@@ -20,7 +20,7 @@ _DIGITS = 50
 _NUMERAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+|/\d+)?")
 _SIGN_CHOICE = re.compile(r"\\(?:pm|mp)(?![a-z])")
 _REPEATING = re.compile(r"(\d*)\.(\d*)\\(?:overline|bar)\{(\d+)\}")
-_JUXTAPOSED_NUMBERS = re.compile(r"\d \d")
+_JUXTAPOSED_NUMBERS = re.compile(r"(?<![_^\d])\d+ \d")
 
 
 def forbid_eval() -> None:
@@ -48,11 +48,10 @@ def _parse(latex: str) -> Parsed:
         upper = _parse(_SIGN_CHOICE.sub(lambda sign: "+" if sign[0] == r"\pm" else "-", latex))
         lower = _parse(_SIGN_CHOICE.sub(lambda sign: "-" if sign[0] == r"\pm" else "+", latex))
         return sympy.FiniteSet(*_members(upper), *_members(lower), evaluate=False)
-    # The parser would add "1 2" up as a mixed number.
-    latex = _JUXTAPOSED_NUMBERS.sub(lambda pair: pair[0].replace(" ", r" \cdot "), latex)
+    if _JUXTAPOSED_NUMBERS.search(latex):  # The parser would add "1 2" up, as a mixed number.
+        raise ValueError("two numbers side by side")
     return latex2sympy(
         _REPEATING.sub(_as_fraction, latex),
-        convert_degrees=True,
         conversion_config=ConversionConfig(lowercase_symbols=False),
     )
 

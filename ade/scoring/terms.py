@@ -18,6 +18,9 @@ _REWRITES = (
     (r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"((\1)/(\2))"),
     (r"\^\{([^{}]*)\}", r"^(\1)"),
     (r"\{,\}", ","),
+    (r"(?<=\d) and (?=\d/\d)", " "),
+    (r"(?<=[a-zA-Z]{2}) *\^\(?[23]\)?(?!\d)", ""),
+    (r"\.(?=\\overline)", ""),
     (r"\\(?:left|right)|\\[()\[\],;! $]|\\(?=%)|[$€£¢&°]|\*\*", ""),
     (r"\\times|\\cdot|[\N{MULTIPLICATION SIGN}·]|\bmultiplied by\b|(?<=\d) times(?= \d)", "*"),
     (r"\\div|÷|\bdivided by\b", "/"),
@@ -32,10 +35,13 @@ _REWRITES = (
 )
 _PLAIN = re.compile(r"[\d\s+\-=]*")
 _TOKEN = re.compile(
-    rf"(?P<clock>\d+:\d\d)|(?:(?P<whole>\d{{1,9}}) (?=\d/\d))?(?P<top>\d{{1,9}})/(?P<bottom>[1-9]\d{{0,8}})(?![\d^]|[.,]\d)"
-    rf"|(?P<numeral>{NUMERAL})(?P<percent> ?%)?|(?P<word>[^\W\d_]+(?:['\N{{RIGHT SINGLE QUOTATION MARK}}]\w+)?)|\\[a-zA-Z]+|\S"
+    rf"(?P<foreign>\d+:\d+|//)"
+    rf"|(?:(?P<whole>\d{{1,9}}) (?=\d/\d))?(?P<top>\d{{1,9}})/(?P<bottom>[1-9]\d{{0,8}})(?![\d^]|[.,]\d)"
+    rf"|(?P<numeral>{NUMERAL})(?: ?%)?"
+    rf"|(?P<word>[^\W\d_]+(?:['\N{{RIGHT SINGLE QUOTATION MARK}}]\w+)?)|\\[a-zA-Z]+|\S"
 )
 _UNIT_WORDS = 5
+_NEVER_FIRST = ("+", "*", "/", "^")
 
 Kind = Literal["number", "sign", "word", "symbol", "stop"]
 
@@ -82,46 +88,42 @@ def _token(found: re.Match[str]) -> Token:
     elif found["word"]:
         stands_alone = text in "aAI" and found.string[found.end() : found.end() + 2].strip().isalpha()
         kind = "word" if len(text) > 1 or stands_alone else "symbol"
-    elif found["clock"] or text[0] in "\\{}_!|√<>":
+    elif found["foreign"] or text[0] in "\\{}_!|√<>":
         kind = "symbol"
     return Token(kind, text, *found.span())
 
 
 def calculations(tokens: list[Token]) -> list[list[Token]]:
-    """The stretches of numbers, signs and symbols between prose. A few words after a number are its unit.
+    """The stretches of numbers, signs and symbols between prose.
 
     The first and last are those that touch the two ends of the text, and may be empty.
     """
     stretches: list[list[Token]] = [[]]
-    words = 0
+    words: list[Token] = []
     for token in tokens:
         if token.kind == "word":
-            words += 1
+            words.append(token)
             continue
-        stretch = stretches[-1]
-        after_value = bool(stretch) and stretch[-1].text not in (*OPERATORS, "(")
-        continues = after_value and words <= _UNIT_WORDS and token.text in (*OPERATORS, ")")
-        if words and stretch and not after_value:
-            stretch.append(Token("symbol", "", token.start, token.start))  # A name, as in "3 * width".
-            continues = token.text in (*OPERATORS, ")")
+        if words:
+            _place_words(words, token, stretches)
+            words = []
         if token.kind == "stop":
             stretches.append([])
-        elif words and not continues:
-            named = token.text in OPERATORS and not (
-                token.text == "-" and tokens[-1] is not token and _hugs(token, tokens)
-            )
-            stretches.append([Token("symbol", "", token.start, token.start), token] if named else [token])
         else:
-            stretch.append(token)
-        words = 0
-    stretch = stretches[-1]
-    if words and stretch and stretch[-1].text in (*OPERATORS, "("):
-        stretch.append(Token("symbol", "", tokens[-1].end, tokens[-1].end))
-    elif words > _UNIT_WORDS:
-        stretches.append([])
+            stretches[-1].append(token)
+    if words:
+        _place_words(words, None, stretches)
     return stretches
 
 
-def _hugs(sign: Token, tokens: list[Token]) -> bool:
-    """The minus of "it is -3 + 5", as against that of "width - 3"."""
-    return any(token.start == sign.end and token.kind == "number" for token in tokens)
+def _place_words(words: list[Token], following: Token | None, stretches: list[list[Token]]) -> None:
+    """Words are a unit ("3 apples + 4"), the name of an unknown ("3 * width"), or prose between calculations."""
+    stretch = stretches[-1]
+    name = Token("symbol", "name", words[0].start, words[-1].end)
+    wants_value = bool(stretch) and stretch[-1].text in (*OPERATORS, "(")
+    goes_on = following is None or following.text in (*OPERATORS, ")")
+    if wants_value:
+        stretch.append(name)
+    if stretch and goes_on and len(words) <= _UNIT_WORDS:
+        return
+    stretches.append([name] if following and following.text in _NEVER_FIRST else [])

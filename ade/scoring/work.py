@@ -8,7 +8,7 @@ from ade.scoring.steps import Step, read_statement
 
 __all__ = ["Step", "Work", "degenerate", "loops", "read_work", "written_steps"]
 
-_STATEMENT_END = re.compile(r"\n|;|\.(?!\d)|\\boxed\s*+\{(?=[^{}=]{0,40}\}\s*+\.?\s*+$)|\\\\")
+_STATEMENT_END = re.compile(r"\n|;|\.(?!\d|\\overline)|\\boxed\s*+\{(?=[^{}=]{0,40}\}\s*+\.?\s*+$)|\\\\")
 _TOKEN = re.compile(r"[^\W\d]+|\d+|\S")
 _LONG_RUN = re.compile(r"(\w{1,8}?)\1{31}")
 
