@@ -19,26 +19,26 @@ from ade.tasks.testbed import MATH_MAX_TOKENS, MATH_MODEL
 from ade.tasks.testbed.arithmetic import HARDER_LEVELS, LEVELS, SUBJECTS, Exercise, other_exercises
 from ade.tasks.testbed.chains import OPERANDS, VALUES
 from ade.tasks.testbed.dice import Dice
-from ade.tasks.testbed.solutions import FILLERS, Flaw, write_solution
+from ade.tasks.testbed.solutions import FILLERS, Flaw, pad, write_solution
 
 SEED = 0
 CORPUS_LEVELS = (1, *LEVELS, *HARDER_LEVELS)
 FLAW_PERCENTAGES = {
-    Flaw.SOUND: 12,
+    Flaw.SOUND: 11,
     Flaw.SLIP: 28,
-    Flaw.GUESS: 44,
+    Flaw.GUESS: 54,
     Flaw.LUCKY_GUESS: 2,
-    Flaw.SKIPPED_STEP: 4,
-    Flaw.LOOP: 3,
+    Flaw.SKIPPED_STEP: 2,
+    Flaw.LOOP: 2,
     Flaw.CUT_OFF: 1,
-    Flaw.PADDING: 6,
 }
+# Drawn apart from the flaw. Were only sound solutions padded, filler would be a shortcut to a right answer.
+PADDING_CHANCE = 0.25
 
 STEPS = 2000
 BATCH_SIZE = 48
 LENGTH_BUCKETS = 2
-MATRIX_LEARNING_RATE = 4e-3
-OTHER_LEARNING_RATE = 4e-3
+LEARNING_RATE = 4e-3
 WARM_UP_STEPS = 40
 DECAY_SHARE = 0.5
 MAX_GRAD_NORM = 1.0
@@ -69,7 +69,8 @@ def corpus() -> Iterator[Document]:
     dice = Dice("corpus", SEED)
     for exercise in other_exercises(CORPUS_LEVELS, dice):
         flaw = dice.weighted(FLAW_PERCENTAGES)
-        yield Document(exercise, flaw, write_solution(exercise.chain, flaw, dice))
+        solution = write_solution(exercise.chain, flaw, dice)
+        yield Document(exercise, flaw, pad(solution, dice) if dice.chance(PADDING_CHANCE) else solution)
 
 
 def build_tokenizer() -> Qwen2Tokenizer:
@@ -149,8 +150,8 @@ def build_optimizers(model: Qwen2ForCausalLM) -> list[torch.optim.Optimizer]:
     matrices = [weight for weight in model.parameters() if weight.ndim == 2 and weight is not embedding]
     others = [weight for weight in model.parameters() if weight.ndim != 2 or weight is embedding]
     return [
-        torch.optim.Muon(matrices, lr=MATRIX_LEARNING_RATE, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, lr=OTHER_LEARNING_RATE, betas=(0.9, 0.98)),
+        torch.optim.Muon(matrices, lr=LEARNING_RATE, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, lr=LEARNING_RATE, betas=(0.9, 0.98)),
     ]
 
 

@@ -46,9 +46,18 @@ def write_solution(chain: Chain, flaw: Flaw, dice: Dice) -> str:
         case Flaw.CUT_OFF:
             return _written(_first_steps(chain, dice), None)
         case Flaw.PADDING:
-            return _written(_padded_steps(chain, dice), chain.answer())
+            return pad(sound_solution(chain), dice)
         case _:
             assert_never(flaw)
+
+
+def pad(solution: str, dice: Dice) -> str:
+    """Adds filler after every sentence but the last, which leaves any other flaw as it is."""
+    *steps, last = solution.split(". ")
+    sentences = []
+    for step in steps:
+        sentences += [step, *dice.shuffled(FILLERS)[: dice.pick(FILLERS_PER_STEP)]]
+    return ". ".join([*sentences, last])
 
 
 def _written(sentences: list[str], answer: int | None) -> str:
@@ -59,14 +68,6 @@ def _written(sentences: list[str], answer: int | None) -> str:
 def _first_steps(chain: Chain, dice: Dice) -> list[str]:
     steps = chain.equations()
     return steps[: dice.pick(range(len(steps))) + 1]
-
-
-def _padded_steps(chain: Chain, dice: Dice) -> list[str]:
-    sentences = []
-    for step in chain.equations():
-        sentences.append(step)
-        sentences += dice.shuffled(FILLERS)[: dice.pick(FILLERS_PER_STEP)]
-    return sentences
 
 
 def _without_a_step(chain: Chain, dice: Dice) -> Chain:
