@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -35,5 +36,6 @@ def _check(args: argparse.Namespace) -> int:
     from ade.tasks.data.check import check_data, describe
 
     check = check_data(args.file, args.kind, dict(args.column), args.against)
-    print(json.dumps(check.model_dump(), indent=2) if args.json else describe(check))
+    text = json.dumps(check.model_dump(), indent=2) if args.json else describe(check)
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
     return 0

@@ -1,7 +1,6 @@
 """Rows from CSV and TSV. Every cell stays the text that it was."""
 
 import csv
-import re
 from collections import Counter
 from collections.abc import Iterator, Set
 from contextlib import suppress
@@ -15,8 +14,6 @@ from ade.tasks.data.rows import MAX_ROW_CHARACTERS, TOO_LARGE, Row, bad_input, e
 
 DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
 HEADER_SEARCH_LINES = 50
-
-_DECIMAL_COMMA = re.compile(r"\s*-?\d[\d.]*,\d+\s*")
 
 
 @dataclass(frozen=True)
@@ -124,6 +121,4 @@ def _row(source: str, place: str, header: _Header, cells: list[str], notes: Note
     for index, (name, cell) in enumerate(zip(header.names, cells + [""] * width, strict=False)):
         if name or not is_blank(cell):
             record[name if name and name not in record else f"column {index + 1}"] = cell
-        if header.delimiter != "," and _DECIMAL_COMMA.fullmatch(cell):
-            notes.add(f"Kept commas in the numbers of {excerpt(name)}; a decimal comma must become a point", place)
-    return make_row(source, place, record)
+    return replace(make_row(source, place, record), decimal_commas=header.delimiter == ";")

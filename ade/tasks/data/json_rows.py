@@ -17,6 +17,16 @@ class _RepeatedKey(ValueError):
     pass
 
 
+class _Number(Decimal):
+    """Prints as the file wrote it, so that a change of its form can be noted."""
+
+    def __init__(self, written: str) -> None:
+        self._written = written
+
+    def __str__(self) -> str:
+        return self._written
+
+
 def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     result = dict(pairs)
     if len(result) < len(pairs):
@@ -27,7 +37,7 @@ def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
 class JsonText:
     """A cursor over JSON text that knows which line of the file it is on."""
 
-    _decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=Decimal, parse_int=Decimal)
+    _decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_Number, parse_int=Decimal)
 
     def __init__(self, source: str, text: str, first_line: int) -> None:
         self._source = source
@@ -74,6 +84,8 @@ class JsonText:
 
 
 def _cure(error: json.JSONDecodeError) -> str:
+    if error.doc.startswith(("```", "#", "//"), error.pos):
+        return "Remove comments and Markdown fences."
     if "escape" in error.msg:
         return "Write each backslash twice."
     if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):

@@ -1,4 +1,4 @@
-"""Rows from Parquet, with the types that the file gives them. Imported only for such a file: pyarrow is slow to load."""
+"""Rows from Parquet. Imported only for such a file, because pyarrow is slow to load."""
 
 from collections.abc import Iterator
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 
 from ade.records.problems import Problem
-from ade.scoring.answers import extract_answer
 from ade.tasks.data.columns import Aliases, Columns, known_names, row_ids
 from ade.tasks.data.conversations import CONVERSATION_NAMES, holds_conversation, read_turns
 from ade.tasks.data.dataset import Dataset, Notes
+from ade.tasks.data.reference import reference_answer
 from ade.tasks.data.rows import Row, excerpt, name_key
 from ade.tasks.data.table import read_table
 
@@ -35,11 +35,9 @@ ALIASES: Aliases = {
     "subject": [["subject"], ["type"], ["topic"], ["category"]],
     "level": [["level"], ["difficulty"]],
 }
-SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
-MOST_WORDS_IN_A_BARE_ANSWER = 3
 
-_LEVEL = re.compile(r"(?:level\s*)?(\d{1,9})(?:[.,]0+)?", re.IGNORECASE)
-_WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2,}")
+_LEVEL = re.compile(r"(?:level\s*)?(\d{1,9})(?:[.,]0+)?(?:e\+0+)?", re.IGNORECASE)
+_TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _QUESTION_MARK = "Question:"
 _ANSWER_MARK = "\nAnswer:"
 
@@ -89,6 +87,8 @@ def _problem(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> 
     text, later = _asked(row, chosen, notes)
     if not text:
         raise row.error("the question is empty. Fill it in, or remove the row.", chosen["text"])
+    if _TOTAL.fullmatch(text):
+        raise row.error(f"{excerpt(text)} is a spreadsheet's sum, not a problem. Remove the row.", chosen["text"])
     if len(later) > 1:
         raise row.error("the row holds more than one question. Give each problem its own row.", chosen["text"])
     reply = later[0] if later else None
@@ -102,13 +102,13 @@ def _problem(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> 
         column, written = chosen["text"], reply
     else:
         raise row.error("the row has no answer. Add it, or remove the row.", chosen.get("solution", chosen["text"]))
-    answer = _final_answer(row, column, written, notes, stated="answer" in chosen)
+    reference = reference_answer(row, column, written, notes, stated="answer" in chosen)
     worked = solution or reply or written
     return Problem(
         id=row_id,
         text=text,
-        answer=answer,
-        solution=None if worked == answer else worked,
+        answer=reference.answer,
+        solution=worked if worked != written or reference.extracted else None,
         subject=row.text(chosen.get("subject"), notes),
         level=_level(row, chosen.get("level"), notes),
     )
@@ -131,25 +131,6 @@ def _asked(row: Row, chosen: Mapping[str, str], notes: Notes) -> tuple[str, list
         question, *later = (part.strip() for part in text.removeprefix(_QUESTION_MARK).split(_ANSWER_MARK))
         return question, later
     return text, []
-
-
-def _final_answer(row: Row, column: str, written: str, notes: Notes, *, stated: bool) -> str:
-    """`stated` says that the column is meant for answers, so that a phrase in it may be the answer itself."""
-    if written in SPREADSHEET_ERRORS or not written.strip("#"):
-        raise row.error(f"{excerpt(written)} is a spreadsheet's error, not an answer. Fill in the answer.", column)
-    if answer := extract_answer(written):
-        notes.add(f"Took the final answer from the worked text in {excerpt(column)}")
-        return answer
-    wordy = len(_WORD.findall(written)) > MOST_WORDS_IN_A_BARE_ANSWER
-    if "####" in written or "\\boxed" in written or (wordy and ("\n" in written or not stated)):
-        raise row.error(
-            f"found no single final answer in {excerpt(written)}. End it with \\boxed{{...}} or `#### ...`, "
-            "or put the answers in a column named final_answer.",
-            column,
-        )
-    if not stated:
-        notes.add(f"Took the whole of {excerpt(column)} as the answer, since it marks none", row.place)
-    return written
 
 
 def _level(row: Row, column: str | None, notes: Notes) -> int | None:

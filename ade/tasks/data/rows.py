@@ -19,6 +19,7 @@ EXCERPT_CHARACTERS = 60
 TOO_LARGE = f"the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten or remove it."
 TOO_DEEP = f"the row is nested deeper than the limit of {MAX_DEPTH} levels. Flatten or remove it."
 
+_HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\xa0\u200b\u202f\ufeff\ufffd]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -50,6 +51,8 @@ class Row:
     place: str
     cells: Mapping[str, object]
     """By column name. The fields of a nested object are columns too, named `outer.inner`."""
+    decimal_commas: bool = False
+    """The file is of the kind that spreadsheets write where a comma is the decimal mark."""
 
     def error(self, message: str, column: str | None = None) -> InputError:
         return bad_input(self.source, self.place, message, column)
@@ -78,7 +81,12 @@ class Row:
         if isinstance(value, str):
             if not value.isascii() and _SURROGATE.search(value):
                 raise self.error("the text holds half of a Unicode character. Repair or remove it.", column)
+            if _HIDDEN.search(value):
+                notes.add("Kept control characters, no-break spaces or other invisible characters", self.place)
             return value.replace("\r\n", "\n")
+        if isinstance(value, list) and len(value) == 1 and not isinstance(value[0], list | dict):
+            notes.add(f"Read lists of one value in {excerpt(column)} as that value", self.place)
+            return self.as_text(value[0], column, notes)
         if isinstance(value, bool):
             notes.add(f"Read true and false in {excerpt(column)} as text", self.place)
             return "true" if value else "false"

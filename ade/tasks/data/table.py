@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator, Set
+from dataclasses import replace
 
 from ade.errors import InputError
 from ade.tasks.data.dataset import Notes
@@ -39,7 +40,7 @@ def read_table(source: str, known: Set[str], notes: Notes) -> list[Row]:
                 if all(is_blank(cell) for cell in row.cells.values()):
                     notes.add("Skipped blank rows", row.place)
                 elif len(files) > 1:
-                    rows.append(Row(source, f"{file.path.name}, {row.place}", row.cells))
+                    rows.append(replace(row, source=source, place=f"{file.path.name}, {row.place}"))
                 else:
                     rows.append(row)
     except (EOFError, zlib.error) as error:
