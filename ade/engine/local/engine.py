@@ -75,7 +75,7 @@ class LocalEngine:
         texts = [problem.text for problem in job.problems]
         return MeasureResult(
             model_digest=model.digest,
-            platform=self._platform(),
+            platform=f"{self._platform()}, {type(model.policy.network).__name__}",
             checkpoint_bytes=model.weight_bytes,
             context_tokens=model.context_tokens,
             vocabulary=model.vocabulary,

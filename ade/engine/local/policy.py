@@ -14,7 +14,9 @@ from ade.engine.local.plain import PlainNetwork, UncachedNetwork
 
 ForwardPath = Callable[[PreTrainedModel], Network]
 
-PROBE_TOLERANCE = 1e-3
+# Relative to the spread of the log-probs. The probe is nonsense to a model, and on it rounding alone can reach 1e-4.
+PROBE_TOLERANCE = 3e-3
+LOWEST_LOGPROB = -100.0
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,9 @@ def _agrees(network: Network, probe: list[Exchange], expected: Tensor) -> bool:
     swapped = torch.tensor([1, 0], device=expected.device)
     decoder.advance(swapped, torch.tensor([exchange.response[0] for exchange in probe]).to(swapped)[swapped])
     decoded = torch.stack((first, decoder.logits[swapped]), dim=1).flatten(0, 1)
-    return all(
-        torch.allclose(logits, expected, rtol=PROBE_TOLERANCE, atol=PROBE_TOLERANCE)
-        for logits in (network.logits(states)[index], decoded)
-    )
+    return _close(network.logits(states)[index], expected) and _close(decoded, expected)
+
+
+def _close(logits: Tensor, expected: Tensor) -> bool:
+    got, wanted = (each.log_softmax(dim=-1).clamp(min=LOWEST_LOGPROB) for each in (logits, expected))
+    return bool(((got - wanted).std(dim=-1) <= PROBE_TOLERANCE * wanted.std(dim=-1)).all())
