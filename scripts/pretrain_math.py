@@ -1,7 +1,7 @@
 """Makes the packaged model of the `tiny` profile: `python scripts/pretrain_math.py`.
 
 The model learns from solutions that are mostly flawed, so it can do the arithmetic but often does not, which leaves
-post-training something to fix. One machine gives the same weights each time; another CPU may round differently.
+post-training something to fix. Everything is seeded, but another CPU or torch version may round differently.
 """
 
 import argparse
@@ -87,7 +87,12 @@ def build_tokenizer() -> Qwen2Tokenizer:
         phrases += [f". {instruction} " for instruction in subject.instructions.values()]
 
     vocabulary = {token: index for index, token in enumerate([END_OF_TEXT, *sorted(ByteLevel.alphabet())])}
-    tokenizer = Qwen2Tokenizer(vocab=vocabulary, merges=[], unk_token=None, model_max_length=CONTEXT_TOKENS)
+    tokenizer = Qwen2Tokenizer(
+        vocab=vocabulary,
+        merges=[],
+        unk_token=None,  # type: ignore[arg-type]  # Bytes spell any text, so no token stands for an unknown one.
+        model_max_length=CONTEXT_TOKENS,
+    )
     tokenizer.add_tokens([AddedToken(phrase, normalized=False) for phrase in dict.fromkeys(phrases)])
     tokenizer.chat_template = CHAT_TEMPLATE
     return tokenizer

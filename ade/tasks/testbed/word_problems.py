@@ -11,7 +11,7 @@ from ade.tasks.testbed.chains import Chain, Operation
 from ade.tasks.testbed.dice import Dice
 from ade.tasks.testbed.sets import ProblemSets
 
-MAX_TOKENS = 32
+MAX_TOKENS = 48
 PROMPTING = Prompting(
     examples=(
         Example(
