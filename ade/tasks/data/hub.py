@@ -6,7 +6,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from huggingface_hub import DatasetInfo, HfApi, hf_hub_download
-from huggingface_hub.errors import GatedRepoError, HFValidationError, HTTPError, RepositoryNotFoundError
+from huggingface_hub.errors import (  # type: ignore[attr-defined]  # HTTPError is its HTTP client's.
+    GatedRepoError,
+    HFValidationError,
+    HTTPError,
+    RepositoryNotFoundError,
+)
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from ade.errors import InputError
@@ -66,6 +71,7 @@ def download(source: str, notes: Notes) -> list[DataFile]:
 
 def _split_paths(source: str, info: DatasetInfo, paths: list[str], parts: list[str], notes: Notes) -> list[str]:
     configs = _configs(source, info)
+    wanted: str | None
     if len(parts) == 2 or (parts and parts[0] in configs):
         wanted = parts.pop(0)
     else:

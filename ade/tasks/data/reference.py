@@ -20,7 +20,8 @@ _LOST_BACKSLASH = re.compile(r"[\b\f][a-z]|\t(?:ext\{|imes\b|heta\b)")
 # Two digits of exponent, as programs write it: `2e-1` may well mean twice Euler's number less one.
 _EXPONENT_FORM = re.compile(r"-?\d(?:\.\d+)?[eE][+-]\d{2,3}")
 _THOUSANDS_SPACES = re.compile(r"-?\d{1,3}(?:[\u00a0\u202f\u2009]\d{3})+(?:[.,]\d+)?")
-_THOUSANDS_POINTS = re.compile(r"-?\d{1,3}(?:\.\d{3})+,\d+")
+_THOUSANDS_POINTS = re.compile(r"-?\d{1,3}(?:(?:\.\d{3})+,\d+|(?:\.\d{3}){2,})")
+_POINT_BEFORE_THREE_DIGITS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _THOUSANDS_COMMAS = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+")
 _ONE_COMMA = re.compile(r"-?\d+,\d+")
 _TYPED_NUMBER = re.compile(r"[-\u2212\u2013\uff0d]?[\d.,\uff0e]+")
@@ -67,14 +68,17 @@ def _plain_number(row: Row, column: str, written: str, notes: Notes) -> str:
         plain = plain.rstrip("0").rstrip(".") if "." in plain else plain
     elif _THOUSANDS_SPACES.fullmatch(written):
         plain = "".join(written.split()).replace(",", ".")
-    elif _THOUSANDS_POINTS.fullmatch(written):
-        plain = written.replace(".", "").replace(",", ".")
     elif not written.isascii() and _TYPED_NUMBER.fullmatch(written):
         plain = re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", written))
     if plain != written:
         notes.add(f"Wrote the formatted numbers in {excerpt(column)} in plain digits", row.place)
     if _TRAILING_MINUS.fullmatch(plain):
         raise row.error(f"{excerpt(written)} has its sign at the end. Put the minus first.", column)
+    # One such number makes every 1.200 in the file doubtful, so converting it alone would not do.
+    if _THOUSANDS_POINTS.fullmatch(plain):
+        raise row.error(f"{excerpt(written)} has points between thousands. Save the numbers without them.", column)
+    if row.decimal_commas and _POINT_BEFORE_THREE_DIGITS.fullmatch(plain):
+        notes.add(f"Took the point in numbers of {excerpt(column)} for a decimal point, not for thousands", row.place)
     if _IN_BRACKETS.fullmatch(plain):
         notes.add(f"Kept the brackets around numbers in {excerpt(column)}; they do not make one negative", row.place)
     if _ONE_COMMA.fullmatch(plain):

@@ -92,7 +92,7 @@ class Row:
             return "true" if value else "false"
         if isinstance(value, int | float | Decimal):
             return self._number_text(value, column, notes)
-        kind = {list: "a list", dict: "an object"}.get(type(value), f"a value of type {type(value).__name__}")
+        kind = "a list" if isinstance(value, list) else f"a value of type {type(value).__name__}"
         raise self.error(f"expected text or a number, found {kind}. Store it as text, or map another column.", column)
 
     def _number_text(self, value: int | float | Decimal, column: str, notes: Notes) -> str:

@@ -66,7 +66,6 @@ def test_alpaca_input_follows_the_instruction(save):
         ('"3,5"', "3,5", True),
         ('"(12)"', "(12)", True),
         ('"1.200000E+03"', "1200", True),
-        ('"1.234,5"', "1234.5", True),
         (r'"1\u00a0234,5"', "1234.5", True),
         (r'"\u2212\uff15"', "-5", True),
     ],
@@ -80,6 +79,12 @@ def test_a_number_keeps_its_value_and_any_change_is_noted(save, literal, answer,
 def test_a_decimal_comma_among_semicolons_is_refused(save):
     with pytest.raises(InputError, match=r"line 2, field 'answer': '12,5' may be a decimal or a list"):
         read_problems(save("a.csv", "question;answer\nq;12,5\n"))
+
+
+def test_a_point_before_three_digits_among_semicolons_is_kept_and_noted(save):
+    data = read_problems(save("a.csv", "question;answer\nq;3.142\n"))
+    assert data.rows[0].answer == "3.142"
+    assert "for a decimal point, not for thousands (line 2)" in data.notes[-1]
 
 
 def test_invisible_characters_are_kept_and_noted(save):
@@ -113,6 +118,7 @@ def test_a_mistyped_mapping_gets_the_nearest_name(save, columns, message):
         ({"answer": "#DIV/0!"}, "field 'answer': .*missing value"),
         ({"answer": "n/a"}, "field 'answer': .*missing value"),
         ({"answer": "12-"}, "field 'answer': .*minus first"),
+        ({"answer": "1.234,5"}, "field 'answer': .*points between thousands"),
         ({"answer": [1, 2]}, "field 'answer': expected text or a number, found a list"),
         ({"answer": "\frac{1}{2}"}, "field 'answer': .*backslash twice"),
         ({"answer": "9 * 2 = 18\n####"}, "field 'answer': found no final answer"),
