@@ -178,7 +178,8 @@ class LocalExecutor:
                 self._changed.notify_all()
             if self._closed:
                 raise _cancelled()
-            worker = self._revived(self._idle.pop())  # The last one used is the likeliest to hold the model.
+            self._replace_dead()
+            worker = self._idle.pop()  # The last one used is the likeliest to hold the model.
             self._busy.add(worker)
             return worker
 
@@ -188,11 +189,12 @@ class LocalExecutor:
             if self._closed:
                 worker.discard()
             else:
-                self._idle.append(self._revived(worker))
+                self._idle.append(worker)
                 self._changed.notify_all()
+                self._replace_dead()
 
-    def _revived(self, worker: _Worker) -> _Worker:
-        if worker.alive:
-            return worker
-        worker.discard()
-        return _Worker(self._compute)
+    def _replace_dead(self) -> None:
+        for place, worker in enumerate(self._idle):
+            if not worker.alive:
+                worker.discard()
+                self._idle[place] = _Worker(self._compute)

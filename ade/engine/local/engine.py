@@ -1,12 +1,12 @@
 """The local engine: sets the process up, and turns each kind of job into its result or a named failure."""
 
+import logging
 import os
 import platform
 import time
 from importlib.metadata import version
 from pathlib import Path
 
-import huggingface_hub.utils
 import torch
 import transformers
 
@@ -29,7 +29,7 @@ class LocalEngine:
     def __init__(self, compute: Compute) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        huggingface_hub.utils.logging.set_verbosity_error()
+        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
         if compute.threads is not None:
             torch.set_num_threads(compute.threads)
         wants_gpu = compute.device == "cuda" or (compute.device == "auto" and torch.cuda.is_available())

@@ -159,16 +159,16 @@ class _LeanDecoder:
 
     def _attend(self, layer: int, queries: Tensor, new_keys: Tensor, new_values: Tensor) -> Tensor:
         rows, key_heads, channels = new_keys.shape
-        keys, values = self._cache[layer, :, :rows, :, : self._filled]
+        keys, values = self._cache[layer, :, :rows, :, : self._filled].unbind()
         keys[:, :, -1] = new_keys
         values[:, :, -1] = new_values
         # The query heads that share a key head stand where positions usually do, so no key is repeated.
         queries = queries.view(rows, key_heads, -1, channels) * channels**-0.5
         # For one new token a row, plain products are about twice as quick as the CPU's fused attention.
-        scores = queries @ keys.mT + self._padding[:, None, None, : self._filled]
+        scores: Tensor = queries @ keys.mT + self._padding[:, None, None, : self._filled]
         if not self._prefix:
             return (scores.softmax(dim=-1) @ values).view(rows, -1)
         prefix_keys, prefix_values = self._prefix[layer]
         scores = torch.cat((torch.einsum("rhqc,hpc->rhqp", queries, prefix_keys), scores), dim=-1)
-        on_prefix, on_own = scores.softmax(dim=-1).tensor_split([prefix_keys.shape[1]], dim=-1)
+        on_prefix, on_own = torch.tensor_split(scores.softmax(dim=-1), [prefix_keys.shape[1]], dim=-1)
         return (on_own @ values + torch.einsum("rhqp,hpc->rhqc", on_prefix, prefix_values)).reshape(rows, -1)

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 import torch
@@ -162,9 +163,10 @@ def _check_hub(name: str) -> None:
 
 
 def _read(name: str, download: bool) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    model, loading = AutoModelForCausalLM.from_pretrained(
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
         name, dtype=torch.float32, trust_remote_code=False, local_files_only=not download, output_loading_info=True
     )
+    model, loading = loaded
     if missing := sorted(loading["missing_keys"]):
         raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}")
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, local_files_only=not download)

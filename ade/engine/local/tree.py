@@ -55,7 +55,7 @@ class TokenTree:
         self.shared = int(inherited[1:].min(initial=lengths.min()))
         """The length of the beginning that all sequences have."""
 
-        # Attention is padded, so runs of a like length go together: the shared beginning, then prompts, then responses.
+        # Attention is padded, so runs of a like length go together: the shared beginning, prompts, then responses.
         prompt_ends = np.maximum(np.array(prompt_lengths)[order], self.shared)
         self._blocks: list[_Block] = []
         slots = np.empty(len(self.tokens), dtype=np.int64)

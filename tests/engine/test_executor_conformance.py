@@ -1,0 +1,172 @@
+"""What every `Executor` does. A new executor joins by adding its class to `EXECUTORS`."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import psutil
+import pytest
+
+from ade.engine.executor import LocalExecutor
+from ade.errors import JobFailed
+from ade.records.recipe import Compute
+
+EXECUTORS = [LocalExecutor]
+ONE_WORKER = Compute(device="cpu", workers=1, threads=1)
+PATIENCE_S = 60
+OUTCOME_STRATEGY = """
+def assign_group_credit(group):
+    return {"rewards": {record["record_id"]: record["outcome_score"] for record in group["records"]}}
+"""
+OWNER = """
+import importlib, pathlib, sys
+from ade.records.jobs import GrpoJob
+from ade.records.recipe import Compute
+module, name, folder = sys.argv[1:]
+executor = getattr(importlib.import_module(module), name)(Compute(device="cpu", threads=1))
+report = lambda progress: print(progress.done, "torch" in sys.modules, flush=True)
+executor.run(GrpoJob.model_validate_json(sys.stdin.readline()), pathlib.Path(folder), report)
+"""
+
+
+def ignore(progress):
+    pass
+
+
+def running(processes):
+    alive = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                alive.append(process)
+    return alive
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def call_in_order(pool, calls):
+    """Starts each call only once the one before it is waiting."""
+    futures = []
+    for call in calls:
+        started = threading.Event()
+        futures.append(pool.submit(lambda call=call, started=started: (started.set(), call())[1]))
+        started.wait()
+        time.sleep(0.1)
+    return futures
+
+
+def children():
+    return set(psutil.Process().children(recursive=True))
+
+
+@pytest.fixture(scope="module", params=EXECUTORS)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def executor(kind):
+    with closing(kind(ONE_WORKER)) as executor:
+        yield executor
+
+
+def test_a_worker_gives_the_engines_own_results_whatever_ran_before(executor, engine, jobs, outcome, tmp_path, capfd):
+    job, there, here = jobs.grpo(reward_source=OUTCOME_STRATEGY), tmp_path / "there", tmp_path / "here"
+    executor.run(jobs.grpo(seed=2), tmp_path / "before", ignore)
+    heard = []
+    assert outcome(executor.run(job, there, heard.append), there) == outcome(engine.run(job, here, ignore), here)
+    assert [progress.done for progress in heard] == [0, 1, 2]
+    assert executor.run(jobs.eval(), there, ignore).responses == engine.run(jobs.eval(), here, ignore).responses
+    assert executor.run(jobs.measure(), there, ignore) == engine.run(jobs.measure(), here, ignore)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_named_failure_keeps_its_fault_and_the_worker_stays(executor, jobs, tmp_path):
+    before = children()
+    with pytest.raises(JobFailed, match="no such folder") as failure:
+        executor.run(jobs.measure(tmp_path / "nowhere"), tmp_path, ignore)
+    assert failure.value.fault == "model"
+    assert children() == before
+
+
+def test_callers_are_served_in_the_order_they_came(executor, jobs, tmp_path):
+    served, gate = [], threading.Event()
+
+    def call(number):
+        def report(progress):
+            if progress.done == 0:
+                served.append(number)
+                gate.wait(PATIENCE_S)
+
+        return lambda: executor.run(jobs.eval(problems=number), tmp_path, report)
+
+    with ThreadPoolExecutor(4) as pool:
+        futures = call_in_order(pool, map(call, [1, 2, 3, 4]))
+        gate.set()
+    assert [len(future.result().responses) for future in futures] == [2, 4, 6, 8]
+    assert served == [1, 2, 3, 4]
+
+
+def test_a_crash_shows_the_end_of_the_log_and_the_worker_is_replaced(executor, jobs, tmp_path):
+    with pytest.raises(JobFailed, match="KeyError: 'no-such-problem'") as failure:
+        executor.run(jobs.grpo(schedule=[["no-such-problem"]]), tmp_path, ignore)
+    assert (failure.value.fault, failure.value.retryable) == ("crash", True)
+    assert len(executor.run(jobs.eval(), tmp_path, ignore).responses) == 20
+
+
+def test_a_killed_worker_is_a_crash_that_points_to_memory(kind, jobs, tmp_path):
+    before = children()
+    with closing(kind(ONE_WORKER)) as executor, ThreadPoolExecutor(1) as pool:
+        [worker] = [process for process in children() - before if "ade.engine.worker" in process.cmdline()]
+        [future] = call_in_order(pool, [lambda: executor.run(jobs.grpo(steps=1000), tmp_path, ignore)])
+        worker.kill()
+        assert future.exception().fault == "crash"
+        assert "micro_batch_tokens" in str(future.exception())
+
+
+def test_closing_cancels_running_waiting_and_later_calls_and_leaves_no_process(kind, jobs, tmp_path):
+    before = children()
+    executor = kind(ONE_WORKER)
+    started = children() - before
+    job = jobs.grpo(steps=1000)
+    with ThreadPoolExecutor(2) as pool:
+        futures = call_in_order(pool, [lambda: executor.run(job, tmp_path, ignore)] * 2)
+        executor.close()
+    assert [future.exception().fault for future in futures] == ["cancelled", "cancelled"]
+    with pytest.raises(JobFailed, match="cancelled"):
+        executor.run(job, tmp_path, ignore)
+    assert started
+    assert not children() - before
+
+
+def test_workers_die_with_their_owner_and_the_job_resumes_exactly(kind, engine, jobs, outcome, tmp_path):
+    job, killed, whole = jobs.grpo(steps=10, reward_source=OUTCOME_STRATEGY), tmp_path / "killed", tmp_path / "whole"
+    command = [sys.executable, "-c", OWNER, kind.__module__, kind.__name__, str(killed)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as owner:
+        try:
+            print(job.model_dump_json(), file=owner.stdin, flush=True)
+            assert [owner.stdout.readline() for _ in range(4)] == [f"{step} False\n" for step in range(4)]
+            tree = psutil.Process(owner.pid).children(recursive=True)
+            assert os.getsid(owner.pid) not in {os.getsid(process.pid) for process in tree}  # Out of Ctrl-C's reach.
+            for process in tree:  # A stopped process cannot notice anything, so it has to be ended from outside.
+                if "ade.engine.watchdog" not in process.cmdline():
+                    process.suspend()
+        finally:
+            owner.send_signal(signal.SIGKILL)
+    assert len(tree) >= 3  # The worker, its watchdog and the strategy's sandbox.
+    wait_until(lambda: not running(tree))
+
+    heard = []
+    resumed = engine.run(job, killed, heard.append)
+    assert heard[0].done >= 2
+    assert outcome(resumed, killed) == outcome(engine.run(job, whole, ignore), whole)
