@@ -1,5 +1,7 @@
 """Every failure that ADE explains to its user. A message gives the cause, then the cure."""
 
+import difflib
+from collections.abc import Iterable
 from typing import Literal
 
 JobFault = Literal["strategy", "canary", "model", "out_of_memory", "crash", "cancelled"]
@@ -35,3 +37,19 @@ class JobFailed(AdeError):
     @property
     def retryable(self) -> bool:
         return self.fault == "crash"
+
+
+class Paused(AdeError):
+    """The Run stopped in a state that `ade resume` goes on from."""
+
+
+class DeliveryFailed(AdeError):
+    """An agent gave no admissible delivery."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that is not among the known ones."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name, choices, n=1)
+    cure = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+    return f"Unknown {what} {name!r}. {cure}"

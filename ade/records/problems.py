@@ -1,5 +1,7 @@
 """Problems, and what a model answered to them."""
 
+from collections.abc import Sequence
+from statistics import fmean
 from typing import Literal
 
 from pydantic import Field
@@ -23,6 +25,10 @@ class Score(Record):
 
     average: float
     pass_: float = Field(alias="pass")
+
+    @classmethod
+    def mean(cls, scores: Sequence["Score"]) -> "Score":
+        return cls(average=fmean(score.average for score in scores), pass_=fmean(score.pass_ for score in scores))
 
     def of(self, metric: Metric) -> float:
         return self.average if metric == "average" else self.pass_
@@ -73,3 +79,10 @@ class Group(Record):
     problem: str
     max_tokens: int
     rollouts: tuple[Rollout, ...]
+
+    @property
+    def kind(self) -> Literal["all_wrong", "mixed", "all_correct"]:
+        outcomes = {rollout.correct for rollout in self.rollouts} - {None}
+        if len(outcomes) > 1:
+            return "mixed"
+        return "all_correct" if outcomes == {True} else "all_wrong"

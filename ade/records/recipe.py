@@ -23,7 +23,9 @@ class Decoding(Record):
     temperature: float = Field(default=1.0, ge=0, description="0 is greedy.")
     top_p: float = Field(default=1.0, gt=0, le=1, description="Nucleus sampling; 1 turns it off.")
     max_tokens: int = Field(default=256, gt=0, description="The longest response.")
-    thinking_budget: int | None = Field(default=None, gt=0, description="Close a `<think>` span after this many tokens.")
+    thinking_budget: int | None = Field(
+        default=None, gt=0, description="Close a `<think>` span after this many tokens."
+    )
 
 
 class Grpo(Record):
@@ -38,7 +40,9 @@ class Grpo(Record):
     kl_weight: float = Field(default=0.0, ge=0, description="Weight of the KL term against the starting model.")
     std_floor: float = Field(default=0.05, ge=0, description="Advantages are `(r - mean) / max(std, floor)`.")
     checkpoint_every: int = Field(default=5, gt=0, description="Steps between scored checkpoints.")
-    micro_batch_tokens: int = Field(default=4096, gt=0, description="Bounds memory; the gradient does not depend on it.")
+    micro_batch_tokens: int = Field(
+        default=4096, gt=0, description="Bounds memory; the gradient does not depend on it."
+    )
     dynamic_sampling: bool = Field(default=False, description="Draw more prompts until a step's groups have a spread.")
     max_draws: int = Field(default=4, ge=1, description="With dynamic sampling, batches of prompts drawn for one step.")
 

@@ -1,0 +1,71 @@
+"""The commands that read a Run: `status`, `show`, `audit` and `export`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from ade.cli.options import Commands, add_command, add_run_folder
+
+
+def register(commands: Commands) -> None:
+    status = add_command(commands, "status", "print a Run's leaderboard and verdict")
+    add_run_folder(status)
+    status.set_defaults(handler=_status)
+
+    show = add_command(commands, "show", "print the report of a Run or a Trial, or one cited record")
+    add_run_folder(show)
+    show.add_argument("subject", metavar="TRIAL_OR_RECORD", nargs="?", help="L1-P2-T1, or L1-P2-T1/responses/17")
+    show.set_defaults(handler=_show)
+
+    audit = add_command(commands, "audit", "verify a Run's hashes and invariants from its folder alone")
+    add_run_folder(audit)
+    audit.set_defaults(handler=_audit)
+
+    export = add_command(commands, "export", "write the winning strategy, and its model for transformers")
+    add_run_folder(export)
+    export.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
+    export.add_argument("--trial", help="another Trial than the best")
+    export.set_defaults(handler=_export)
+
+
+def _status(args: argparse.Namespace) -> int:
+    from ade.cli.screens import print_standing
+    from ade.orchestrator.runs import Run
+
+    print_standing(Run(args.run), args.json)
+    return 0
+
+
+def _show(args: argparse.Namespace) -> int:
+    from ade.cli.screens import print_markdown
+    from ade.orchestrator.showing import show
+
+    shown = show(args.run, args.subject)
+    if args.json:
+        print(json.dumps(shown.data, indent=2))
+    else:
+        print_markdown(shown.markdown)
+    return 0
+
+
+def _audit(args: argparse.Namespace) -> int:
+    from ade.orchestrator.runs import Run
+    from ade.report.text import printable
+
+    faults = Run(args.run).audit()
+    if args.json:
+        print(json.dumps({"faults": faults}, indent=2))
+    else:
+        print(printable("\n".join(faults) or f"{args.run}: every hash matches, and the five invariants hold."))
+    return 1 if faults else 0
+
+
+def _export(args: argparse.Namespace) -> int:
+    from ade.orchestrator.runs import Run
+
+    trial = Run(args.run).export(args.folder, args.trial)
+    if args.json:
+        print(json.dumps({"trial": trial, "folder": str(args.folder)}))
+    else:
+        print(f"Wrote the model of {trial}, its strategy.py and a README.md to {args.folder}.")
+    return 0

@@ -1,0 +1,53 @@
+"""The `ade` command. Exit codes: 0 done, 1 refused or failed, 2 bad usage or input."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from ade.cli import data, grade, inspecting, running
+from ade.errors import AdeError
+from ade.report.text import printable
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(
+        prog="ade",
+        description="Agents run post-training research, and ADE says whether the gain is real.",
+        epilog="Start with: ade run --task reward-math. Add --debug to any command to see a traceback.",
+    )
+    commands = root.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for module in (running, inspecting, grade, data):
+        module.register(commands)
+    return root
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    args = parser().parse_args([word for word in words if word != "--debug"])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        code: int = args.handler(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has what it wanted. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (Exception, KeyboardInterrupt) as error:
+        if "--debug" in words:
+            raise
+        print(f"ade: {printable(_explain(error))}", file=sys.stderr)
+        return error.exit_code if isinstance(error, AdeError) else 1
+    return code
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, AdeError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted."
+    if isinstance(error, OSError):
+        return f"{error}. Check the path, its permissions and the room on its disk."
+    return f"An unexpected fault, {type(error).__name__}: {error}. Run it again with --debug for the traceback."

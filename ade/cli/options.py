@@ -1,0 +1,71 @@
+"""The flags that set a Run's configuration, and the layers that they make."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from ade.orchestrator.configuration import Layer
+    from ade.records.config import RunConfig
+    from ade.tasks.task import Task
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+FLAG_KEYS = {
+    "profile": "profile",
+    "seed": "seed",
+    "lanes": "lanes",
+    "plans": "plans",
+    "model": "model",
+    "train": "data.train",
+    "val": "data.val",
+    "test": "data.test",
+    "memory_from": "memory_from",
+    "no_confirm": "confirm.enabled",
+    "unsafe_no_sandbox": "scoring.sandbox.unsafe",
+}
+
+
+def add_command(commands: Commands, name: str, summary: str) -> argparse.ArgumentParser:
+    command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+    command.add_argument("--json", action="store_true", help="print one JSON document")
+    return command
+
+
+def add_run_folder(command: argparse.ArgumentParser) -> None:
+    command.add_argument("run", metavar="RUN", type=Path, help="a Run's folder")
+
+
+def add_task_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--task", metavar="NAME", required=True, help="such as reward-math")
+    add("--profile", metavar="P", help="tiny (the default), or small (the default with --model)")
+    add("--config", metavar="F", type=Path, help="a TOML or YAML file of settings")
+    add("--set", metavar="K=V", action="append", default=[], help="one setting, such as grpo.steps=10; may be repeated")
+    add("--model", metavar="ID_OR_DIR", help="a Hugging Face causal model")
+    add("--train", metavar="F", help="your training problems; alone, it is split by seed")
+    add("--val", metavar="F", help="your in-loop problems")
+    add("--test", metavar="F", action="append", help="a held-out set; may be repeated")
+    add("--unsafe-no-sandbox", action="store_const", const=True, help="go on where strategies cannot be isolated")
+
+
+def add_training_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--out", metavar="RUN", type=Path, help="the Run's folder (default: runs/TASK-N)")
+    add("--seed", metavar="N", type=int, help="every other seed derives from it (default: 0)")
+    add("--baseline", metavar="STRATEGY.py", type=Path, help="compare with this strategy, not the task's generic one")
+    add("--no-confirm", action="store_const", const=False, help="leave the held-out sets shut until `ade confirm`")
+
+
+def configured(args: argparse.Namespace, *extra: "Layer") -> "tuple[Task, RunConfig]":
+    from ade.orchestrator.configuration import Layer, configure, read_text
+    from ade.tasks.registry import find_task
+
+    task = find_task(args.task)
+    layers = [Layer.of_file(args.config)] if args.config else []
+    for flag, key in FLAG_KEYS.items():
+        if (value := getattr(args, flag, None)) is not None:
+            layers.append(Layer.of_key(f"--{flag.replace('_', '-')}", key, value))
+    if getattr(args, "baseline", None):
+        layers.append(Layer.of_key(str(args.baseline), "baseline.source", read_text(args.baseline)))
+    return task, configure(task, [*layers, *map(Layer.of_assignment, args.set), *extra])

@@ -1,0 +1,104 @@
+"""The commands that run strategies: `run`, `try`, `check`, `resume` and `confirm`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from ade.cli.options import Commands, add_command, add_run_folder, add_task_options, add_training_options, configured
+from ade.errors import StrategyError
+
+
+def register(commands: Commands) -> None:
+    run = add_command(commands, "run", "let agents propose, train and judge strategies")
+    add_task_options(run)
+    add_training_options(run)
+    run.add_argument("--lanes", metavar="N", type=int, help="Coordinators that work at once (default: 1)")
+    run.add_argument("--plans", metavar="N", type=int, help="Plans for each lane (default: 5)")
+    run.add_argument("--memory-from", metavar="RUN", help="start from an earlier Run's findings")
+    run.set_defaults(handler=_run)
+
+    trying = add_command(commands, "try", "train your own strategy and compare it with the baseline")
+    trying.add_argument("strategy", metavar="STRATEGY.py", type=Path)
+    add_task_options(trying)
+    add_training_options(trying)
+    trying.set_defaults(handler=_try)
+
+    check = add_command(commands, "check", "say whether a strategy would be admitted, and if not, why")
+    check.add_argument("strategy", metavar="STRATEGY.py", type=Path)
+    add_task_options(check)
+    check.set_defaults(handler=_check)
+
+    resume = add_command(commands, "resume", "go on with a Run from where it stopped")
+    add_run_folder(resume)
+    resume.set_defaults(handler=_resume)
+
+    confirm = add_command(commands, "confirm", "retrain a Run's winner on fresh seeds and test it on held-out problems")
+    add_run_folder(confirm)
+    confirm.add_argument("--seeds", metavar="N", type=int, help="seeds an arm (default: the profile's)")
+    confirm.set_defaults(handler=_confirm)
+
+
+def _run(args: argparse.Namespace, strategy: str | None = None) -> int:
+    from ade.cli.progress import watching
+    from ade.cli.screens import print_standing
+    from ade.orchestrator.configuration import Layer
+    from ade.orchestrator.runs import start
+
+    one_trial = Layer("ade try", {"strategy": strategy, "lanes": 1, "plans": 1, "trials_per_plan": 1})
+    task, config = configured(args) if strategy is None else configured(args, one_trial)
+    with watching() as watcher:
+        run = start(task, config, args.out, watcher)
+    print_standing(run, args.json)
+    return 0 if any(trial.status == "scored" for trial in run.summary.trials) else 1
+
+
+def _try(args: argparse.Namespace) -> int:
+    from ade.orchestrator.configuration import read_text
+
+    try:
+        return _run(args, read_text(args.strategy))
+    except StrategyError as error:
+        raise StrategyError(f"{args.strategy} is not admitted.\n{error}") from error
+
+
+def _check(args: argparse.Namespace) -> int:
+    from ade.orchestrator.checking import check_strategy
+    from ade.orchestrator.configuration import read_text
+    from ade.report.text import printable
+
+    task, config = configured(args)
+    reasons = None
+    try:
+        check_strategy(task, config, read_text(args.strategy))
+    except StrategyError as error:
+        reasons = str(error)
+    if args.json:
+        print(json.dumps({"admitted": reasons is None, "reasons": reasons}))
+    else:
+        verdict = f"is admitted for {task.name}." if reasons is None else f"is not admitted.\n{reasons}"
+        print(printable(f"{args.strategy} {verdict}"))
+    return 0 if reasons is None else 1
+
+
+def _resume(args: argparse.Namespace) -> int:
+    from ade.cli.progress import watching
+    from ade.cli.screens import print_standing
+    from ade.orchestrator.runs import open_run
+
+    run = open_run(args.run)
+    with watching() as watcher:
+        run.resume(watcher)
+    print_standing(run, args.json)
+    return 0
+
+
+def _confirm(args: argparse.Namespace) -> int:
+    from ade.cli.progress import watching
+    from ade.cli.screens import print_standing
+    from ade.orchestrator.runs import open_run
+
+    run = open_run(args.run)
+    with watching() as watcher:
+        run.confirm(args.seeds, watcher)
+    print_standing(run, args.json)
+    return 0

@@ -1,0 +1,85 @@
+"""What the terminal shows of a Run: the leaderboard and the last screen."""
+
+from rich import box
+from rich.console import Console
+from rich.markdown import Markdown
+from rich.table import Table
+from rich.text import Text
+
+from ade.orchestrator.runs import Run
+from ade.records.problems import Score
+from ade.records.summary import Summary, TrialSummary
+from ade.records.verdicts import BASELINE
+from ade.report.text import printable
+
+PIPED_WIDTH = 120
+
+
+def console(stderr: bool = False) -> Console:
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not made.is_terminal:
+        made.width = PIPED_WIDTH
+    return made
+
+
+def leaderboard(summary: Summary, most: int | None = None) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table.add_column("Trial", no_wrap=True)
+    table.add_column("Plan")
+    for heading in ("Average", "Pass", "vs baseline [95%]"):
+        table.add_column(Text(heading), justify="right", no_wrap=True)
+    table.add_column("Hypothesis", no_wrap=True)
+    rows = [(_score(trial), _trial_row(trial), trial.id == summary.best) for trial in summary.trials]
+    for name, score in ((BASELINE, summary.baseline), ("untrained", summary.base)):
+        if score:
+            rows.append((score, [name, "", f"{score.average:.1f}", f"{score.pass_:.1f}"], False))
+    rows.sort(key=lambda row: row[0].of(summary.metric) if row[0] else -1, reverse=True)
+    for _, cells, best in rows[:most]:
+        table.add_row(*(Text(printable(cell)) for cell in cells), style="bold" if best else None)
+    return table
+
+
+def print_standing(run: Run, as_json: bool) -> None:
+    summary, screen = run.summary, console()
+    if as_json:
+        print(summary.model_dump_json(indent=2))
+        return
+    if summary.base or summary.trials:
+        screen.print(leaderboard(summary))
+        screen.print()
+    verdict = printable(summary.verdict.replace("ade confirm RUN", f"ade confirm {run.folder}"))
+    screen.print(verdict, style="bold", soft_wrap=not screen.is_terminal)
+    lines = {"Report": run.folder / "report.md"}
+    if summary.baseline:
+        lines = {"Strategy": run.folder / "trials" / (summary.best or BASELINE) / "strategy.py"} | lines
+    print()
+    for name, path in lines.items():
+        print(f"{name + ':':<10}{path}")
+    if summary.state == "paused":
+        print(f"{'Go on:':<10}ade resume {run.folder}")
+
+
+def print_markdown(text: str) -> None:
+    screen = console()
+    if screen.is_terminal:
+        screen.print(Markdown(text, hyperlinks=False))
+    else:
+        print(text.rstrip())
+
+
+def _score(trial: TrialSummary) -> Score | None:
+    return None if trial.average is None or trial.pass_ is None else Score(average=trial.average, pass_=trial.pass_)
+
+
+def _trial_row(trial: TrialSummary) -> list[str]:
+    title = " ".join(trial.title.split()) + "".join(f" (red: {name})" for name in trial.red)
+    if trial.average is None:
+        return [trial.id, title, "", "", trial.status]
+    return [
+        trial.id,
+        title,
+        f"{trial.average:.1f}",
+        f"{trial.pass_:.1f}",
+        str(trial.delta_baseline),
+        trial.hypothesis or "",
+    ]

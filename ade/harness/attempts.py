@@ -1,0 +1,66 @@
+"""Running one job: from the cache where allowed, and otherwise in Attempts that replay the same frozen job."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenacity import Retrying, retry_if_exception, stop_after_attempt
+
+from ade.errors import JobFailed, Paused
+from ade.harness.cache import CachedResult
+from ade.harness.context import Context, Halted
+from ade.records import events as ev
+from ade.records.base import digest_of
+from ade.records.jobs import EvalJob, GrpoJob, Result
+
+RETRIES = 3
+WORK_FOLDER = "work"
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: Result
+    folder: Path
+    reused: bool
+
+
+@contextmanager
+def run_job(context: Context, step: str, job: EvalJob | GrpoJob, cache_for: str | None = None) -> Iterator[Finished]:
+    """`cache_for` is the digest of the job's model. The job's folder is removed once the caller has stored it."""
+    folder = context.store.folder / WORK_FOLDER / digest_of(step)[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    platform = context.store.need(ev.ModelMeasured, ev.RUN).platform
+    cached = CachedResult(job, cache_for, platform) if cache_for else None
+    result = cached.restore(folder) if cached else None
+    reused = result is not None
+    if result is None:
+        retrying = Retrying(retry=retry_if_exception(_retryable), stop=stop_after_attempt(1 + RETRIES), reraise=True)
+        result = retrying(_attempt, context, step, job, folder)
+        if cached:
+            cached.keep(result, folder)
+    yield Finished(result, folder, reused)
+    shutil.rmtree(folder)
+
+
+def _attempt(context: Context, step: str, job: EvalJob | GrpoJob, folder: Path) -> Result:
+    try:
+        return context.executor.run(job, folder, lambda progress: context.activity(step, progress))
+    except JobFailed as failure:
+        if failure.fault == "cancelled":
+            raise Halted("The Run was halted.") from failure
+        with context.store.lock:
+            key = str(len(context.store.all(ev.AttemptFailed)) + 1)
+            context.store.append(ev.AttemptFailed(key=key, step=step, fault=failure.fault, message=str(failure)))
+        if failure.fault == "canary":
+            raise Paused(
+                f"The grader failed its canary during {step}, so those grades were thrown away. {failure}"
+            ) from failure
+        raise
+    finally:
+        context.activity(step, None)
+
+
+def _retryable(error: BaseException) -> bool:
+    return isinstance(error, JobFailed) and error.retryable

@@ -1,0 +1,19 @@
+"""The parts that several views share."""
+
+from ade.harness.context import Context
+from ade.records.views import TaskBrief
+
+
+def task_brief(context: Context) -> TaskBrief:
+    config, task, started = context.config, context.task, context.history.started
+    recipe = config.grpo
+    return TaskBrief(
+        name=task.name,
+        description=task.description,
+        order=started.order,
+        contract=task.contract.guide(config),
+        recipe=f"GRPO on {config.model}: {recipe.steps} updates of {recipe.prompts_per_step} prompts x "
+        f"{recipe.group_size} samples, learning rate {recipe.learning_rate:g}, responses of up to {config.max_tokens} "
+        f"tokens. The best checkpoint is scored on {started.in_loop.count} problems x "
+        f"{config.evaluation.score_samples} samples. None of this can be changed.",
+    )

@@ -1,0 +1,139 @@
+"""Getting a strategy from the Builder: each draft is admitted and run on fixed inputs, and nothing is trained."""
+
+from collections import Counter
+from dataclasses import dataclass
+from statistics import fmean
+
+from ade.errors import DeliveryFailed, StrategyError
+from ade.harness.briefs import task_brief
+from ade.harness.consult import Rejected, consult
+from ade.harness.context import Context
+from ade.harness.experiments import load_rollouts
+from ade.harness.groups import groups_of, rewarded
+from ade.harness.jobs import binding_of
+from ade.records import events as ev
+from ade.records.bindings import Binding
+from ade.records.deliveries import Revision, Strategy
+from ade.records.evidence import Fields
+from ade.records.problems import Group
+from ade.records.verdicts import BASELINE, Realization
+from ade.records.views import BuilderView, RevisionView, SourceStrategy
+
+REVISIONS = 2
+RECORDED_GROUPS = 32
+EXAMPLES = 6
+
+
+@dataclass(frozen=True)
+class Draft:
+    strategy: Strategy
+    binding: Binding
+    realization: Realization
+
+
+def build(context: Context, trial: str) -> None:
+    store = context.store
+    if store.get(ev.StrategyAdmitted, trial):
+        return
+    context.announce(trial, "building")
+    view = _view(context, trial)
+    try:
+        draft = consult(context, "build", view, Strategy, lambda strategy, *_: _admit(context, strategy))
+    except DeliveryFailed as failure:
+        store.append(ev.TrialFailed(key=trial, status="builder_failed", reason=str(failure)))
+        return
+    drafts = 1
+    while drafts <= REVISIONS and (revised := _revise(context, view, draft, drafts)):
+        draft, drafts = revised, drafts + 1
+    store.append(
+        ev.StrategyAdmitted(
+            key=trial,
+            strategy=draft.strategy,
+            binding=store.files.put(draft.binding.model_dump_json()),
+            realization=draft.realization,
+            drafts=drafts,
+        )
+    )
+
+
+def realize_baseline(context: Context) -> Realization:
+    return context.task.contract.realize(binding_of(context, BASELINE), context.bench, _recorded(context))
+
+
+def _revise(context: Context, view: BuilderView, draft: Draft, drafts: int) -> Draft | None:
+    """None keeps the draft, which is also what a revision that is never admitted comes to."""
+
+    def admit(revision: Revision, *_: object) -> Draft | None:
+        unchanged = revision.strategy is None or revision.strategy.source == draft.strategy.source
+        return None if unchanged or not revision.strategy else _admit(context, revision.strategy)
+
+    left = REVISIONS + 1 - drafts
+    shown = RevisionView(**dict(view), draft=draft.strategy, realization=draft.realization, revisions_left=left)
+    try:
+        return consult(context, f"revise-{drafts}", shown, Revision, admit)
+    except DeliveryFailed:
+        return None
+
+
+def _admit(context: Context, strategy: Strategy) -> Draft:
+    contract = context.task.contract
+    try:
+        binding = contract.bind(strategy.source, context.bench)
+        realization = contract.realize(binding, context.bench, _recorded(context))
+    except StrategyError as error:
+        raise Rejected([str(error)]) from error
+    # A user who asks for one strategy gets it trained, new or not.
+    if context.config.strategy is None and (twin := _twin(context, realization)):
+        raise Rejected(
+            [
+                f"This strategy realizes exactly as {twin} did, so training it would teach nothing new. Change what it does."
+            ]
+        )
+    return Draft(strategy, binding, realization)
+
+
+def _twin(context: Context, realization: Realization) -> str | None:
+    store = context.store
+    earlier = {BASELINE: store.need(ev.BaselineRealized, BASELINE).realization}
+    for admitted in store.all(ev.StrategyAdmitted):
+        # A Trial that failed measured nothing, and its mended strategy may well act the same on the fixed inputs.
+        if admitted.realization and not store.get(ev.TrialFailed, admitted.key):
+            earlier[admitted.key] = admitted.realization
+    return next((trial for trial, each in earlier.items() if each.fingerprint == realization.fingerprint), None)
+
+
+def _recorded(context: Context) -> list[Group]:
+    rollouts = load_rollouts(context.store.files, context.store.need(ev.Preflighted, ev.RUN).rollouts)
+    return rewarded(groups_of(rollouts, context.bench.pool.problems, context.config.max_tokens))[:RECORDED_GROUPS]
+
+
+def _view(context: Context, trial: str) -> BuilderView:
+    history, frozen = context.history, context.store.need(ev.TrialFrozen, trial)
+    admitted = history.plan_of(trial)
+    memory = history.plan_memory(admitted.key, frozen.plan_memory_version)
+    sources = [history.best_of_plan(source) for source in admitted.plan.sources] or [BASELINE]
+    sources += [earlier.outcome.trial for earlier in memory.trials]
+    problems = context.bench.pool.problems
+    return BuilderView(
+        subject=trial,
+        task=task_brief(context),
+        plan=admitted.plan,
+        memory=memory,
+        sources=tuple(
+            SourceStrategy(trial=source, source=strategy.source)
+            for source in sources
+            if source and (strategy := history.strategy(source))
+        ),
+        examples=problems[:: max(len(problems) // EXAMPLES, 1)][:EXAMPLES],
+        statistics=_statistics(context),
+    )
+
+
+def _statistics(context: Context) -> Fields:
+    pool = context.bench.pool
+    return {
+        "training_problems": len(pool.problems),
+        "mean_prompt_tokens": round(fmean(pool.tokens.values()), 1),
+        "subjects": dict(sorted(Counter(str(problem.subject) for problem in pool.problems).items())),
+        "levels": dict(sorted(Counter(str(problem.level) for problem in pool.problems).items())),
+    }

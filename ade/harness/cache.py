@@ -1,0 +1,58 @@
+"""Results that any Run may reuse, under a hash of everything that affects them."""
+
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_cache_path
+from pydantic import TypeAdapter
+
+from ade.memory.files import digest_of_folder
+from ade.records.base import digest_of
+from ade.records.jobs import BaseJob, Result
+
+RESULT_FILE = "result.json"
+DIGEST_FILE = "digest"
+OUTPUT_FOLDER = "output"
+RESULT: TypeAdapter[Result] = TypeAdapter(Result)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ["ADE_CACHE"]) if os.environ.get("ADE_CACHE") else user_cache_path("ade")
+
+
+class CachedResult:
+    """The cache only ever saves time: a damaged entry is a miss, and a folder that cannot be written is ignored."""
+
+    def __init__(self, job: BaseJob, model_digest: str, platform: str) -> None:
+        self._entry = cache_folder() / "results" / digest_of(job.key(model_digest) + platform + _code_digest())
+
+    def restore(self, folder: Path) -> Result | None:
+        output = self._entry / OUTPUT_FOLDER
+        with suppress(OSError, ValueError):
+            if (self._entry / DIGEST_FILE).read_text() == digest_of_folder(output):
+                shutil.copytree(output, folder, dirs_exist_ok=True)
+                return RESULT.validate_json((output / RESULT_FILE).read_bytes())
+        shutil.rmtree(self._entry, ignore_errors=True)
+        return None
+
+    def keep(self, result: Result, folder: Path) -> None:
+        with suppress(OSError):
+            self._entry.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._entry.parent, prefix=".partial-") as scratch:
+                entry = Path(scratch) / "entry"
+                shutil.copytree(folder, entry / OUTPUT_FOLDER)
+                (entry / OUTPUT_FOLDER / RESULT_FILE).write_bytes(RESULT.dump_json(result))
+                (entry / DIGEST_FILE).write_text(digest_of_folder(entry / OUTPUT_FOLDER))
+                entry.rename(self._entry)
+
+
+@cache
+def _code_digest() -> str:
+    """A changed engine or grader must not be served the old one's results."""
+    package = Path(__file__).parents[1]
+    sources = sorted(path for part in ("engine", "scoring") for path in (package / part).rglob("*.py"))
+    return digest_of(b"".join(path.read_bytes() for path in sources))

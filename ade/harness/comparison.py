@@ -1,0 +1,32 @@
+"""Paired comparisons between stored evaluations."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from ade import stats
+from ade.memory.files import Files
+from ade.memory.history import History
+from ade.records import events as ev
+from ade.records.problems import Metric
+from ade.records.verdicts import BASE, BASELINE, Comparison, Interval
+
+
+def scores(files: Files, evaluations: Sequence[ev.Evaluation], metric: Metric) -> stats.Matrix:
+    """In points, with a row for each evaluation and a column for each problem."""
+    correct = np.array([json.loads(files.get(evaluation.correct)) for evaluation in evaluations], dtype=np.float64)
+    return 100 * (correct / evaluations[0].samples if metric == "average" else (correct > 0).astype(np.float64))
+
+
+def compare(history: History, trial: str, against: str) -> Comparison:
+    def interval(metric: Metric) -> Interval:
+        arms = {name: _arm(history, name, metric) for name in {trial, against, BASELINE}}
+        return stats.compare(arms[trial], arms[against], seeded=arms[BASELINE])
+
+    return Comparison(against=against, average=interval("average"), pass_=interval("pass"))
+
+
+def _arm(history: History, trial: str, metric: Metric) -> stats.Arm:
+    evaluations = [history.store.need(ev.Evaluated, training) for training in history.trainings(trial)]
+    return stats.Arm([scores(history.store.files, evaluations, metric)], trained=trial != BASE)

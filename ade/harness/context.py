@@ -1,0 +1,90 @@
+"""What every step of a Run works with."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol, TypeVar
+
+from ade.engine.protocols import Executor
+from ade.errors import Paused
+from ade.memory.history import History
+from ade.memory.problem_sets import load_problems
+from ade.memory.store import Store
+from ade.records import events as ev
+from ade.records.config import Role, RunConfig
+from ade.records.jobs import Progress
+from ade.records.problems import Problem
+from ade.roles.agent import Agent
+from ade.tasks.contract import Bench, Pool
+from ade.tasks.task import Task
+
+T = TypeVar("T")
+
+
+class Activity(Protocol):
+    def __call__(self, subject: str, progress: Progress | None) -> None:
+        """Says what `subject` is doing, or with None that it has ended."""
+
+
+class Halted(Paused):
+    """Raised in the threads that stop because another one failed or the Run was interrupted."""
+
+
+@dataclass(frozen=True)
+class Context:
+    store: Store
+    task: Task
+    executor: Executor
+    agents: Mapping[Role, Agent]
+    activity: Activity
+    halted: threading.Event = field(default_factory=threading.Event)
+    memory_writer: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def history(self) -> History:
+        return History(self.store)
+
+    @property
+    def config(self) -> RunConfig:
+        return self.history.config
+
+    @cached_property
+    def in_loop(self) -> tuple[Problem, ...]:
+        return load_problems(self.store.files, self.history.started.in_loop)
+
+    @cached_property
+    def bench(self) -> Bench:
+        return Bench(self.config, self._pool)
+
+    def announce(self, subject: str, stage: str) -> None:
+        """Every step begins here, which makes it the place where a halted Run stops."""
+        if self.halted.is_set():
+            raise Halted("The Run was halted.")
+        self.activity(subject, Progress(stage=stage, done=0, total=0))
+
+    def together(self, calls: Iterable[Callable[[], T]]) -> list[T]:
+        """Runs the calls at once. The first to fail halts the Run, and its error is the one raised."""
+        pending = list(calls)
+        with ThreadPoolExecutor(max(len(pending), 1)) as threads:
+            try:
+                futures = [threads.submit(call) for call in pending]
+                if wait(futures, return_when=FIRST_EXCEPTION).not_done:
+                    self.halt()
+            except BaseException:
+                self.halt()
+                raise
+        errors = [error for future in futures if (error := future.exception())]
+        if errors:
+            raise next((error for error in errors if not isinstance(error, Halted)), errors[0])
+        return [future.result() for future in futures]
+
+    def halt(self) -> None:
+        self.halted.set()
+        self.executor.close()
+
+    def _pool(self) -> Pool:
+        tokens = self.store.need(ev.ModelMeasured, ev.RUN).prompt_tokens
+        problems = load_problems(self.store.files, self.history.started.train)
+        return Pool(tuple(problem for problem in problems if problem.id in tokens), tokens)

@@ -1,0 +1,93 @@
+"""Training and evaluating. Each does nothing if its record exists, so resuming is the same as running."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+from typing import TypeVar
+
+from pydantic import TypeAdapter
+
+from ade.harness.attempts import run_job
+from ade.harness.context import Context
+from ade.harness.jobs import evaluation_job, training_job
+from ade.memory.files import Files
+from ade.memory.problem_sets import load_problems
+from ade.records import events as ev
+from ade.records.jobs import MODEL_FOLDER, ROLLOUTS_FILE, EvalResult, TrainResult
+from ade.records.problems import Problem, Response, Rollout, Score
+from ade.records.verdicts import BASE, BASELINE
+from ade.tasks.task import locate_model
+
+E = TypeVar("E", bound=ev.Evaluation)
+RESPONSES = TypeAdapter(tuple[Response, ...])
+
+
+def train(context: Context, training: str) -> ev.Trained:
+    if trained := context.store.get(ev.Trained, training):
+        return trained
+    files, model_digest = context.store.files, context.store.need(ev.ModelMeasured, ev.RUN).model_digest
+    job = training_job(context, training)
+    with run_job(context, training, job, cache_for=model_digest if _shared(training) else None) as finished:
+        assert isinstance(finished.result, TrainResult)
+        trained = ev.Trained(
+            key=training,
+            result=finished.result,
+            rollouts=files.put((finished.folder / ROLLOUTS_FILE).read_bytes()),
+            checkpoint=files.put_checkpoint(finished.folder / MODEL_FOLDER),
+            reused=finished.reused,
+        )
+        return context.store.append(trained)
+
+
+def evaluate(context: Context, training: str) -> ev.Evaluated:
+    """Scores the selected checkpoint again, with more samples than picked it, and fresh ones."""
+    return _evaluate(context, ev.Evaluated, training, context.in_loop, context.config.evaluation.score_samples)
+
+
+def evaluate_held_out(context: Context, training: str, problem_set: ev.ProblemSetRef) -> ev.HeldOutEvaluated:
+    problems = load_problems(context.store.files, problem_set)
+    samples = context.config.evaluation.held_out_samples
+    return _evaluate(context, ev.HeldOutEvaluated, training, problems, samples, problem_set.name)
+
+
+def load_rollouts(files: Files, blob: str) -> list[Rollout]:
+    return [Rollout.model_validate_json(line) for line in files.get(blob).splitlines()]
+
+
+def load_responses(files: Files, evaluation: ev.Evaluation) -> tuple[Response, ...]:
+    return RESPONSES.validate_json(files.get(evaluation.responses))
+
+
+def _evaluate(
+    context: Context, kind: type[E], training: str, problems: Sequence[Problem], samples: int, *set_name: str
+) -> E:
+    store, key = context.store, "/".join((training, *set_name))
+    if evaluated := store.get(kind, key):
+        return evaluated
+    if training == BASE:
+        model, digest = locate_model(context.config.model), store.need(ev.ModelMeasured, ev.RUN).model_digest
+    else:
+        digest = store.need(ev.Trained, training).checkpoint
+        model = str(store.files.checkpoint(digest).resolve())
+    job = evaluation_job(context.config, model, problems, samples, "score", training.split("/")[-1], *set_name)
+    step = " ".join((training, "evaluation", *set_name))
+    with run_job(context, step, job, cache_for=digest if _shared(training) else None) as finished:
+        assert isinstance(finished.result, EvalResult)
+        responses = finished.result.responses
+        right = Counter(response.problem_id for response in responses if response.correct)
+        correct = [right[problem.id] for problem in problems]
+        evaluated = kind(
+            key=key,
+            score=Score(average=100 * fmean(correct) / samples, pass_=100 * fmean(count > 0 for count in correct)),
+            samples=samples,
+            correct=store.files.put(json.dumps(correct)),
+            responses=store.files.put(RESPONSES.dump_json(responses)),
+            seconds=finished.result.seconds,
+            reused=finished.reused,
+        )
+        return store.append(evaluated)
+
+
+def _shared(training: str) -> bool:
+    return training.split("/")[0] in (BASE, BASELINE)

@@ -1,0 +1,132 @@
+"""Checking a Run from its folder alone: every stored file against its hash, and the five invariants."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from pydantic import JsonValue
+
+from ade.errors import AdeError
+from ade.memory.files import digest_of_folder
+from ade.memory.history import History
+from ade.memory.problem_sets import load_problems
+from ade.records import events as ev
+from ade.records.evidence import TableRef
+from ade.records.verdicts import BASELINE
+from ade.records.views import DesignView, FindingsView, LabellingView
+
+BLOB_FIELDS = {"blob", "binding", "rollouts", "correct", "responses"}
+DIGEST = re.compile(r"[0-9a-f]{64}")
+BLIND_FIELDS = {*DesignView.model_fields, *FindingsView.model_fields, *LabellingView.model_fields}
+
+
+def integrity_faults(history: History) -> list[str]:
+    if damaged := list(dict.fromkeys(_damaged_files(history))):
+        return damaged
+    invariants = (_one_configuration, _plans_frozen_and_hidden, _only_admitted_state, _one_version_each, _held_out_kept)
+    return [f"Invariant {number}: {fault}" for number, check in enumerate(invariants, 1) for fault in check(history)]
+
+
+def _damaged_files(history: History) -> Iterator[str]:
+    files = history.store.files
+    named = (pair for entry in history.store.log for pair in _strings(entry.event.model_dump(mode="json")))
+    for field, digest in dict.fromkeys(pair for pair in named if DIGEST.fullmatch(pair[1])):
+        try:
+            if field in BLOB_FIELDS:
+                files.get(digest)
+            elif field == "checkpoint" and digest_of_folder(files.checkpoint(digest)) != digest:
+                yield f"{files.checkpoint(digest)} was changed after it was stored."
+        except AdeError as error:
+            yield str(error)
+
+
+def _one_configuration(history: History) -> Iterator[str]:
+    for frozen in history.store.all(ev.TrialFrozen):
+        if frozen.config_digest != history.started.config_digest:
+            yield f"{frozen.key} ran under another configuration than the Run began with."
+
+
+def _plans_frozen_and_hidden(history: History) -> Iterator[str]:
+    store, place = history.store, _places(history)
+    for frozen in store.all(ev.TrialFrozen):
+        admitted = store.get(ev.PlanAdmitted, frozen.plan)
+        if not admitted or admitted.plan.digest() != frozen.plan_digest:
+            yield f"The Plan that {frozen.key} froze is not the one that was admitted."
+    for trained in store.all(ev.Trained):
+        trial = trained.key.split("/")[0]
+        if trial != BASELINE and place.get((ev.TrialFrozen, trial), len(store.log)) > place[ev.Trained, trained.key]:
+            yield f"{trial} was trained before its Plan was frozen."
+    for shown in store.all(ev.ViewShown):
+        if shown.role in ("analyzer", "review_worker"):
+            view = json.loads(store.files.get(shown.blob))
+            if extra := set(view) - BLIND_FIELDS:
+                yield f"The view {shown.key} holds {', '.join(sorted(extra))}, which the analysis may not see."
+            if any(table["trial"] != shown.subject for table in view["tables"]):
+                yield f"The view {shown.key} holds another Trial's evidence."
+
+
+def _only_admitted_state(history: History) -> Iterator[str]:
+    store = history.store
+    admitted = {(each.role, each.subject) for each in store.all(ev.DeliveryJudged) if not each.faults}
+    delivered = [
+        *(("coordinator", each.key) for each in store.all(ev.PlanAdmitted)),
+        *(("builder", each.key) for each in store.all(ev.StrategyAdmitted) if each.key != BASELINE),
+        *(("analyzer", each.key) for each in store.all(ev.Analyzed) if each.analysis),
+        *(("reviewer", each.key) for each in store.all(ev.Audited) if each.audit),
+        *(("plan_summarizer", each.key) for each in store.all(ev.PlanMemoryPublished) if not each.failure),
+        *(
+            ("run_summarizer", each.key)
+            for each in store.all(ev.RunMemoryPublished)
+            if each.version and not each.failure
+        ),
+    ]
+    for role, subject in delivered:
+        if (role, subject) not in admitted:
+            yield f"The store holds work of the {role} on {subject} that never passed admission."
+
+
+def _one_version_each(history: History) -> Iterator[str]:
+    store = history.store
+    versions = store.all(ev.RunMemoryPublished)
+    if [each.version for each in versions] != list(range(len(versions))):
+        yield "The Run Memory's versions do not count up from 0."
+    for published in versions[1:]:
+        if not store.get(ev.PlanMemoryPublished, published.key) or not store.get(ev.Adjudicated, published.key):
+            yield f"Run Memory version {published.version} comes from no ended Trial."
+    if store.get(ev.ResearchClosed, ev.RUN):
+        for trial in history.trials():
+            if not store.get(ev.PlanMemoryPublished, trial) or not store.get(ev.RunMemoryPublished, trial):
+                yield f"{trial} ended without a version of both memories."
+
+
+def _held_out_kept(history: History) -> Iterator[str]:
+    store, place = history.store, _places(history)
+    closed = place.get((ev.ResearchClosed, ev.RUN), len(store.log))
+    for evaluated in store.all(ev.HeldOutEvaluated):
+        if place[ev.HeldOutEvaluated, evaluated.key] <= closed:
+            yield f"{evaluated.key} was scored before research closed."
+    secret = {each.text for held_out in history.started.held_out for each in load_problems(store.files, held_out)}
+    readable = {}
+    for shown in store.all(ev.ViewShown):
+        readable[shown.blob] = f"The view {shown.key}"
+        for table in map(TableRef.model_validate, json.loads(store.files.get(shown.blob))["tables"]):
+            readable[table.blob] = f"The table {table.id}"
+    for blob, name in readable.items():
+        if any(text in secret for _, text in _strings(json.loads(store.files.get(blob)))):
+            yield f"{name} holds a held-out problem."
+
+
+def _places(history: History) -> dict[tuple[type[ev.Event], str], int]:
+    return {(type(entry.event), entry.event.key): entry.seq for entry in history.store.log}
+
+
+def _strings(value: JsonValue, field: str = "") -> Iterator[tuple[str, str]]:
+    """Every string in a JSON value, with the name of the field that holds it."""
+    if isinstance(value, str):
+        yield field, value
+    elif isinstance(value, list):
+        for each in value:
+            yield from _strings(each, field)
+    elif isinstance(value, dict):
+        for name, each in value.items():
+            yield from _strings(each, name)

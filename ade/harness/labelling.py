@@ -1,0 +1,77 @@
+"""The Review Worker labels the records that a design names. The labels, and the rows that failed, are kept for good."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+
+from ade.errors import DeliveryFailed
+from ade.harness.consult import consult
+from ade.harness.context import Context
+from ade.memory.tables import Evidence, store_table
+from ade.records import events as ev
+from ade.records.base import derive_seed
+from ade.records.deliveries import Criterion, Labels, TableReview
+from ade.records.evidence import Fields, Table
+from ade.records.views import LabellingView
+
+Given = dict[str, dict[str, str]]
+"""For each record, its label for each criterion that got an allowed one."""
+
+
+def label(context: Context, trial: str) -> None:
+    store = context.store
+    design = store.need(ev.ReviewDesigned, trial).design
+    if design is None or store.get(ev.ReviewLabelled, trial):
+        return
+    context.announce(trial, "labelling")
+    evidence = Evidence(store.need(ev.EvidencePackaged, trial).tables, store.files)
+    rows: list[Fields] = []
+    counts: dict[str, Fields] = {}
+    for review in design.reviews:
+        records = _chosen(review, evidence.table(f"{trial}/{review.table}"), derive_seed(context.config.seed, "review"))
+        given = _ask(context, trial, review, records)
+        rows += [_row(review, record, given.get(record, {})) for record in records]
+        counts |= {criterion.id: _counts(review, criterion, list(records), given) for criterion in review.criteria}
+    tables = (
+        Table("labels", "The Review Worker's labels for each record.", {str(n): row for n, row in enumerate(rows)}),
+        Table("label_counts", "For each criterion, how often each label was given.", counts),
+    )
+    store.append(ev.ReviewLabelled(key=trial, tables=tuple(store_table(store.files, trial, each) for each in tables)))
+
+
+def _chosen(review: TableReview, table: dict[str, Fields], seed: int) -> dict[str, Fields]:
+    named = set(review.records)
+    chosen = named | set(random.Random(seed).sample([record for record in table if record not in named], review.sample))
+    return {record: fields for record, fields in table.items() if record in chosen}
+
+
+def _ask(context: Context, trial: str, review: TableReview, records: dict[str, Fields]) -> Given:
+    view = LabellingView(subject=trial, criteria=review.criteria, records=records)
+    try:
+        return consult(context, f"label-{review.table}", view, Labels, _allowed)
+    except DeliveryFailed:
+        return {}
+
+
+def _allowed(delivered: Labels, view: LabellingView, _: Evidence) -> Given:
+    rubric = {criterion.id: criterion.labels for criterion in view.criteria}
+    return {
+        record: {
+            name: given for name, given in delivered.labels.get(record, {}).items() if given in rubric.get(name, ())
+        }
+        for record in view.records
+    }
+
+
+def _row(review: TableReview, record: str, given: dict[str, str]) -> Fields:
+    status = "labelled" if len(given) == len(review.criteria) else "failed"
+    return {"record": record, "table": review.table, "status": status, "labels": dict(given)}
+
+
+def _counts(review: TableReview, criterion: Criterion, records: Sequence[str], given: Given) -> Fields:
+    tally = Counter(each for record in records if (each := given.get(record, {}).get(criterion.id)))
+    labelled = tally.total()
+    counts: Fields = {name: tally[name] for name in criterion.labels}
+    if labelled:
+        counts |= {f"{name}_percent": round(100 * tally[name] / labelled, 1) for name in criterion.labels}
+    return counts | {"table": review.table, "labelled": labelled, "failed": len(records) - labelled}

@@ -1,0 +1,133 @@
+"""Getting a Plan from the Coordinator, and admitting it against the current catalog."""
+
+from collections.abc import Iterator
+
+from ade.errors import DeliveryFailed
+from ade.harness.audit import audit
+from ade.harness.briefs import task_brief
+from ade.harness.consult import Rejected, consult, reject_any
+from ade.harness.context import Context
+from ade.memory.history import History, plan_id
+from ade.memory.tables import Evidence
+from ade.records import events as ev
+from ade.records.base import derive_seed
+from ade.records.deliveries import AuditRequest, Plan, Proposal
+from ade.records.verdicts import BASELINE
+from ade.records.views import AuditEntry, CoordinatorView, MoveBrief, finding_id
+
+SOURCE_COUNTS = {"new": (0, 0), "revisit": (1, 1), "contradict": (1, 1), "combine": (2, 8)}
+
+
+def plan(context: Context, lane: int, number: int) -> ev.PlanAdmitted | None:
+    """None if the Coordinator delivered no admissible Plan."""
+    store, key = context.store, plan_id(lane, number)
+
+    def admit(proposal: Proposal, view: CoordinatorView, evidence: Evidence) -> AuditRequest | None:
+        if proposal.audit and not proposal.plan:
+            reject_any(_request_faults(proposal.audit, view))
+            return proposal.audit
+        if proposal.audit or not proposal.plan:
+            raise Rejected(["Deliver exactly one of `plan` and `audit`."])
+        with store.lock:
+            reject_any([*_plan_faults(proposal.plan, view, evidence), *_catalog_faults(proposal.plan, context.history)])
+            store.append(_admitted(context.history, key, lane, proposal.plan))
+        return None
+
+    while not store.get(ev.PlanAdmitted, key) and not store.get(ev.PlanAbandoned, key):
+        context.announce(key, "planning")
+        view = _view(context, key, plans_left=context.config.plans - number)
+        try:
+            request = consult(context, "plan" if view.may_request_audit else "plan-again", view, Proposal, admit)
+        except DeliveryFailed as failure:
+            store.append(ev.PlanAbandoned(key=key, reason=str(failure)))
+        else:
+            if request:
+                audit(context, key, request.trials, request.question)
+    context.activity(key, None)
+    return store.get(ev.PlanAdmitted, key)
+
+
+def _view(context: Context, key: str, plans_left: int) -> CoordinatorView:
+    history, store, playbook = context.history, context.store, context.task.playbook
+    with store.lock:
+        published = history.published()
+        return CoordinatorView(
+            subject=key,
+            tables=tuple(table for trial in published for table in history.tables(trial)),
+            task=task_brief(context),
+            seed=derive_seed(context.config.seed, "plan", key),
+            memory=history.run_memory(),
+            catalog=history.catalog(),
+            ranking=history.ranking(),
+            analyses={trial: analysis for trial in published if (analysis := history.analysis(trial))},
+            audits=tuple(
+                AuditEntry(id=audited.key, scope=audited.scope, audit=audited.audit)
+                for audited in store.all(ev.Audited)
+                if audited.audit and set(audited.scope) <= set(published)
+            ),
+            plans_left=plans_left,
+            trials_per_plan=context.config.trials_per_plan,
+            may_request_audit=not store.get(ev.Audited, key),
+            moves=tuple(
+                MoveBrief(name=move.name, summary=move.action, values=move.values)
+                for move in (playbook.moves if playbook else ())
+            ),
+        )
+
+
+def _request_faults(request: AuditRequest, view: CoordinatorView) -> Iterator[str]:
+    if not view.may_request_audit:
+        yield "You have had this Plan's audit. Deliver a Plan."
+    finished = {trial.outcome.trial for entry in view.catalog for trial in entry.trials}
+    for trial in request.trials:
+        if trial not in finished:
+            yield f"audit.trials: {trial!r} is not a finished Trial in the catalog."
+
+
+def _plan_faults(proposed: Plan, view: CoordinatorView, evidence: Evidence) -> Iterator[str]:
+    fewest, most = SOURCE_COUNTS[proposed.relation]
+    if not fewest <= len(set(proposed.sources)) == len(proposed.sources) <= most:
+        allowed = str(most) if fewest == most else f"{fewest} to {most} different"
+        yield f"sources: a `{proposed.relation}` Plan takes {allowed} source Plans, and this has {len(proposed.sources)}."
+    if proposed.trials > view.trials_per_plan:
+        yield f"trials: a Plan may have at most {view.trials_per_plan}."
+    known = {lesson.id for lesson in view.memory.lessons} | {
+        finding_id(trial, index) for trial, analysis in view.analyses.items() for index in range(len(analysis.findings))
+    }
+    for reason in proposed.motivation:
+        if reason not in known and evidence.record(reason) is None:
+            yield f"motivation: {reason!r} is not the id of a lesson, finding or record in your view."
+    offered = {move.name: move.values for move in view.moves}
+    for choice in proposed.moves:
+        if choice.value not in offered.get(choice.move, ()):
+            yield f"moves: your view lists no move {choice.move!r} with the value {choice.value}."
+    if len({choice.move for choice in proposed.moves}) < len(proposed.moves):
+        yield "moves: name each move once."
+
+
+def _catalog_faults(proposed: Plan, history: History) -> Iterator[str]:
+    catalog = {entry.id: entry for entry in history.catalog()}
+    for source in proposed.sources:
+        if source not in catalog:
+            yield f"sources: there is no Plan {source!r}. The catalog has: {', '.join(catalog) or 'none yet'}."
+        elif not catalog[source].finished:
+            yield f"sources: {source} is still running, so nothing can be built on it yet."
+        elif source == proposed.sources[0] and history.best_of_plan(source) is None:
+            yield f"sources: {source} has no scored Trial to compare with. To try its idea again, use `new`."
+    for entry in catalog.values():
+        if not entry.finished and _repeats(proposed, entry.plan):
+            yield f"This repeats {entry.id} ({entry.plan.title}), which is running now. Propose something else."
+
+
+def _repeats(proposed: Plan, running: Plan) -> bool:
+    def words(text: str) -> list[str]:
+        return text.casefold().split()
+
+    same_moves = bool(proposed.moves) and set(proposed.moves) == set(running.moves)
+    return same_moves or words(proposed.intervention) == words(running.intervention)
+
+
+def _admitted(history: History, key: str, lane: int, proposed: Plan) -> ev.PlanAdmitted:
+    comparator = history.best_of_plan(proposed.sources[0]) if proposed.sources else None
+    target = history.ranking()[0].trial
+    return ev.PlanAdmitted(key=key, lane=lane, plan=proposed, comparator=comparator or BASELINE, target=target)

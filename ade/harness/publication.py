@@ -1,0 +1,156 @@
+"""Turning an ended Trial into one Plan Memory version and one Run Memory version."""
+
+from collections.abc import Iterator, Sequence
+
+from ade.errors import DeliveryFailed
+from ade.harness.comparison import compare
+from ade.harness.consult import consult, reject_any
+from ade.harness.context import Context
+from ade.memory.tables import Evidence
+from ade.records import events as ev
+from ade.records.deliveries import Lesson, PlanSummary, RunSummary
+from ade.records.memory import KeptLesson, TrialMemory
+from ade.records.problems import Metric
+from ade.records.verdicts import BASE, BASELINE, Outcome
+from ade.records.views import PlanSummaryView, Ranked, RunSummaryView
+
+
+def publish_baseline(context: Context) -> None:
+    """Version 0: the baseline's measured facts and blind findings, and whatever an earlier Run brought in."""
+    history = context.history
+    if context.store.get(ev.RunMemoryPublished, BASELINE):
+        return
+    metric, score, analysis = history.order[0], history.score(BASELINE), history.analysis(BASELINE)
+    assert score
+    overview = (
+        f"The baseline scores {metric.capitalize()} {score.of(metric):.1f}, "
+        f"{compare(history, BASELINE, BASE).of(metric)} against the untrained model."
+    )
+    lessons = [
+        Lesson(kind="observation", text=finding.claim, trials=(BASELINE,))
+        for finding in (analysis.findings if analysis else ())
+    ]
+    added = (*history.started.imported, *_kept(lessons, version=0))
+    context.store.append(ev.RunMemoryPublished(key=BASELINE, version=0, overview=overview, added=added, retired=()))
+
+
+def publish_plan_memory(context: Context, trial: str) -> None:
+    history, store = context.history, context.store
+    if store.get(ev.PlanMemoryPublished, trial):
+        return
+    context.announce(trial, "summarizing")
+    admitted, adjudicated = history.plan_of(trial), store.need(ev.Adjudicated, trial)
+    view = PlanSummaryView(
+        subject=trial,
+        order=history.order,
+        plan=admitted.plan,
+        memory=history.plan_memory(admitted.key),
+        strategy=history.strategy(trial),
+        outcome=adjudicated.outcome,
+        analysis=history.analysis(trial),
+        audit=history.audit(trial),
+    )
+    summary, failure = None, None
+    try:
+        summary = consult(context, "summarize-plan", view, PlanSummary, _admit_plan_summary)
+    except DeliveryFailed as error:
+        failure = str(error)
+    update = TrialMemory(outcome=adjudicated.outcome, portfolio=adjudicated.portfolio, summary=summary)
+    version = view.memory.version + 1
+    store.append(ev.PlanMemoryPublished(key=trial, plan=admitted.key, version=version, update=update, failure=failure))
+
+
+def drain_queue(context: Context) -> None:
+    """One writer, in order. An update leaves the queue by the very event that publishes it."""
+    with context.memory_writer:
+        for queued in context.history.queue():
+            context.store.append(_next_run_memory(context, queued))
+
+
+def _next_run_memory(context: Context, queued: ev.PlanMemoryPublished) -> ev.RunMemoryPublished:
+    history, outcome = context.history, queued.update.outcome
+    ranking = list(history.ranking())
+    if outcome.score and queued.update.portfolio != "not_comparable":
+        ranking.append(Ranked(trial=queued.key, score=outcome.score))
+    view = RunSummaryView(
+        subject=queued.key,
+        order=history.order,
+        memory=history.run_memory(),
+        update=queued.update,
+        catalog=history.catalog(),
+        ranking=tuple(sorted(ranking, key=lambda entry: entry.score.rank(history.order), reverse=True)),
+    )
+    failure = None
+    try:
+        summary = consult(context, "summarize-run", view, RunSummary, _admit_run_summary)
+    except DeliveryFailed as error:
+        failure, summary = str(error), RunSummary(overview=view.memory.overview, add=())
+    lessons = summary.add
+    if failure or queued.failure:
+        lessons += (_measured_facts(outcome, history.order[0]),)
+    version = view.memory.version + 1
+    return ev.RunMemoryPublished(
+        key=queued.key,
+        version=version,
+        overview=summary.overview,
+        added=_kept(lessons, version),
+        retired=tuple(dict.fromkeys(summary.retire)),
+        failure=failure,
+    )
+
+
+def _measured_facts(outcome: Outcome, metric: Metric) -> Lesson:
+    fact = f"ended as {outcome.status}"
+    if outcome.against_baseline:
+        fact = f"scored {metric.capitalize()} {outcome.against_baseline.of(metric)} against the baseline"
+    return Lesson(
+        kind="observation", text=f"{outcome.trial} {fact}. Its summary is unavailable.", trials=(outcome.trial,)
+    )
+
+
+def _kept(lessons: Sequence[Lesson], version: int) -> tuple[KeptLesson, ...]:
+    return tuple(KeptLesson(**dict(lesson), id=f"M{version}.{n}") for n, lesson in enumerate(lessons, start=1))
+
+
+def _admit_plan_summary(summary: PlanSummary, view: PlanSummaryView, _: Evidence) -> PlanSummary:
+    outcomes = [view.outcome, *(earlier.outcome for earlier in view.memory.trials)]
+    compared = [each.against for one in outcomes for each in (one.against_comparator, one.against_target) if each]
+    known = {BASELINE, *compared, *(outcome.trial for outcome in outcomes)}
+    reject_any([*_verdict_faults(summary, view), *_unknown_trials(summary.lessons, known)])
+    return summary
+
+
+def _verdict_faults(summary: PlanSummary, view: PlanSummaryView) -> Iterator[str]:
+    comparison = view.outcome.against_comparator
+    if comparison is None or view.outcome.realization.verdict == "deviated":
+        if summary.hypothesis != "inconclusive":
+            yield "hypothesis: the Plan's strategy was not trained and scored as written, so this is `inconclusive`."
+    elif summary.hypothesis == "supported":
+        for metric in view.order:
+            expected, delta = view.plan.expectations.of(metric), comparison.of(metric)
+            if expected == "improve" and delta.low <= 0:
+                yield f"hypothesis: `supported` needs the interval on {metric} to lie above zero, and it is {delta}."
+            if expected == "no_regression" and delta.high < 0:
+                yield f"hypothesis: the Plan expected no regression on {metric}, and the interval is {delta}."
+
+
+def _admit_run_summary(summary: RunSummary, view: RunSummaryView, _: Evidence) -> RunSummary:
+    known = {BASELINE, view.subject, *(trial.outcome.trial for entry in view.catalog for trial in entry.trials)}
+    reject_any([*_unknown_trials(summary.add, known), *_retirement_faults(summary, view)])
+    return summary
+
+
+def _retirement_faults(summary: RunSummary, view: RunSummaryView) -> Iterator[str]:
+    lessons = {lesson.id: lesson for lesson in view.memory.lessons}
+    carried = {trial for lesson in summary.add for trial in lesson.trials}
+    for retired in summary.retire:
+        if retired not in lessons:
+            yield f"retire: the Run Memory has no lesson {retired!r}."
+        elif lessons[retired].kind == "dead_end" and not set(lessons[retired].trials) <= carried:
+            yield f"retire: {retired} is a dead end. It may go only if an added lesson names its Trials."
+
+
+def _unknown_trials(lessons: Sequence[Lesson], known: set[str]) -> Iterator[str]:
+    for trial in dict.fromkeys(trial for lesson in lessons for trial in lesson.trials):
+        if trial not in known:
+            yield f"trials: {trial!r} is not a Trial in your view."

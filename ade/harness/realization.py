@@ -1,0 +1,68 @@
+"""Did training consume what the strategy prescribed? Decided from the engine's records, by running the strategy again."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+
+from ade.errors import StrategyError
+from ade.harness.groups import rewarded
+from ade.records.jobs import GrpoJob
+from ade.records.problems import Group
+from ade.records.verdicts import RealizationCheck
+from ade.scoring.reward import RewardStrategy
+from ade.scoring.reward_advantages import advantages
+
+MOST_GROUPS_REPLAYED = 512
+TOLERANCE = 1e-5
+
+
+def check_realization(job: GrpoJob, groups: Sequence[Group]) -> RealizationCheck:
+    trained = rewarded(groups)
+    if not trained:
+        return RealizationCheck(verdict="unverified", reason="The engine recorded no rewarded group.")
+    replayed = random.Random(job.seed).sample(trained, min(len(trained), MOST_GROUPS_REPLAYED))
+    try:
+        deviation = next(_schedule_deviations(job, groups), None) or next(_reward_deviations(job, replayed), None)
+    except StrategyError as error:
+        return RealizationCheck(verdict="unverified", reason=f"The strategy could not be run again. {error}")
+    if deviation:
+        return RealizationCheck(verdict="deviated", reason=deviation)
+    return RealizationCheck(
+        verdict="verified",
+        reason=f"All {len(job.schedule)} steps drew their scheduled problems, and {len(replayed)} of {len(trained)} "
+        "groups, rewarded again, gave the rewards and advantages that were trained on.",
+    )
+
+
+def _schedule_deviations(job: GrpoJob, groups: Sequence[Group]) -> Iterator[str]:
+    drawn: dict[int, set[str]] = {}
+    for group in groups:
+        drawn.setdefault(group.rollouts[0].step, set()).add(group.rollouts[0].problem_id)
+    for step, batch in enumerate(job.schedule, start=1):
+        consumed = drawn.pop(step, set())
+        if missing := set(batch) - consumed:
+            yield f"Step {step} did not draw the scheduled problem {min(missing)}."
+        if (extra := consumed - set(batch)) and not job.recipe.dynamic_sampling:
+            yield f"Step {step} drew {min(extra)}, which was not scheduled."
+    if drawn:
+        yield f"Step {min(drawn)} was trained, and is not in the schedule."
+
+
+def _reward_deviations(job: GrpoJob, groups: Sequence[Group]) -> Iterator[str]:
+    for group, rewards in zip(groups, _prescribed_rewards(job, groups), strict=True):
+        for rollout, reward, advantage in zip(
+            group.rollouts, rewards, advantages(rewards, job.recipe.std_floor), strict=True
+        ):
+            for name, used, due in (("reward", rollout.reward, reward), ("advantage", rollout.advantage, advantage)):
+                if used is None or not math.isclose(used, due, abs_tol=TOLERANCE):
+                    yield (
+                        f"At step {rollout.step}, sample {rollout.sample} of {rollout.problem_id} was trained with "
+                        f"{name} {used}, where the strategy gives {due}."
+                    )
+
+
+def _prescribed_rewards(job: GrpoJob, groups: Sequence[Group]) -> Sequence[Sequence[float]]:
+    if job.reward_source is None:
+        return [[float(bool(rollout.correct)) for rollout in group.rollouts] for group in groups]
+    with RewardStrategy(job.reward_source, job.scoring) as strategy:
+        return strategy.rewards(groups)

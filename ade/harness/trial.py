@@ -1,0 +1,86 @@
+"""A Trial, as a state machine.
+
+Each step commits its record in one transaction and does nothing if that record exists. So the graph needs no
+checkpointer: a resumed Trial walks it from the start and passes through what is done.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypedDict
+
+from langgraph.graph import END, START, StateGraph
+
+from ade.errors import JobFailed
+from ade.harness import experiments
+from ade.harness.adjudication import adjudicate
+from ade.harness.analysis import analyze, design_review
+from ade.harness.audit import audit_trial
+from ade.harness.building import build
+from ade.harness.context import Context
+from ade.harness.evidence import package
+from ade.harness.labelling import label
+from ade.harness.publication import drain_queue, publish_plan_memory
+from ade.memory.history import search_seed
+from ade.records import events as ev
+
+
+class TrialState(TypedDict):
+    trial: str
+
+
+def freeze(context: Context, trial: str) -> None:
+    history, store = context.history, context.store
+    if not store.get(ev.TrialFrozen, trial):
+        admitted = store.need(ev.PlanAdmitted, trial.rpartition("-T")[0])
+        frozen = ev.TrialFrozen(
+            key=trial,
+            plan=admitted.key,
+            plan_digest=admitted.plan.digest(),
+            plan_memory_version=history.plan_memory(admitted.key).version,
+            run_memory_version=history.run_memory().version,
+            config_digest=history.started.config_digest,
+        )
+        store.append(frozen)
+
+
+def execute(context: Context, trial: str) -> None:
+    training = search_seed(trial)
+    context.activity(trial, None)
+    try:
+        experiments.train(context, training)
+        experiments.evaluate(context, training)
+    except JobFailed as failure:
+        status = "evaluation_missing" if context.store.get(ev.Trained, training) else "engine_failed"
+        context.store.append(ev.TrialFailed.model_validate({"key": trial, "status": status, "reason": str(failure)}))
+
+
+def publish(context: Context, trial: str) -> None:
+    publish_plan_memory(context, trial)
+    drain_queue(context)
+
+
+RESEARCH = (freeze, build, execute, package, design_review, label, analyze, audit_trial)
+"""In order. A Trial that fails in one of them goes straight to adjudication, and is still published."""
+
+
+def run_trial(context: Context, trial: str) -> None:
+    if context.store.get(ev.RunMemoryPublished, trial):
+        return
+
+    def run(step: Callable[[Context, str], None], state: TrialState) -> TrialState:
+        step(context, state["trial"])
+        return state
+
+    def route(following: str, state: TrialState) -> str:
+        return "adjudicate" if context.store.get(ev.TrialFailed, state["trial"]) else following
+
+    graph = StateGraph(TrialState)
+    for step in (*RESEARCH, adjudicate, publish):
+        graph.add_node(step.__name__, partial(run, step))
+    graph.add_edge(START, "freeze")
+    for step, following in zip(RESEARCH, (*RESEARCH[1:], adjudicate), strict=True):
+        graph.add_conditional_edges(step.__name__, partial(route, following.__name__))
+    graph.add_edge("adjudicate", "publish")
+    graph.add_edge("publish", END)
+    graph.compile().invoke({"trial": trial})
+    context.activity(trial, None)

@@ -1,0 +1,110 @@
+"""The validity table: whether a training was healthy enough for its score to mean anything."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from ade.records.jobs import StepMetrics
+from ade.records.verdicts import Light, ValidityRow
+
+TRUNCATION = "truncation"
+SPREAD = "reward spread"
+QUIET_ENTROPY = 1e-3
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Where a measure turns amber and red. When `red` is below `amber`, lower is worse."""
+
+    name: str
+    amber: float
+    red: float
+    likely_cause: str
+
+    def row(self, value: float | None, reading: str) -> ValidityRow:
+        if value is None:
+            return self.lit("amber", "not measured: no step had a sample to learn from")
+        sign = 1 if self.red > self.amber else -1
+        light: Light = (
+            "red" if sign * value > sign * self.red else "amber" if sign * value > sign * self.amber else "green"
+        )
+        return self.lit(light, reading.format(value))
+
+    def lit(self, light: Light, reading: str) -> ValidityRow:
+        cause = None if light == "green" else self.likely_cause
+        return ValidityRow(name=self.name, light=light, reading=reading, likely_cause=cause)
+
+
+KL = Limits("KL", 0.5, 2.0, "The policy ran far from its start: lower grpo.learning_rate or raise grpo.kl_weight.")
+COLLAPSE = Limits(
+    "entropy",
+    0.2,
+    0.05,
+    "The policy collapsed onto a few outputs: lower grpo.learning_rate or raise grpo.entropy_bonus.",
+)
+DIVERGENCE = Limits(
+    "entropy", 2.0, 4.0, "The policy is turning into noise: lower grpo.learning_rate or grpo.entropy_bonus."
+)
+GRADIENT = Limits(
+    "gradient norm",
+    10.0,
+    100.0,
+    "The gradient vanished, spiked or overflowed: check the reward spread, and lower grpo.learning_rate.",
+)
+GAP = Limits(
+    "log-prob gap", 0.02, 0.1, "The sampler and the trainer disagree: their precision, temperature or tokens differ."
+)
+TRUNCATED = Limits(TRUNCATION, 0.15, 0.5, "Responses run out of room before they answer: raise max_tokens.")
+SPREADS = Limits(
+    SPREAD, 0.3, 0.1, "Siblings get equal rewards, so there is nothing to learn: the problems are too hard or too easy."
+)
+DEGENERATE = Limits(
+    "loops or empty",
+    0.1,
+    0.25,
+    "The model repeats itself or stops at once: check the prompt, and what the reward pays.",
+)
+MASKED = Limits("masked samples", 0.0, 0.05, "The grading worker keeps dying: check the machine's memory.")
+CANARY = Limits("grader canary", 0, 0, "The grader got a known answer wrong: check it before trusting any score.")
+
+
+def validity_table(steps: Sequence[StepMetrics], canary_misses: int) -> tuple[ValidityRow, ...]:
+    # A fault that grows during training would hide in a mean over all steps.
+    late = steps[-max(len(steps) // 4, 2) :]
+    return (
+        KL.row(max(_measured(step.kl for step in steps), default=None), "at most {:.3f} a token"),
+        _entropy(_measured(step.entropy for step in steps)),
+        _gradient(steps),
+        GAP.row(max(_measured(step.logprob_gap for step in steps), default=None), "at most {:.1e}"),
+        TRUNCATED.row(fmean(step.truncated for step in late), "{:.1%} of late responses"),
+        SPREADS.row(fmean(step.spread for step in steps), "{:.1%} of groups"),
+        DEGENERATE.row(fmean(step.degenerate for step in late), "{:.1%} of late responses"),
+        MASKED.row(fmean(step.masked for step in steps), "{:.1%} of samples"),
+        _canary(sum(step.canaries for step in steps), canary_misses),
+    )
+
+
+def _entropy(values: Sequence[float]) -> ValidityRow:
+    if not values:
+        return COLLAPSE.row(None, "")
+    ratio = max(values[-1], QUIET_ENTROPY) / max(values[0], QUIET_ENTROPY)
+    return (COLLAPSE if ratio < 1 else DIVERGENCE).row(ratio, f"from {values[0]:.3f} to {values[-1]:.3f}")
+
+
+def _gradient(steps: Sequence[StepMetrics]) -> ValidityRow:
+    if broken := sum(step.skipped == "non_finite" for step in steps):
+        return GRADIENT.lit("red", f"not finite in {broken} of {len(steps)} updates, which were skipped")
+    norms = [norm for norm in _measured(step.grad_norm for step in steps) if norm > 0]
+    if not norms:
+        return GRADIENT.lit("red", "zero in every update")
+    return GRADIENT.row(max(norms) / median(norms), f"median {median(norms):.3g}, at most {max(norms):.3g}")
+
+
+def _canary(passed: int, missed: int) -> ValidityRow:
+    if missed:
+        return CANARY.lit("red", f"{missed} missed; training paused and went on from its last checkpoint")
+    return CANARY.lit("green" if passed else "amber", f"{passed} known answers graded right")
+
+
+def _measured(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]

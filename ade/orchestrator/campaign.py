@@ -1,0 +1,100 @@
+"""A Run from start to end. Every part skips what the store already holds, so this is also how a Run resumes."""
+
+from functools import partial
+
+from ade.errors import AdeError, InputError, StrategyError
+from ade.harness import experiments
+from ade.harness.analysis import analyze, design_review
+from ade.harness.audit import audit
+from ade.harness.building import realize_baseline
+from ade.harness.context import Context
+from ade.harness.evidence import package
+from ade.harness.labelling import label
+from ade.harness.planning import plan
+from ade.harness.publication import publish_baseline
+from ade.harness.trial import run_trial
+from ade.memory.history import trial_ids
+from ade.memory.problem_sets import load_problems
+from ade.orchestrator.confirmation import confirm
+from ade.orchestrator.measuring import measure
+from ade.orchestrator.preflight import preflight
+from ade.records import events as ev
+from ade.records.deliveries import Strategy
+from ade.records.verdicts import BASE, BASELINE
+
+CLOSING_QUESTION = "Research has closed. Which of the Run's claims does the evidence bear out, and what is left open?"
+
+
+def conduct(context: Context) -> None:
+    _prepare(context)
+    if refusal := preflight(context).refusal:
+        raise AdeError(f"Pre-flight stopped the Run, because it could not learn. {refusal}")
+    _establish_baseline(context)
+    context.together(partial(_lane, context, lane) for lane in range(1, context.config.lanes + 1))
+    _close(context)
+    confirm(context)
+
+
+def _prepare(context: Context) -> None:
+    """The checks that need the model. Nothing is trained."""
+    store, config, started = context.store, context.config, context.history.started
+    context.announce("model", "loading")
+    evaluation = [each for ref in (started.in_loop, *started.held_out) for each in load_problems(store.files, ref)]
+    measured = measure(context.executor, config, load_problems(store.files, started.train), evaluation)
+    context.activity("model", None)
+    earlier = store.get(ev.ModelMeasured, ev.RUN) or store.append(measured)
+    if earlier.model_digest != measured.model_digest:
+        raise AdeError(f"{config.model} has changed since this Run began. Restore that model, or start a new Run.")
+    if not store.get(ev.StrategyAdmitted, BASELINE):
+        if config.strategy is not None:
+            context.task.contract.bind(config.strategy, context.bench)
+        _admit_baseline(context)
+
+
+def _admit_baseline(context: Context) -> None:
+    own, contract = context.config.baseline.source, context.task.contract
+    source = contract.baseline() if own is None else own
+    try:
+        binding = contract.bind(source, context.bench)
+    except StrategyError as error:
+        raise InputError(f"The baseline strategy is not admitted.\n{error}") from error
+    changes = "The task's generic strategy." if own is None else "The strategy given as --baseline."
+    admitted = ev.StrategyAdmitted(
+        key=BASELINE,
+        strategy=Strategy(source=source, inherits="Nothing.", changes=changes),
+        binding=context.store.files.put(binding.model_dump_json()),
+        realization=None,
+        drafts=1,
+    )
+    context.store.append(admitted)
+
+
+def _establish_baseline(context: Context) -> None:
+    def score(training: str) -> None:
+        if training != BASE:
+            experiments.train(context, training)
+        experiments.evaluate(context, training)
+
+    context.together(partial(score, training) for training in (BASE, *context.history.trainings(BASELINE)))
+    if not context.store.get(ev.BaselineRealized, BASELINE):
+        context.store.append(ev.BaselineRealized(key=BASELINE, realization=realize_baseline(context)))
+    for step in (package, design_review, label, analyze):
+        step(context, BASELINE)
+    publish_baseline(context)
+    context.activity(BASELINE, None)
+
+
+def _lane(context: Context, lane: int) -> None:
+    for number in range(1, context.config.plans + 1):
+        if admitted := plan(context, lane, number):
+            for trial in trial_ids(admitted):
+                run_trial(context, trial)
+
+
+def _close(context: Context) -> None:
+    history = context.history
+    if history.trials():
+        audit(context, ev.RUN, history.trials(), CLOSING_QUESTION)
+        context.activity(ev.RUN, None)
+    if not context.store.get(ev.ResearchClosed, ev.RUN):
+        context.store.append(ev.ResearchClosed(key=ev.RUN, leaders=tuple(history.leaders())))

@@ -1,0 +1,137 @@
+"""Building a Run's configuration from layers: the task's profile, then a file, then flags and `--set`."""
+
+import json
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from pydantic import BaseModel, JsonValue, ValidationError
+
+from ade.errors import InputError, unknown
+from ade.records.config import RunConfig
+from ade.tasks.task import PACKAGED_MODELS, Task
+
+Values = Mapping[str, JsonValue]
+PROFILE_FOR_OWN_MODEL = "small"
+
+
+@dataclass(frozen=True)
+class Layer:
+    origin: str
+    """Where the values came from, for error messages."""
+    values: Values
+
+    @classmethod
+    def of_key(cls, origin: str, key: str, value: JsonValue) -> "Layer":
+        first, *rest = key.split(".")
+        for part in reversed(rest):
+            value = {part: value}
+        return cls(origin, {first: value})
+
+    @classmethod
+    def of_assignment(cls, assignment: str) -> "Layer":
+        key, equals, text = assignment.partition("=")
+        if not equals or not key:
+            raise InputError(f"--set {assignment} has no value. Write it as KEY=VALUE, such as grpo.steps=10.")
+        try:
+            value = json.loads(text)
+        except ValueError:
+            value = text
+        if dict(config_keys()).get(key) in (str, str | None) and value is not None and not isinstance(value, str):
+            value = text
+        return cls.of_key(f"--set {assignment}", key, value)
+
+    @classmethod
+    def of_file(cls, path: Path) -> "Layer":
+        if path.suffix.lower() not in (".toml", ".yaml", ".yml"):
+            raise InputError(f"{path} is not a configuration file. Give one that ends in .toml, .yaml or .yml.")
+        text = read_text(path)
+        try:
+            values = tomllib.loads(text) if path.suffix.lower() == ".toml" else yaml.safe_load(text)
+        except (tomllib.TOMLDecodeError, yaml.YAMLError, RecursionError) as error:
+            raise InputError(f"{path} cannot be parsed: {' '.join(str(error).split())}. Mend that line.") from error
+        if not isinstance(values, dict | None):
+            raise InputError(f"{path} must hold keys and values, such as `plans: 3`.")
+        return cls(str(path), values or {})
+
+
+def read_text(path: Path) -> str:
+    """A file that a person wrote, as their editor saved it."""
+    try:
+        content = path.read_bytes()
+        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").replace(
+            "\r\n", "\n"
+        )
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}, is not UTF-8. Save the file as UTF-8.") from error
+
+
+def config_keys(model: type[BaseModel] = RunConfig, prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Every dotted key, with its type."""
+    for name, field in model.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from config_keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field.annotation
+
+
+def configure(task: Task, layers: Sequence[Layer]) -> RunConfig:
+    given: Values = {}
+    for layer in layers:
+        given = _merged(given, layer.values)
+    profile = str(given.get("profile") or _default_profile(task, given))
+    if profile not in task.profiles:
+        raise InputError(unknown("profile", profile, task.profiles))
+    if given.get("task", task.name) != task.name:
+        raise InputError(f"The configuration is for the task {given['task']!r}. Remove that key, or change --task.")
+    try:
+        config = RunConfig.model_validate(
+            {**_merged(task.profiles[profile].settings, given), "task": task.name, "profile": profile}
+        )
+    except ValidationError as error:
+        faults = (
+            _explain([str(part) for part in each["loc"]], each["type"], each["msg"], layers) for each in error.errors()
+        )
+        raise InputError("\n".join(faults)) from error
+    if config.model not in PACKAGED_MODELS and Path(config.model).is_dir():
+        # The Run may be resumed from another folder.
+        config = config.model_copy(update={"model": str(Path(config.model).resolve())})
+    return config
+
+
+def _default_profile(task: Task, given: Values) -> str:
+    """The first profile's recipe suits its packaged model only."""
+    own_model = "model" in given and str(given["model"]) not in PACKAGED_MODELS
+    return PROFILE_FOR_OWN_MODEL if own_model and PROFILE_FOR_OWN_MODEL in task.profiles else next(iter(task.profiles))
+
+
+def _merged(under: Values, over: Values) -> dict[str, JsonValue]:
+    merged = dict(under)
+    for key, value in over.items():
+        below = merged.get(key)
+        merged[key] = _merged(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
+    return merged
+
+
+def _explain(path: list[str], kind: str, message: str, layers: Sequence[Layer]) -> str:
+    origin = next((layer.origin for layer in reversed(layers) if _holds(layer.values, path)), "The configuration")
+    key = ".".join(path)
+    if kind != "extra_forbidden":
+        return f"{origin}: {key + ': ' if key else ''}{message.removeprefix('Value error, ')}."
+    keys = [known for known, _ in config_keys()]
+    if elsewhere := [known for known in keys if known.endswith(f".{path[-1]}")]:
+        return f"{origin}: Unknown key {key!r}. Did you mean {elsewhere[0]!r}?"
+    parent = ".".join([*path[:-1], ""])
+    siblings = (".".join(known.split(".")[: len(path)]) for known in keys if known.startswith(parent))
+    return f"{origin}: {unknown('key', key, dict.fromkeys(siblings))}"
+
+
+def _holds(values: JsonValue | Values, path: Sequence[str]) -> bool:
+    if not path or not isinstance(values, Mapping):
+        return True
+    return path[0] in values and _holds(values[path[0]], path[1:])

@@ -1,0 +1,89 @@
+"""Is the gain real? The one place that reads the held-out sets, and only after research has closed."""
+
+from collections.abc import Sequence
+from functools import partial
+from statistics import fmean
+
+from ade import stats
+from ade.harness import experiments
+from ade.harness.comparison import scores
+from ade.harness.context import Context
+from ade.memory.history import fresh_seed, search_seed
+from ade.records import events as ev
+from ade.records.problems import Score
+from ade.records.verdicts import BASE, BASELINE, Confirmation
+
+
+def confirm(context: Context) -> None:
+    """Takes the look that the configuration or `ade confirm` asks for, unless it has been taken."""
+    settings = context.config.confirm
+    due, seeds = settings.enabled, settings.seeds
+    for entry in context.store.log:
+        if isinstance(entry.event, ev.ConfirmationAsked):
+            due, seeds = True, entry.event.seeds
+        elif isinstance(entry.event, ev.HeldOutOpened):
+            due = False
+    if due:
+        _open_held_out(context, seeds)
+
+
+def _open_held_out(context: Context, seeds: int | None) -> None:
+    """Scores the base model, the baseline and each leader; with `seeds`, also retrains the winner and judges it."""
+    history, store = context.history, context.store
+    scored = [BASE, BASELINE, *history.leaders()]
+    winner = history.best()
+    fresh = [fresh_seed(winner, index) for index in range(seeds or 0)] if winner != BASELINE else []
+    rivals = [search_seed(BASELINE, index) for index in range(len(fresh))]
+    trainings = dict.fromkeys([*fresh, *rivals, *(each for trial in scored for each in history.trainings(trial))])
+    context.together(partial(_score, context, training) for training in trainings)
+
+    looks = len(store.all(ev.HeldOutOpened))
+    confirmation = Confirmation(verdict="no_candidate", earlier_looks=looks) if winner == BASELINE else None
+    if fresh:
+        ours, theirs = _arm(context, fresh), _arm(context, rivals)
+        delta = stats.compare(ours, theirs)
+        verdict = stats.verdict(delta)
+        confirmation = Confirmation(
+            verdict=verdict,
+            trial=winner,
+            seeds=len(fresh),
+            delta=delta,
+            settling=stats.settling(ours, theirs) if verdict == "not_confirmed" else None,
+            earlier_looks=looks,
+        )
+    summaries = tuple(_summary(context, trial) for trial in scored)
+    store.append(ev.HeldOutOpened(key=str(looks + 1), scores=summaries, confirmation=confirmation))
+
+
+def _score(context: Context, training: str) -> None:
+    if training != BASE:
+        experiments.train(context, training)
+    for problem_set in context.history.started.held_out:
+        experiments.evaluate_held_out(context, training, problem_set)
+
+
+def _evaluations(context: Context, trainings: Sequence[str]) -> dict[str, list[ev.HeldOutEvaluated]]:
+    return {
+        each.name: [context.store.need(ev.HeldOutEvaluated, f"{training}/{each.name}") for training in trainings]
+        for each in context.history.started.held_out
+    }
+
+
+def _arm(context: Context, trainings: Sequence[str]) -> stats.Arm:
+    sets = [scores(context.store.files, each, "average") for each in _evaluations(context, trainings).values()]
+    return stats.Arm(sets, trained=BASE not in trainings)
+
+
+def _summary(context: Context, trial: str) -> ev.HeldOutScore:
+    history = context.history
+    trainings, in_loop = history.trainings(trial), history.score(trial)
+    assert in_loop
+    sets = {name: Score.mean([each.score for each in row]) for name, row in _evaluations(context, trainings).items()}
+    baseline = _arm(context, history.trainings(BASELINE))
+    return ev.HeldOutScore(
+        trial=trial,
+        in_loop=in_loop.average,
+        sets=sets,
+        macro=fmean(score.average for score in sets.values()),
+        against_baseline=None if trial == BASELINE else stats.compare(_arm(context, trainings), baseline, baseline),
+    )

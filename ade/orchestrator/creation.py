@@ -1,0 +1,117 @@
+"""Creating a Run's folder. Everything that can be checked without the model is checked before a file is written."""
+
+import itertools
+import shutil
+from pathlib import Path
+
+from ade.errors import AdeError, InputError
+from ade.memory.files import Files
+from ade.memory.history import History
+from ade.memory.problem_sets import store_problems
+from ade.memory.store import DATABASE, Store
+from ade.orchestrator.ownership import LOCK_FILE
+from ade.records import events as ev
+from ade.records.config import RunConfig
+from ade.records.memory import KeptLesson
+from ade.sandbox.isolation import isolation
+from ade.scoring.grader import open_grader
+from ade.tasks.problem_files import problem_sets
+from ade.tasks.task import Task
+
+RUNS_FOLDER = Path("runs")
+LEFT_BY_A_KILLED_START = {LOCK_FILE, "blobs", f".partial-{DATABASE}", f".partial-{DATABASE}-journal"}
+
+
+def contract_name(task: Task) -> str:
+    return f"{task.contract.name}.v{task.contract.version}"
+
+
+def claim_folder(task: Task, out: Path | None) -> Path:
+    """An empty folder: `out`, or the first free `runs/<task>-<n>`."""
+    try:
+        if out is None:
+            return _first_free(task)
+        if (out / DATABASE).exists():
+            raise InputError(f"{out} already holds a Run. Go on with `ade resume {out}`, or give another --out.")
+        names = {path.name for path in out.iterdir()} if out.is_dir() else set()
+        if names and not (LOCK_FILE in names and names <= LEFT_BY_A_KILLED_START):
+            raise InputError(f"{out} is not empty. Give --out a new or empty folder.")
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{error.filename} cannot be the Run's folder: {error.strerror}. Give another --out."
+        ) from error
+    return out
+
+
+def create(task: Task, config: RunConfig, folder: Path) -> Store:
+    if (folder / DATABASE).exists():
+        raise InputError(f"Another Run has just started in {folder}. Give another --out.")
+    notes = _sandbox_notes(config)
+    sets = problem_sets(config, task.profiles[config.profile], notes)
+    with open_grader(config.scoring) as grader:
+        grader.check_canaries(sets.train)
+    imported = _imported(config, notes)
+    files = Files(folder)
+    started = ev.RunStarted(
+        key=ev.RUN,
+        config=config,
+        config_digest=config.digest(),
+        contract=contract_name(task),
+        order=task.order,
+        train=store_problems(files, "train", sets.train),
+        in_loop=store_problems(files, "in-loop", sets.in_loop),
+        held_out=tuple(store_problems(files, name, problems) for name, problems in sets.held_out.items()),
+        imported=imported,
+        notes=tuple(notes),
+    )
+    return Store.create(folder, started)
+
+
+def discard(folder: Path, keep_folder: bool) -> None:
+    """Removes a Run that was refused before any training, so that the mended command can use the same folder."""
+    for path in folder.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    if not keep_folder:
+        folder.rmdir()
+
+
+def _first_free(task: Task) -> Path:
+    for number in itertools.count(1):
+        folder = RUNS_FOLDER / f"{task.name}-{number}"
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        return folder
+    raise AssertionError("unreachable")
+
+
+def _sandbox_notes(config: RunConfig) -> list[str]:
+    available = isolation()
+    if available.complete:
+        return []
+    if not config.scoring.sandbox.unsafe:
+        raise AdeError(f"Strategies here would be {available.describe()}. Mend that, or add --unsafe-no-sandbox.")
+    return [f"Strategies are {available.describe()}. They can read and change your files."]
+
+
+def _imported(config: RunConfig, notes: list[str]) -> tuple[KeptLesson, ...]:
+    """Only the Run Memory is read, and nothing held out ever enters that."""
+    if config.memory_from is None:
+        return ()
+    folder = Path(config.memory_from)
+    earlier = History(Store.open(folder))
+    if not earlier.published():
+        raise InputError(f"{folder} has no Run Memory yet. Resume it first, or leave out --memory-from.")
+    origin = f"{folder.resolve().name} ({earlier.config.task}, {Path(earlier.config.model).name})"
+    lessons = earlier.run_memory().lessons
+    notes.append(f"The Run Memory starts with {len(lessons)} lessons from {origin}, marked as imported.")
+    # Their Trials' ids would name other Trials in this Run.
+    return tuple(
+        lesson.model_copy(update={"id": f"I{number}", "trials": (), "imported_from": lesson.imported_from or origin})
+        for number, lesson in enumerate(lessons, start=1)
+    )

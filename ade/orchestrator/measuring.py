@@ -1,0 +1,60 @@
+"""Loading the model once before any training, to find what it cannot do and which problems fit."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ade.engine.protocols import Executor
+from ade.errors import InputError, JobFailed
+from ade.records import events as ev
+from ade.records.config import RunConfig
+from ade.records.jobs import MeasureJob, MeasureResult
+from ade.records.problems import Problem
+from ade.tasks.task import locate_model
+
+
+def measure(
+    executor: Executor, config: RunConfig, train: Sequence[Problem], evaluation: Sequence[Problem]
+) -> ev.ModelMeasured:
+    job = MeasureJob(model=locate_model(config.model), prompting=config.prompt, problems=(*train, *evaluation))
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            result = executor.run(job, Path(folder), lambda _: None)
+    except JobFailed as failure:
+        if failure.fault == "model":
+            raise InputError(str(failure)) from failure
+        raise
+    limit = _prompt_limit(config, result, result.prompt_tokens[len(train) :])
+    fitting = {each.id: count for each, count in zip(train, result.prompt_tokens, strict=False) if count <= limit}
+    notes = []
+    if len(fitting) < len(train):
+        notes.append(f"Left out {len(train) - len(fitting)} training problems whose prompts exceed {limit} tokens.")
+    if len(fitting) < config.grpo.prompts_per_step:
+        raise InputError(
+            f"A step needs {config.grpo.prompts_per_step} training problems, and {len(fitting)} of {len(train)} fit in "
+            f"{limit} prompt tokens. Give more problems, lower grpo.prompts_per_step, or raise prompt.max_tokens."
+        )
+    if unspelled := sum(count > 0 for count in result.unknown_tokens):
+        notes.append(f"The model's tokenizer cannot spell {unspelled} of the problems.")
+    return ev.ModelMeasured(
+        key=ev.RUN,
+        model_digest=result.model_digest,
+        platform=result.platform,
+        checkpoint_bytes=result.checkpoint_bytes,
+        prompt_tokens=fitting,
+        notes=tuple(notes),
+    )
+
+
+def _prompt_limit(config: RunConfig, result: MeasureResult, evaluation_tokens: Sequence[int]) -> int:
+    if result.context_tokens is None:
+        return config.prompt.max_tokens
+    room = result.context_tokens - config.max_tokens
+    # Leaving out an evaluation problem would change what the score means.
+    if too_long := sum(count > room for count in evaluation_tokens):
+        raise InputError(
+            f"{config.model} reads {result.context_tokens} tokens in all, and {too_long} evaluation prompts leave no "
+            f"room for a response of {config.max_tokens}. Lower max_tokens, shorten those problems, or give a model "
+            "with a longer context (--profile small has one)."
+        )
+    return min(config.prompt.max_tokens, room)

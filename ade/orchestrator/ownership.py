@@ -1,0 +1,38 @@
+"""One process owns a Run at a time. The lock is the kernel's, so it goes when its process does, however that ends."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ade.errors import AdeError
+
+LOCK_FILE = "owner.lock"
+PATIENCE_S = 1.0
+"""Long enough to outwait another process that only asks whether the Run is live."""
+
+
+@contextmanager
+def owning(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / LOCK_FILE)
+    try:
+        lock.acquire(timeout=PATIENCE_S)
+    except Timeout as error:
+        raise AdeError(f"Another process is running {folder}. Follow it with `ade status {folder}`.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_owned(folder: Path) -> bool:
+    if not (folder / LOCK_FILE).exists():
+        return False
+    try:
+        with FileLock(folder / LOCK_FILE, timeout=0):
+            return False
+    except Timeout:
+        return True
+    except OSError:  # A copy that cannot be written to is being run by no one.
+        return False

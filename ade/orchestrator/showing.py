@@ -1,0 +1,48 @@
+"""Finding what `ade show` is asked for: the Run, a Trial, or one record."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from ade.errors import InputError, unknown
+from ade.memory.history import History
+from ade.memory.store import Store
+from ade.memory.tables import Evidence
+from ade.orchestrator.ownership import is_owned
+from ade.records.verdicts import BASELINE
+from ade.report import markdown
+from ade.report.summary import summarize
+from ade.report.text import fenced
+
+
+@dataclass(frozen=True)
+class Shown:
+    markdown: str
+    data: JsonValue
+
+
+def show(folder: Path, subject: str | None) -> Shown:
+    live = is_owned(folder)
+    history = History(Store.open(folder))
+    if subject is None:
+        summary = summarize(history, live)
+        return Shown(markdown.run_report(history, summary), summary.model_dump(mode="json"))
+    trial, _, within = subject.partition("/")
+    if trial not in (known := [BASELINE, *history.trials()]):
+        raise InputError(unknown("Trial", trial, known))
+    if not within:
+        events = {type(entry.event).__name__: entry.event for entry in history.store.log if entry.event.key == trial}
+        return Shown(
+            markdown.trial_report(history, trial), {kind: e.model_dump(mode="json") for kind, e in events.items()}
+        )
+    tables = history.tables(trial)
+    evidence = Evidence(tables, history.store.files)
+    found: JsonValue = evidence.record(subject) or dict(evidence.table(subject))
+    if not found:
+        listing = ", ".join(f"{table.name} ({table.count})" for table in tables) or "none yet"
+        raise InputError(
+            f"There is no record {subject!r}. An id is TRIAL/TABLE/KEY, and {trial}'s tables are: {listing}."
+        )
+    return Shown(fenced(json.dumps(found, indent=2, ensure_ascii=False), "json"), found)

@@ -1,0 +1,84 @@
+"""A Run's configuration. `docs/configuration.md` lists every key."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from ade.records.base import Record
+from ade.records.recipe import Compute, Decoding, Grpo, Prompting, Scoring
+
+Role = Literal["coordinator", "builder", "analyzer", "review_worker", "reviewer", "plan_summarizer", "run_summarizer"]
+BUILTIN = "builtin"
+
+
+class DataSettings(Record):
+    train: str | None = Field(default=None, description="Your training problems, in place of the profile's.")
+    val: str | None = Field(default=None, description="In-loop problems; split from `train` if unset.")
+    test: tuple[str, ...] = Field(default=(), description="Held-out sets, a file each; split from `train` if unset.")
+    columns: dict[str, str] = Field(default={}, description="Which of your columns holds each field.")
+    split_limit: int = Field(default=500, gt=0, description="A set split from `train` gets a tenth, and at most this.")
+    drop_overlap: bool = Field(default=False, description="Drop problems that repeat an evaluation problem.")
+
+
+class EvaluationSettings(Record):
+    temperature: float = Field(default=0.6, ge=0, description="For every evaluation.")
+    top_p: float = Field(default=0.95, gt=0, le=1, description="For every evaluation.")
+    pick_samples: int = Field(default=1, gt=0, description="K when checkpoints are compared.")
+    score_samples: int = Field(default=3, gt=0, description="K for the in-loop score.")
+    held_out_samples: int = Field(default=3, gt=0, description="K on the held-out sets.")
+
+
+class BaselineSettings(Record):
+    seeds: int = Field(default=1, gt=0, description="Trainings of the baseline; two or more measure seed noise.")
+    source: str | None = Field(default=None, description="A strategy in place of the task's; `--baseline` sets it.")
+
+
+class ConfirmSettings(Record):
+    enabled: bool = Field(default=True, description="Open the held-out sets when research closes.")
+    seeds: int | None = Field(default=None, ge=2, description="Seeds an arm; unset leaves it to `ade confirm`.")
+
+
+class ReviewSettings(Record):
+    audit: Literal["leaders", "all"] = Field(
+        default="leaders", description="`leaders` audits would-be new bests and Trials with a red validity row."
+    )
+
+
+class RunConfig(Record):
+    task: str = Field(description="The task's name.")
+    profile: str = Field(description="The task's profile.")
+    seed: int = Field(default=0, ge=0, description="Every other seed derives from it.")
+    lanes: int = Field(default=1, gt=0, le=64, description="Coordinators that work at once.")
+    plans: int = Field(default=5, gt=0, description="Plans for each lane.")
+    trials_per_plan: int = Field(default=1, gt=0, description="The most Trials that one Plan may ask for.")
+    model: str = Field(min_length=1, description="A Hugging Face id, a folder, or the name of a packaged model.")
+    max_tokens: int = Field(default=256, gt=0, description="The longest response, in training and evaluation.")
+    thinking_budget: int | None = Field(default=None, gt=0, description="Close a `<think>` span at this length.")
+    strategy: str | None = Field(default=None, description="The one strategy to train; `ade try` sets it.")
+    memory_from: str | None = Field(default=None, description="An earlier Run whose findings start the memory.")
+    data: DataSettings = DataSettings()
+    prompt: Prompting = Prompting()
+    grpo: Grpo = Grpo()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    scoring: Scoring = Scoring()
+    baseline: BaselineSettings = BaselineSettings()
+    confirm: ConfirmSettings = ConfirmSettings()
+    review: ReviewSettings = ReviewSettings()
+    compute: Compute = Compute()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if "{problem}" not in self.prompt.template:
+            raise ValueError("prompt.template must contain {problem}, or the model never sees the problem")
+        if self.thinking_budget and self.thinking_budget >= self.max_tokens:
+            raise ValueError("thinking_budget must be below max_tokens, or no room is left for an answer")
+        return self
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(
+            temperature=self.evaluation.temperature,
+            top_p=self.evaluation.top_p,
+            max_tokens=self.max_tokens,
+            thinking_budget=self.thinking_budget,
+        )

@@ -1,0 +1,55 @@
+"""`summary.json`. Its fields may grow, and keep their meaning."""
+
+from pydantic import Field
+
+from ade.records.base import Record
+from ade.records.deliveries import Relation
+from ade.records.events import HeldOutScore, RunState
+from ade.records.problems import Metric, Score
+from ade.records.verdicts import Confirmation, Hypothesis, Interval, Portfolio, RealizationVerdict, TrialStatus
+
+
+class TrialSummary(Record):
+    id: str
+    title: str
+    relation: Relation
+    status: TrialStatus
+    average: float | None
+    pass_: float | None = Field(alias="pass")
+    comparator: str
+    delta: Interval | None
+    """On the task's first metric, against the comparator."""
+    delta_baseline: Interval | None
+    realization: RealizationVerdict | None
+    hypothesis: Hypothesis | None
+    portfolio: Portfolio | None
+    red: tuple[str, ...]
+    """The validity rows that are red."""
+
+
+class Cost(Record):
+    tokens: int = 0
+    usd: float = 0.0
+    engine_seconds: float
+    wall_seconds: float
+
+
+class Summary(Record):
+    format: int = 1
+    task: str
+    profile: str
+    agent: str
+    seed: int
+    state: RunState
+    verdict: str
+    metric: Metric
+    planned: int
+    base: Score | None
+    baseline: Score | None
+    best: str | None
+    trials: tuple[TrialSummary, ...]
+    run_memory_version: int | None
+    held_out: tuple[HeldOutScore, ...]
+    confirmation: Confirmation | None
+    reused: tuple[str, ...]
+    cost: Cost

@@ -1,0 +1,97 @@
+"""What the harness measures and concludes: intervals, validity, realization and confirmation."""
+
+from typing import Literal
+
+from ade.records.base import Record
+from ade.records.problems import Metric, Score
+
+BASE = "base"
+BASELINE = "baseline"
+
+FailedStatus = Literal["builder_failed", "engine_failed", "evaluation_missing", "cancelled"]
+TrialStatus = Literal["running", "scored"] | FailedStatus
+Hypothesis = Literal["supported", "contradicted", "inconclusive"]
+Portfolio = Literal["new_best", "not_new_best", "not_comparable"]
+RealizationVerdict = Literal["verified", "deviated", "unverified"]
+ConfirmationVerdict = Literal["confirmed", "not_confirmed", "worse", "no_candidate"]
+Light = Literal["green", "amber", "red"]
+
+
+class Interval(Record):
+    """A difference in points with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    covers: Literal["seeds_and_sampling", "sampling_only"]
+
+    def __str__(self) -> str:
+        return f"{self.value:+.1f} [{self.low:+.1f}, {self.high:+.1f}]"
+
+
+class Comparison(Record):
+    against: str
+    average: Interval
+    pass_: Interval
+
+    def of(self, metric: Metric) -> Interval:
+        return self.average if metric == "average" else self.pass_
+
+
+class Realization(Record):
+    """What a strategy really does on fixed inputs, found before any training."""
+
+    report: str
+    fingerprint: str
+
+
+class RealizationCheck(Record):
+    verdict: RealizationVerdict
+    reason: str
+
+
+class ValidityRow(Record):
+    name: str
+    light: Light
+    reading: str
+    likely_cause: str | None
+
+
+class Outcome(Record):
+    """The measured facts of an ended Trial."""
+
+    trial: str
+    status: TrialStatus
+    failure: str | None = None
+    score: Score | None = None
+    realization: RealizationCheck
+    validity: tuple[ValidityRow, ...] = ()
+    against_comparator: Comparison | None = None
+    against_target: Comparison | None = None
+    against_baseline: Comparison | None = None
+
+
+class Settling(Record):
+    """What it would take to tell `gain` points from none four times in five."""
+
+    gain: float
+    seeds: int
+    problems: int
+
+
+class Confirmation(Record):
+    verdict: ConfirmationVerdict
+    trial: str | None = None
+    seeds: int = 0
+    delta: Interval | None = None
+    settling: Settling | None = None
+    earlier_looks: int = 0
+
+
+class Preflight(Record):
+    validity: tuple[ValidityRow, ...]
+    refusal: str | None
+    detectable_in_loop: float
+    detectable_held_out: float | None
+    seconds: float
+    disk_bytes: int

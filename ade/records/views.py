@@ -1,0 +1,160 @@
+"""What each role may see. A view's fields are its allow-list: what has no field here cannot reach the role."""
+
+from typing import ClassVar
+
+from ade.records.base import Record
+from ade.records.config import Role
+from ade.records.deliveries import Analysis, Audit, Criterion, Plan, ReviewDesign, Strategy
+from ade.records.evidence import Fields, TableRef
+from ade.records.memory import PlanMemory, RunMemory, TrialMemory
+from ade.records.problems import Metric, Problem, Score
+from ade.records.verdicts import Hypothesis, Outcome, Portfolio, Realization
+
+
+class TaskBrief(Record):
+    name: str
+    description: str
+    order: tuple[Metric, Metric]
+    contract: str
+    """What a strategy must define, and the rules that admit it."""
+    recipe: str
+
+
+class MoveBrief(Record):
+    name: str
+    summary: str
+    values: tuple[float, ...]
+
+
+class TrialEntry(Record):
+    strategy: Strategy | None
+    outcome: Outcome
+    hypothesis: Hypothesis
+    portfolio: Portfolio
+
+
+class PlanEntry(Record):
+    id: str
+    plan: Plan
+    finished: bool
+    trials: tuple[TrialEntry, ...]
+
+
+class Ranked(Record):
+    trial: str
+    score: Score
+
+
+class AuditEntry(Record):
+    id: str
+    scope: tuple[str, ...]
+    audit: Audit
+
+
+class View(Record):
+    role: ClassVar[Role]
+    subject: str
+    tables: tuple[TableRef, ...] = ()
+
+
+class CoordinatorView(View):
+    role = "coordinator"
+    task: TaskBrief
+    seed: int
+    memory: RunMemory
+    catalog: tuple[PlanEntry, ...]
+    ranking: tuple[Ranked, ...]
+    analyses: dict[str, Analysis]
+    audits: tuple[AuditEntry, ...]
+    plans_left: int
+    trials_per_plan: int
+    may_request_audit: bool
+    moves: tuple[MoveBrief, ...]
+
+
+class SourceStrategy(Record):
+    trial: str
+    source: str
+
+
+class BuilderView(View):
+    role = "builder"
+    task: TaskBrief
+    plan: Plan
+    memory: PlanMemory
+    sources: tuple[SourceStrategy, ...]
+    examples: tuple[Problem, ...]
+    statistics: Fields
+
+
+class RevisionView(BuilderView):
+    draft: Strategy
+    realization: Realization
+    revisions_left: int
+
+
+class Coverage(Record):
+    table: str
+    at_least: int
+    at_most: int
+
+
+class DesignView(View):
+    role = "analyzer"
+    task: TaskBrief
+    strategy: str
+    coverage: tuple[Coverage, ...]
+
+
+class FindingsView(View):
+    role = "analyzer"
+    task: TaskBrief
+    strategy: str
+    design: ReviewDesign
+
+
+class LabellingView(View):
+    role = "review_worker"
+    criteria: tuple[Criterion, ...]
+    records: dict[str, Fields]
+
+
+class Dossier(Record):
+    """The claims made on one Trial."""
+
+    trial: str
+    plan: Plan
+    strategy: Strategy | None
+    outcome: Outcome
+    analysis: Analysis | None
+
+
+class ReviewerView(View):
+    role = "reviewer"
+    task: TaskBrief
+    question: str
+    scope: tuple[Dossier, ...]
+
+
+class PlanSummaryView(View):
+    role = "plan_summarizer"
+    order: tuple[Metric, Metric]
+    plan: Plan
+    memory: PlanMemory
+    strategy: Strategy | None
+    outcome: Outcome
+    analysis: Analysis | None
+    audit: Audit | None
+
+
+class RunSummaryView(View):
+    role = "run_summarizer"
+    order: tuple[Metric, Metric]
+    memory: RunMemory
+    update: TrialMemory
+    catalog: tuple[PlanEntry, ...]
+    ranking: tuple[Ranked, ...]
+
+
+def finding_id(trial: str, index: int) -> str:
+    return f"{trial}/F{index + 1}"

@@ -1,0 +1,68 @@
+"""One plain line for each event that someone watching a Run would want to hear of."""
+
+from collections.abc import Iterator
+
+from ade.memory.history import History
+from ade.records import events as ev
+from ade.records.verdicts import BASE, BASELINE, Preflight
+from ade.report.text import duration, size
+
+
+def narrate(history: History, event: ev.Event) -> Iterator[str]:
+    match event:
+        case ev.ModelMeasured():
+            yield from event.notes
+        case ev.Preflighted() if not event.preflight.refusal:
+            yield from _preflight(event.preflight)
+        case ev.Evaluated() if event.key.split("/")[0] in (BASE, BASELINE):
+            name = (
+                "Untrained model" if event.key == BASE else f"Baseline, seed {int(event.key.rpartition('/s')[2]) + 1}"
+            )
+            reused = " (reused from the cache)" if event.reused else ""
+            yield f"{name}: Average {event.score.average:.1f}, Pass {event.score.pass_:.1f}{reused}"
+        case ev.PlanAdmitted():
+            sources = f" of {' and '.join(event.plan.sources)}" if event.plan.sources else ""
+            yield f"{event.key} ({event.plan.relation}{sources}): {event.plan.title}"
+        case ev.PlanAbandoned():
+            yield f"{event.key} was abandoned. {event.reason}"
+        case ev.DeliveryJudged() if event.faults:
+            yield f"{event.subject}: sent back to the {event.role}. {event.faults[0].splitlines()[0]}"
+        case ev.AttemptFailed():
+            yield f"{event.step}: an Attempt failed ({event.fault}). {event.message.splitlines()[0]}"
+        case ev.Audited() if event.audit and event.audit.violations:
+            yield from (f"{item.trial}: the audit found a violation. {item.text}" for item in event.audit.violations)
+        case ev.PlanMemoryPublished():
+            yield _ended(history, event)
+        case ev.ResearchClosed() if history.config.confirm.enabled:
+            seeds = history.config.confirm.seeds
+            retraining = (
+                f", and retraining {event.leaders[-1]} on {seeds} fresh seeds" if seeds and event.leaders else ""
+            )
+            yield f"Research closed. Opening the held-out sets{retraining}."
+
+
+def _preflight(preflight: Preflight) -> Iterator[str]:
+    held_out = f" and {preflight.detectable_held_out:.1f} in confirmation" if preflight.detectable_held_out else ""
+    yield (
+        f"Pre-flight passed. Smallest detectable gain: about {preflight.detectable_in_loop:.1f} points in the loop"
+        f"{held_out}. Expect about {duration(preflight.seconds)} and {size(preflight.disk_bytes)}."
+    )
+    for row in preflight.validity:
+        if row.light != "green":
+            yield f"Pre-flight is {row.light} for {row.name}: {row.reading}. {row.likely_cause}"
+
+
+def _ended(history: History, event: ev.PlanMemoryPublished) -> str:
+    outcome, metric = event.update.outcome, history.order[0]
+    if not outcome.score or not outcome.against_comparator:
+        return f"  {event.key} {outcome.status}: {(outcome.failure or '').splitlines()[0]}"
+    lead = history.store.need(ev.Adjudicated, event.key).lead
+    remarks = [f"hypothesis {event.update.hypothesis}"]
+    remarks += ["new best" + (", within noise" if lead.low <= 0 else "")] if lead else []
+    remarks += [f"red for {row.name}" for row in outcome.validity if row.light == "red"]
+    remarks += [f"realization {verdict}"] if (verdict := outcome.realization.verdict) != "verified" else []
+    comparison = outcome.against_comparator
+    return (
+        f"  {event.key}: {metric.capitalize()} {outcome.score.of(metric):.1f}, {comparison.of(metric)} against "
+        f"{comparison.against}; {'; '.join(remarks)}"
+    )

@@ -1,0 +1,96 @@
+"""`summary.json`, derived from the store."""
+
+from itertools import pairwise
+
+from ade.memory.history import History
+from ade.records import events as ev
+from ade.records.config import BUILTIN
+from ade.records.summary import Cost, Summary, TrialSummary
+from ade.records.verdicts import BASE, BASELINE
+from ade.report.verdict import verdict_sentence
+
+
+def summarize(history: History, live: bool = True) -> Summary:
+    """`live` is whether a process owns the Run. One that was killed while running is paused in all but name."""
+    store, config = history.store, history.config
+    state = "paused" if history.state == "running" and not live else history.state
+    looks, published = store.all(ev.HeldOutOpened), history.published()
+    return Summary(
+        task=config.task,
+        profile=config.profile,
+        agent=BUILTIN,
+        seed=config.seed,
+        state=state,
+        verdict=verdict_sentence(history, state),
+        metric=history.order[0],
+        planned=config.lanes * config.plans,
+        base=history.score(BASE),
+        baseline=history.score(BASELINE),
+        best=None if history.best() == BASELINE else history.best(),
+        trials=tuple(_trial(history, trial) for trial in history.trials()),
+        run_memory_version=len(published) - 1 if published else None,
+        held_out=looks[-1].scores if looks else (),
+        confirmation=looks[-1].confirmation if looks else None,
+        reused=tuple(each.key for each in (*store.all(ev.Trained), *_evaluations(history)) if each.reused),
+        cost=Cost(engine_seconds=round(_engine_seconds(history), 1), wall_seconds=round(_wall_seconds(history), 1)),
+    )
+
+
+def seconds_left(history: History) -> float | None:
+    """Pre-flight's estimate for the trainings that are left, at the pace of those that are done."""
+    config, preflighted = history.config, history.store.get(ev.Preflighted, ev.RUN)
+    if not preflighted:
+        return None
+    fresh = (config.confirm.seeds or 0) if config.confirm.enabled else 0
+    total = max(config.baseline.seeds, fresh) + fresh + config.lanes * config.plans * config.trials_per_plan
+    trained = history.store.all(ev.Trained)
+    paid = sum(not each.reused for each in trained)
+    # The estimate counts as two trainings' worth of evidence about the pace.
+    pace = (2 * preflighted.preflight.seconds / total + (_wall_seconds(history) if paid else 0)) / (2 + paid)
+    return pace * max(total - len(trained), 1)
+
+
+def _trial(history: History, trial: str) -> TrialSummary:
+    admitted, metric = history.plan_of(trial), history.order[0]
+    adjudicated, published = history.store.get(ev.Adjudicated, trial), history.store.get(ev.PlanMemoryPublished, trial)
+    outcome = adjudicated.outcome if adjudicated else None
+    score = outcome.score if outcome else None
+    return TrialSummary(
+        id=trial,
+        title=admitted.plan.title,
+        relation=admitted.plan.relation,
+        status=outcome.status if outcome else "running",
+        average=score.average if score else None,
+        pass_=score.pass_ if score else None,
+        comparator=admitted.comparator,
+        delta=outcome.against_comparator.of(metric) if outcome and outcome.against_comparator else None,
+        delta_baseline=outcome.against_baseline.of(metric) if outcome and outcome.against_baseline else None,
+        realization=outcome.realization.verdict if outcome else None,
+        hypothesis=published.update.hypothesis if published else None,
+        portfolio=adjudicated.portfolio if adjudicated else None,
+        red=tuple(row.name for row in outcome.validity if row.light == "red") if outcome else (),
+    )
+
+
+def _evaluations(history: History) -> list[ev.Evaluation]:
+    return [*history.store.all(ev.Evaluated), *history.store.all(ev.HeldOutEvaluated)]
+
+
+def _engine_seconds(history: History) -> float:
+    store = history.store
+    return (
+        sum(each.seconds for each in store.all(ev.Preflighted))
+        + sum(each.result.seconds for each in store.all(ev.Trained) if not each.reused)
+        + sum(each.seconds for each in _evaluations(history) if not each.reused)
+    )
+
+
+def _wall_seconds(history: History) -> float:
+    """Without the time between a stop and the next start."""
+    return sum(
+        later.time - earlier.time for earlier, later in pairwise(history.store.log[1:]) if not _restarts(later.event)
+    )
+
+
+def _restarts(event: ev.Event) -> bool:
+    return isinstance(event, ev.ConfirmationAsked) or (isinstance(event, ev.StateChanged) and event.state == "running")

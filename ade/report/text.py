@@ -1,0 +1,33 @@
+"""Keeping model and user text as text, and writing figures for people."""
+
+import re
+
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# An underscore inside a word, and brackets that no parenthesis or colon follows, mean nothing to Markdown.
+MARKDOWN = re.compile(r"[\\`*<|&~$]|(?<!\w)_|_(?!\w)|\](?=[(:\[])|^[#>+=-](?![\d])")
+MINUTE, HOUR = 60, 3600
+
+
+def printable(text: str) -> str:
+    """Without the characters that would move a terminal's cursor or reorder what it shows."""
+    return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def inline(text: str) -> str:
+    """One line of Markdown that shows as exactly this text."""
+    return MARKDOWN.sub(lambda match: "\\" + match[0], " ".join(printable(text).split()))
+
+
+def fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 2 * MINUTE:
+        return f"{seconds:.0f} s"
+    return f"{seconds / MINUTE:.0f} min" if seconds < 2 * HOUR else f"{seconds / HOUR:.1f} h"
+
+
+def size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

@@ -1,0 +1,38 @@
+"""The seam between the harness and whoever plays a role."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from pydantic import JsonValue
+
+from ade.memory.tables import Evidence
+from ade.records.base import Record
+from ade.records.deliveries import Delivery
+from ade.records.views import View
+
+Deliveries = Generator[Delivery, Sequence[str], None]
+"""Yields a delivery and, if it is rejected, is sent the faults and yields the next."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """All that an agent gets: a frozen view, a reader for the view's tables, and the shape to deliver."""
+
+    view: View
+    evidence: Evidence
+    shape: type[Record]
+
+    def delivery(self, content: Record | JsonValue) -> Delivery:
+        return Delivery(
+            role=self.view.role,
+            subject=self.view.subject,
+            view=self.view.digest(),
+            content=content.model_dump(mode="json") if isinstance(content, Record) else content,
+        )
+
+
+class Agent(Protocol):
+    def work(self, assignment: Assignment) -> Deliveries:
+        """Raises `DeliveryFailed` to give up on the assignment, or `Paused` to stop the Run."""
+        ...

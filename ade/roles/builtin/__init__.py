@@ -1,0 +1,1 @@
+"""The built-in researcher: a search program over the task's playbook, with no language model."""

@@ -1,0 +1,115 @@
+"""The built-in Analyzer and Review Worker: they measure the playbook's diagnostics on a Trial's records."""
+
+from collections.abc import Iterator, Mapping
+
+from ade.memory.tables import Evidence
+from ade.records.deliveries import Analysis, Criterion, Finding, Labels, ReviewDesign, TableReview
+from ade.records.evidence import Citation, Fields
+from ade.records.views import DesignView, FindingsView, LabellingView
+from ade.tasks.playbook import Diagnostic
+
+LABELS = {True: "yes", False: "no", None: "not_applicable"}
+EXAMPLES_CITED = 2
+MOST_FINDINGS = 16
+MOST_CRITERIA = 12
+
+
+def count_record(trial: str, diagnostic: Diagnostic) -> str:
+    return f"{trial}/label_counts/{diagnostic.name}"
+
+
+def share_found(evidence: Evidence, trial: str, diagnostic: Diagnostic) -> float | None:
+    """The percentage that the Trial's review labelled `yes`, or that its records show if no review asked."""
+    counts = evidence.record(count_record(trial, diagnostic))
+    if counts and isinstance(share := counts.get("yes_percent"), float):
+        return share
+    records = evidence.table(f"{trial}/{diagnostic.table}").values()
+    return 100 * sum(diagnostic.test(fields) is True for fields in records) / len(records) if records else None
+
+
+def quote(evidence: Evidence, record: str, *names: str) -> Citation:
+    fields = evidence.record(record) or {}
+    figures = {name: figure for name in names if isinstance(figure := fields.get(name), int | float)}
+    return Citation(record=record, figures=figures)
+
+
+def design(view: DesignView, diagnostics: Mapping[str, Diagnostic]) -> ReviewDesign:
+    reviews = []
+    for coverage in view.coverage:
+        criteria = [_criterion(each) for each in diagnostics.values() if each.table == coverage.table]
+        if criteria:
+            reviews.append(
+                TableReview(table=coverage.table, sample=coverage.at_least, criteria=tuple(criteria[:MOST_CRITERIA]))
+            )
+    return ReviewDesign(question="Which known faults does this Trial show, and how often?", reviews=tuple(reviews))
+
+
+def labels(view: LabellingView, diagnostics: Mapping[str, Diagnostic]) -> Labels:
+    """A criterion that is not exactly one of the diagnostics gets no label: a program cannot read a question."""
+    known = [each for each in diagnostics.values() if _criterion(each) in view.criteria]
+    return Labels(
+        labels={
+            record: {each.name: LABELS[each.test(fields)] for each in known} for record, fields in view.records.items()
+        }
+    )
+
+
+def findings(view: FindingsView, evidence: Evidence, diagnostics: Mapping[str, Diagnostic]) -> Analysis:
+    trial = view.subject
+    found = [_score(trial, evidence), *_weakest_slice(trial, evidence), *_learning(trial, evidence)]
+    for diagnostic in diagnostics.values():
+        found += _diagnosis(trial, evidence, diagnostic)
+    limits = ("One training, seen alone: a fault that is common here need not be what holds the score back.",)
+    return Analysis(findings=tuple(found[:MOST_FINDINGS]), limits=limits)
+
+
+def _criterion(diagnostic: Diagnostic) -> Criterion:
+    question = f"Is this one of the {diagnostic.table} that {diagnostic.fault}?"
+    return Criterion(id=diagnostic.name, question=question, labels=tuple(LABELS.values()))
+
+
+def _score(trial: str, evidence: Evidence) -> Finding:
+    citation = quote(evidence, f"{trial}/overview/score", "average", "pass", "mean_tokens")
+    claim = "The evaluated checkpoint scores Average {average} and Pass {pass}, with {mean_tokens} tokens a response."
+    return Finding(claim=claim.format_map(citation.figures), citations=(citation,))
+
+
+def _weakest_slice(trial: str, evidence: Evidence) -> Iterator[Finding]:
+    slices = evidence.table(f"{trial}/slices")
+    if len(slices) > 1:
+        ordered = sorted((quote(evidence, record, "average") for record in slices), key=lambda c: c.figures["average"])
+        weakest, strongest = (
+            f"{slices[c.record]['slice']} ({c.figures['average']})" for c in (ordered[0], ordered[-1])
+        )
+        claim = f"Average is lowest on {weakest} and highest on {strongest}."
+        yield Finding(claim=claim, citations=(ordered[0], ordered[-1]))
+
+
+def _learning(trial: str, evidence: Evidence) -> Iterator[Finding]:
+    steps = list(evidence.table(f"{trial}/steps"))
+    first, last = (quote(evidence, record, "accuracy", "entropy", "loss") for record in (steps[0], steps[-1]))
+    changes = [
+        f"{name} went from {figure} to {last.figures[name]}"
+        for name, figure in first.figures.items()
+        if name in last.figures
+    ]
+    if changes:
+        yield Finding(claim=f"From the first update to the last, {', '.join(changes)}.", citations=(first, last))
+
+
+def _diagnosis(trial: str, evidence: Evidence, diagnostic: Diagnostic) -> Iterator[Finding]:
+    counts = quote(evidence, count_record(trial, diagnostic), "yes", "labelled", "yes_percent")
+    if "yes_percent" not in counts.figures:
+        return
+    labelled = evidence.table(f"{trial}/labels").values()
+    examples = [Citation(record=str(row["record"])) for row in labelled if _says_yes(row, diagnostic)]
+    claim = "{yes} of {labelled} reviewed {table} ({yes_percent}%) {fault}."
+    yield Finding(
+        claim=claim.format(table=diagnostic.table, fault=diagnostic.fault, **counts.figures),
+        citations=(counts, *examples[:EXAMPLES_CITED]),
+    )
+
+
+def _says_yes(row: Fields, diagnostic: Diagnostic) -> bool:
+    given = row["labels"]
+    return isinstance(given, dict) and given.get(diagnostic.name) == LABELS[True]

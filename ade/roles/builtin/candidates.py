@@ -1,0 +1,120 @@
+"""The Plans that the built-in Coordinator could write next, most promising first."""
+
+import random
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+from ade.records.deliveries import MoveChoice, Relation
+from ade.records.verdicts import Interval
+from ade.records.views import CoordinatorView
+from ade.roles.builtin.beliefs import Beliefs, Choices
+from ade.roles.builtin.builder import neighbours
+from ade.tasks.playbook import Playbook
+
+SOURCES_CONSIDERED = 8
+OBSERVATIONS_CONSIDERED = 64
+CURIOSITY_PER_PLAN_LEFT = 0.6
+MOST_CURIOSITY = 3.0
+RANDOM_MIXES = 200
+
+
+@dataclass(frozen=True)
+class Tried:
+    """A scored Trial that was built from the playbook."""
+
+    plan: str
+    trial: str
+    choices: Choices
+    gain: Interval
+    violation: str | None
+    """What an audit found against it."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    relation: Relation
+    choices: Choices
+    sources: tuple[Tried, ...] = ()
+
+
+def ranked_candidates(view: CoordinatorView, playbook: Playbook, leanings: Mapping[str, float]) -> list[Candidate]:
+    tried = _tried(view)
+    trusted = [each for each in tried if not each.violation]
+    beliefs = Beliefs(playbook, leanings, [(each.choices, each.gain) for each in trusted[:OBSERVATIONS_CONSIDERED]])
+    curiosity = min(CURIOSITY_PER_PLAN_LEFT * view.plans_left, MOST_CURIOSITY)
+
+    def promise(candidate: Candidate) -> float:
+        belief = beliefs.about(candidate.choices)
+        return belief.gain + curiosity * belief.sd
+
+    taken = {frozenset(entry.plan.moves) for entry in view.catalog} | {frozenset(each.choices) for each in tried}
+
+    def best_first(candidates: Iterator[Candidate]) -> list[Candidate]:
+        return sorted((each for each in candidates if frozenset(each.choices) not in taken), key=promise, reverse=True)
+
+    sources = _best_of_each_plan(view, tried)
+    sound = [each for each in sources if not each.violation][:SOURCES_CONSIDERED]
+    challenges = best_first(_challenges(view, sources, playbook))[:1]
+    return challenges + (best_first(_steps(view, sound, playbook)) or best_first(_mixes(view, playbook)))
+
+
+def _tried(view: CoordinatorView) -> list[Tried]:
+    """Best first."""
+    violations = {item.trial: item.text for entry in view.audits for item in entry.audit.violations}
+    place = {entry.trial: index for index, entry in enumerate(view.ranking)}
+    tried = [
+        Tried(entry.id, outcome.trial, trial.strategy.moves, gain.of(view.task.order[0]), violations.get(outcome.trial))
+        for entry in view.catalog
+        for trial in entry.trials
+        if (outcome := trial.outcome).trial in place
+        and (gain := outcome.against_baseline)
+        and trial.strategy
+        and trial.strategy.moves
+    ]
+    return sorted(tried, key=lambda each: place[each.trial])
+
+
+def _best_of_each_plan(view: CoordinatorView, tried: list[Tried]) -> list[Tried]:
+    finished = {entry.id for entry in view.catalog if entry.finished}
+    best: dict[str, Tried] = {}
+    for each in tried:
+        if each.plan in finished:
+            best.setdefault(each.plan, each)
+    return list(best.values())
+
+
+def _challenges(view: CoordinatorView, sources: list[Tried], playbook: Playbook) -> Iterator[Candidate]:
+    """A gain that an audit faulted is tested once before anything else, and nothing is built on it."""
+    challenges = [entry for entry in view.catalog if entry.plan.relation == "contradict"]
+    settled = {entry.id for entry in challenges} | {entry.plan.sources[0] for entry in challenges}
+    for source in sources:
+        if source.violation and source.gain.value > 0 and source.plan not in settled:
+            for choices in neighbours(source.choices, playbook):
+                yield Candidate("contradict", choices, (source,))
+
+
+def _steps(view: CoordinatorView, sources: list[Tried], playbook: Playbook) -> Iterator[Candidate]:
+    """One step from what is known: an untried move, another value, one move fewer, or two gains together."""
+    used = {choice.move for entry in view.catalog for choice in entry.plan.moves}
+    for move in playbook.moves:
+        if move.name not in used:
+            yield Candidate("new", (MoveChoice(move=move.name, value=move.values[len(move.values) // 2]),))
+    for source in sources:
+        for choices in neighbours(source.choices, playbook):
+            yield Candidate("revisit" if source.gain.value > 0 else "contradict", choices, (source,))
+        for fewer in combinations(source.choices, len(source.choices) - 1):
+            if fewer:
+                yield Candidate("contradict", fewer, (source,))
+    for first, second in combinations([source for source in sources if source.gain.value > 0], 2):
+        own = {choice.move for choice in first.choices}
+        if added := tuple(choice for choice in second.choices if choice.move not in own):
+            yield Candidate("combine", first.choices + added, (first, second))
+
+
+def _mixes(view: CoordinatorView, playbook: Playbook) -> Iterator[Candidate]:
+    """Jumps, for when every single step has been taken."""
+    dice = random.Random(view.seed)
+    for _ in range(RANDOM_MIXES):
+        moves = dice.sample(playbook.moves, dice.randint(1, len(playbook.moves)))
+        yield Candidate("new", tuple(MoveChoice(move=move.name, value=dice.choice(move.values)) for move in moves))

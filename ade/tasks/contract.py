@@ -1,0 +1,57 @@
+"""The seam between a kind of strategy and the harness."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from ade.records.bindings import Binding
+from ade.records.config import RunConfig
+from ade.records.problems import Group, Problem
+from ade.records.verdicts import Realization
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The training data that fits the token limit."""
+
+    problems: tuple[Problem, ...]
+    tokens: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The fixed inputs that a strategy is probed on. It holds no evaluation problem."""
+
+    config: RunConfig
+    load_pool: Callable[[], Pool]
+
+    @cached_property
+    def pool(self) -> Pool:
+        # Counting tokens loads the model, which a contract that never reads the pool should not wait for.
+        return self.load_pool()
+
+
+class Contract(ABC):
+    """Says what a strategy file must define, how it is probed, and how it binds to the engine."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raise it when the same strategy would train differently. A Run resumes only under its own version."""
+
+    @abstractmethod
+    def guide(self, config: RunConfig) -> str:
+        """The contract in Markdown, with an example, for whoever writes strategies."""
+
+    @abstractmethod
+    def baseline(self) -> str:
+        """The source of the generic strategy."""
+
+    @abstractmethod
+    def bind(self, source: str, bench: Bench) -> Binding:
+        """Admits a strategy, running it only in the sandbox, or raises `StrategyError` with what to mend."""
+
+    @abstractmethod
+    def realize(self, binding: Binding, bench: Bench, recorded: Sequence[Group]) -> Realization:
+        """What the strategy really does. `recorded` are groups that the untrained model wrote."""

@@ -1,0 +1,43 @@
+"""What a task gives the built-in researcher to search."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ade.records.deliveries import MoveChoice
+from ade.records.evidence import Fields
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """A fault that one record shows or does not."""
+
+    name: str
+    table: str
+    fault: str
+    """Completes "records that ...", such as "are cut off"."""
+    test: Callable[[Fields], bool | None]
+    """None where the question does not apply to the record."""
+
+
+@dataclass(frozen=True)
+class Move:
+    """One idea, suggested by its diagnostic, and predicting that the diagnostic's share will fall."""
+
+    name: str
+    title: str
+    action: str
+    """An instruction, with `{value}` for the parameter."""
+    mechanism: str
+    diagnostic: Diagnostic
+    values: tuple[float, ...]
+    """From the weakest to the strongest."""
+
+
+@dataclass(frozen=True)
+class Playbook:
+    moves: tuple[Move, ...]
+    write: Callable[[Sequence[MoveChoice]], str]
+    """The source of the strategy that makes all these moves at once."""
+
+    def move(self, name: str) -> Move:
+        return next(move for move in self.moves if move.name == name)

@@ -1,0 +1,117 @@
+"""A Run's problem sets: the profile's own, or the user's files, with whatever is missing split from the training file."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ade.errors import InputError
+from ade.records.config import RunConfig
+from ade.records.problems import Problem
+from ade.tasks.data.overlap import normal_form, overlap
+from ade.tasks.data.problems import read_problems
+from ade.tasks.task import Profile
+from ade.tasks.testbed import ProblemSets
+
+SPLIT_SHARE = 10
+"""A split takes one problem in this many."""
+SMALLEST_SET = 2
+"""No interval can be had from fewer."""
+
+
+@dataclass(frozen=True)
+class _Set:
+    name: str
+    problems: tuple[Problem, ...]
+    places: Mapping[str, str]
+
+    def without(self, ids: set[str]) -> "_Set":
+        return _Set(self.name, tuple(problem for problem in self.problems if problem.id not in ids), self.places)
+
+
+def problem_sets(config: RunConfig, profile: Profile, notes: list[str]) -> ProblemSets:
+    data = config.data
+    if not (data.train or data.val or data.test):
+        return profile.problems()
+    val = _read(data.val, "val", config, notes) if data.val else None
+    tests = [_read(file, name, config, notes) for file, name in zip(data.test, _set_names(data.test), strict=True)]
+    if data.train:
+        train = _read(data.train, "train", config, notes)
+        train, val, tests = _split_missing(train, val, tests, config, notes)
+    else:
+        own = profile.problems()
+        train, val = _own("training", own.train), val or _own("in-loop", own.in_loop)
+        tests = tests or [_own(name, problems) for name, problems in own.held_out.items()]
+    train, val = _apart(train, [val, *tests], config, notes), _apart(val, tests, config, notes)
+    for each in (val, *tests):
+        if len(each.problems) < SMALLEST_SET:
+            raise InputError(f"The {each.name} set has {len(each.problems)} problems. Give it {SMALLEST_SET} or more.")
+    return ProblemSets(train.problems, val.problems, {test.name: test.problems for test in tests})
+
+
+def _set_names(files: Sequence[str]) -> list[str]:
+    stems = [Path(file).name.split(".")[0] or "test" for file in files]
+    return [f"{stem}-{number}" if stems.count(stem) > 1 else stem for number, stem in enumerate(stems, start=1)]
+
+
+def _own(name: str, problems: tuple[Problem, ...]) -> _Set:
+    return _Set(
+        name, problems, {problem.id: f"problem {problem.id} of the profile's {name} set" for problem in problems}
+    )
+
+
+def _read(file: str, name: str, config: RunConfig, notes: list[str]) -> _Set:
+    dataset = read_problems(file, config.data.columns)
+    notes += [f"{Path(file).name}: {note}" for note in dataset.notes]
+    places = {problem.id: f"{file}, {place}" for problem, place in zip(dataset.rows, dataset.places, strict=True)}
+    return _Set(name, dataset.rows, places)
+
+
+def _split_missing(
+    train: _Set, val: _Set | None, tests: list[_Set], config: RunConfig, notes: list[str]
+) -> tuple[_Set, _Set, list[_Set]]:
+    if val and tests:
+        return train, val, tests
+    # Rows that ask the same question move together, or a split would leak.
+    copies: dict[str, list[Problem]] = {}
+    for problem in train.problems:
+        copies.setdefault(normal_form(problem.text), []).append(problem)
+    size = min(len(copies) // SPLIT_SHARE, config.data.split_limit)
+    if size < SMALLEST_SET:
+        raise InputError(
+            f"{config.data.train} has {len(copies)} different problems, too few to split. Give it at least "
+            f"{SPLIT_SHARE * SMALLEST_SET}, or give --val and --test."
+        )
+    shuffled = random.Random(config.seed).sample(list(copies.values()), len(copies))
+    made = []
+
+    def split(name: str) -> _Set:
+        nonlocal train
+        taken = [shuffled.pop() for _ in range(size)]
+        train = train.without({problem.id for same in taken for problem in same})
+        made.append(f"{size} {name}")
+        return _Set(name, tuple(same[0] for same in taken), train.places)
+
+    val, tests = val or split("in-loop"), tests or [split("held-out")]
+    notes.append(
+        f"Split {Path(config.data.train or '').name} by seed {config.seed}: {', '.join(made)} and "
+        f"{len(train.problems)} training problems. Give --val and --test to choose the sets yourself."
+    )
+    return train, val, tests
+
+
+def _apart(own: _Set, others: Sequence[_Set], config: RunConfig, notes: list[str]) -> _Set:
+    for other in others:
+        repeats = overlap((each.text for each in own.problems), (each.text for each in other.problems))
+        if not repeats:
+            continue
+        if not config.data.drop_overlap:
+            ours, theirs = next(iter(repeats.items()))
+            raise InputError(
+                f"{own.places[own.problems[ours].id]} repeats {other.places[other.problems[theirs].id]} "
+                f"({len(repeats)} repeats in all), which would inflate the scores. Remove the repeats, or add "
+                "--set data.drop_overlap=true to leave them out."
+            )
+        notes.append(f"Dropped {len(repeats)} problems of the {own.name} set that repeat the {other.name} set.")
+        own = own.without({own.problems[index].id for index in repeats})
+    return own

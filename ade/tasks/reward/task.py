@@ -1,0 +1,14 @@
+"""The `reward-math` task."""
+
+from ade.tasks.math_profiles import MATH_PROFILES
+from ade.tasks.reward.contract import RewardContract
+from ade.tasks.reward.playbook import REWARD_PLAYBOOK
+from ade.tasks.task import Task
+
+REWARD_MATH = Task(
+    name="reward-math",
+    description="Design the reward that GRPO trains on, to raise accuracy on math problems.",
+    contract=RewardContract(),
+    profiles=MATH_PROFILES,
+    playbook=REWARD_PLAYBOOK,
+)

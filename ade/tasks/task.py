@@ -1,0 +1,37 @@
+"""A task: a contract, plus data, a grader, a metric order and profiles."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from ade.records.problems import Metric
+from ade.tasks.contract import Contract
+from ade.tasks.playbook import Playbook
+from ade.tasks.testbed import MATH_MODEL, ProblemSets
+
+PACKAGED_MODELS: Mapping[str, Path] = {"tiny-math": MATH_MODEL}
+
+
+def locate_model(name: str) -> str:
+    """A Run stores a packaged model by name, so that it still opens where ADE is installed elsewhere."""
+    return str(PACKAGED_MODELS.get(name, name))
+
+
+@dataclass(frozen=True)
+class Profile:
+    settings: Mapping[str, JsonValue]
+    """A layer of configuration, as a `--config` file would hold it."""
+    problems: Callable[[], ProblemSets]
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    description: str
+    contract: Contract
+    profiles: Mapping[str, Profile]
+    """The first is the default."""
+    order: tuple[Metric, Metric] = ("average", "pass")
+    playbook: Playbook | None = None
