@@ -84,11 +84,7 @@ def _admit(context: Context, strategy: Strategy) -> Draft:
         raise Rejected([str(error)]) from error
     # A user who asks for one strategy gets it trained, new or not.
     if context.config.strategy is None and (twin := _twin(context, realization)):
-        raise Rejected(
-            [
-                f"This strategy realizes exactly as {twin} did, so training it would teach nothing new. Change what it does."
-            ]
-        )
+        raise Rejected([f"This strategy realizes exactly as {twin} did, which is known already. Change what it does."])
     return Draft(strategy, binding, realization)
 
 

@@ -88,7 +88,7 @@ def _plan_faults(proposed: Plan, view: CoordinatorView, evidence: Evidence) -> I
     fewest, most = SOURCE_COUNTS[proposed.relation]
     if not fewest <= len(set(proposed.sources)) == len(proposed.sources) <= most:
         allowed = str(most) if fewest == most else f"{fewest} to {most} different"
-        yield f"sources: a `{proposed.relation}` Plan takes {allowed} source Plans, and this has {len(proposed.sources)}."
+        yield f"sources: a `{proposed.relation}` Plan takes {allowed} sources, not {len(proposed.sources)}."
     if proposed.trials > view.trials_per_plan:
         yield f"trials: a Plan may have at most {view.trials_per_plan}."
     known = {lesson.id for lesson in view.memory.lessons} | {

@@ -1,4 +1,4 @@
-"""Did training consume what the strategy prescribed? Decided from the engine's records, by running the strategy again."""
+"""Did training consume what the strategy prescribed? The engine's records are checked against a replay."""
 
 import math
 import random

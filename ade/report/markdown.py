@@ -120,12 +120,16 @@ def _environment() -> Environment:
         finalize=_escaped,
     )
     environment.filters |= {
-        "fenced": lambda text, language="": Markdown(fenced(text, language)),
+        "fenced": _fenced,
         "indentation": lambda depth: Markdown("  " * depth),
         "duration": duration,
         "size": size,
     }
     return environment
+
+
+def _fenced(text: str, language: str = "") -> Markdown:
+    return Markdown(fenced(text, language))
 
 
 def _escaped(value: object) -> str:

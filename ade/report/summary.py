@@ -31,7 +31,10 @@ def summarize(history: History, live: bool = True) -> Summary:
         run_memory_version=len(published) - 1 if published else None,
         held_out=looks[-1].scores if looks else (),
         confirmation=looks[-1].confirmation if looks else None,
-        reused=tuple(each.key for each in (*store.all(ev.Trained), *_evaluations(history)) if each.reused),
+        reused=(
+            *(f"{each.key} training" for each in store.all(ev.Trained) if each.reused),
+            *(f"{each.key} evaluation" for each in _evaluations(history) if each.reused),
+        ),
         cost=Cost(engine_seconds=round(_engine_seconds(history), 1), wall_seconds=round(_wall_seconds(history), 1)),
     )
 

@@ -1,4 +1,4 @@
-"""A Run's problem sets: the profile's own, or the user's files, with whatever is missing split from the training file."""
+"""A Run's problem sets: the profile's own, or the user's files, with the missing ones split from training."""
 
 import random
 from collections.abc import Mapping, Sequence

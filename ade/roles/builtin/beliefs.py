@@ -1,7 +1,7 @@
 """What the built-in Coordinator expects of a strategy that it has not tried.
 
-A Gaussian process over playbook moves: each move adds an effect, nearby values of one move have similar effects, and each
-combination has a little of its own. The prior knows nothing of which move wins; it only leans towards moves whose
+A Gaussian process over playbook moves: each move adds an effect, nearby values of one move have similar effects, and
+each combination has a little of its own. The prior knows nothing of which move wins; it only leans towards moves whose
 diagnostic is common in the evidence.
 """
 

@@ -47,7 +47,9 @@ def _verdict(view: PlanSummaryView) -> tuple[Hypothesis, str]:
     met, broken, sentences = [], [], []
     for metric in view.order:
         expected, delta = view.plan.expectations.of(metric), comparison.of(metric)
-        sentences.append(f"{metric.capitalize()}, expected `{expected}`, is {delta} against {comparison.against}.")
+        sentences.append(
+            f"{metric.capitalize()}, with the expectation {expected}, is {delta} against {comparison.against}."
+        )
         if expected != "diagnostic":
             broken.append(delta.high < 0)
             # An interval that merely includes zero shows no more than that a regression was not detected, so the
