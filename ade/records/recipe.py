@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from ade.records.base import Record
+from ade.records.llm import LlmSettings
 
 
 class Example(Record):
@@ -54,7 +55,8 @@ class GraderSettings(Record):
 
 
 class JudgeSettings(Record):
-    model: str = Field(default="builtin", description="Who scores the work in a response.")
+    model: str = Field(default="builtin", description="`builtin`, `openai:MODEL` or `anthropic:MODEL`.")
+    llm: LlmSettings = Field(default=LlmSettings(), description="A copy of the Run's `llm`, for a job to carry.")
 
 
 class SandboxSettings(Record):

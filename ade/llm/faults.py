@@ -1,0 +1,19 @@
+"""How a request to a model can fail, once trying it again is of no use."""
+
+from ade.errors import AdeError, Paused
+
+
+class ModelUnavailable(Paused):
+    """An outage, a spent quota or a revoked key. Nothing is wrong with the request, so the Run can go on later."""
+
+
+class RequestRefused(AdeError):
+    """The server will not take this request."""
+
+
+class ContextOverflow(RequestRefused):
+    """The request is longer than the model's context."""
+
+
+class ToolsUnsupported(RequestRefused):
+    """The server takes no tools."""

@@ -1,0 +1,148 @@
+"""A conversation with a language model, what it costs and how the model is reached, the same for every provider."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from ade.records.base import Record
+
+JsonObject = dict[str, JsonValue]
+Stop = Literal["done", "tool_calls", "cut_off", "refusal"]
+TOKENS_PER_PRICE = 1_000_000
+
+
+class ToolSpec(Record):
+    name: str
+    description: str
+    parameters: JsonObject = Field(description="A JSON schema of an object.")
+
+
+class ToolCall(Record):
+    id: str
+    name: str
+    arguments: str = Field(description="JSON text as the model wrote it, which may be invalid.")
+
+
+class UserMessage(Record):
+    kind: Literal["user"] = "user"
+    text: str
+
+
+class AssistantMessage(Record):
+    kind: Literal["assistant"] = "assistant"
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    provider_items: tuple[JsonObject, ...] = Field(
+        default=(),
+        description="A reply that holds reasoning, whole and in the provider's own form. It is sent back unchanged, "
+        "in place of the other fields.",
+    )
+
+
+class ToolResult(Record):
+    kind: Literal["tool_result"] = "tool_result"
+    call_id: str
+    text: str
+    is_error: bool = False
+
+
+Message = Annotated[UserMessage | AssistantMessage | ToolResult, Field(discriminator="kind")]
+
+
+class ChatRequest(Record):
+    system: str = Field(description="Keep it the same between requests, so that the provider can cache it.")
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    json_schema: JsonObject | None = Field(
+        default=None, description="Asks for a reply of this shape. Not every server enforces it: validate the reply."
+    )
+    temperature: float | None = Field(default=None, description="Left out where the API or the model has none.")
+    max_output_tokens: int | None = Field(default=None, description="In place of the configured limit.")
+
+
+class Usage(Record):
+    """Tokens. Each is counted in one field only."""
+
+    input: int = Field(default=0, ge=0, description="Neither read from the provider's cache nor written to it.")
+    cached_input: int = Field(default=0, ge=0)
+    cache_write: int = Field(default=0, ge=0)
+    output: int = Field(default=0, ge=0, description="Reasoning included.")
+
+    @property
+    def total(self) -> int:
+        return self.input + self.cached_input + self.cache_write + self.output
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input=self.input + other.input,
+            cached_input=self.cached_input + other.cached_input,
+            cache_write=self.cache_write + other.cache_write,
+            output=self.output + other.output,
+        )
+
+
+class ChatReply(Record):
+    message: AssistantMessage
+    stop: Stop
+    usage: Usage
+
+
+class Price(Record):
+    """Dollars for a million tokens."""
+
+    input: float = Field(ge=0, description="Of uncached input.")
+    output: float = Field(ge=0, description="Of output, reasoning included.")
+    cached_input: float | None = Field(default=None, ge=0, description="Of a cache read; `input` if unset.")
+    cache_write: float | None = Field(default=None, ge=0, description="Of a cache write; `input` if unset.")
+
+    def cost(self, usage: Usage) -> float:
+        read = self.input if self.cached_input is None else self.cached_input
+        write = self.input if self.cache_write is None else self.cache_write
+        inputs = usage.input * self.input + usage.cached_input * read + usage.cache_write * write
+        return (inputs + usage.output * self.output) / TOKENS_PER_PRICE
+
+
+class ModelSettings(Record):
+    """How one model is reached."""
+
+    base_url: str | None = Field(
+        default=None, description="A compatible server, such as vLLM, llama.cpp or Ollama; the provider's if unset."
+    )
+    api_key_env: str | None = Field(
+        default=None,
+        description="The environment variable that holds the key; OPENAI_API_KEY or ANTHROPIC_API_KEY if unset.",
+    )
+    reasoning_effort: str | None = Field(
+        default=None, description="Such as `low`, `medium` or `high`; the model's default if unset."
+    )
+    max_output_tokens: int = Field(default=16_000, gt=0, description="The longest reply, reasoning included.")
+    timeout_s: float = Field(default=600.0, gt=0, description="A request that stays silent this long is tried again.")
+    retries: int = Field(default=6, ge=0, description="Further tries of a request before the Run pauses.")
+    concurrency: int = Field(default=4, gt=0, description="Requests to one model in flight at once, in one process.")
+    tools: Literal["auto", "off"] = Field(
+        default="auto", description="`off` asks for each delivery in a single request, for a server without tool calls."
+    )
+
+
+class ModelOverrides(Record):
+    """The fields of `ModelSettings` in which one model differs."""
+
+    base_url: str | None = None
+    api_key_env: str | None = None
+    reasoning_effort: str | None = None
+    max_output_tokens: int | None = Field(default=None, gt=0)
+    timeout_s: float | None = Field(default=None, gt=0)
+    retries: int | None = Field(default=None, ge=0)
+    concurrency: int | None = Field(default=None, gt=0)
+    tools: Literal["auto", "off"] | None = None
+
+
+class LlmSettings(ModelSettings):
+    models: dict[str, ModelOverrides] = Field(
+        default={}, description="Settings for one model alone, under its name, such as `openai:MODEL`."
+    )
+    prices: dict[str, Price] = Field(default={}, description="Dollars for a million tokens, under the model's name.")
+
+    def for_model(self, spec: str) -> ModelSettings:
+        shared = self.model_dump(include=set(ModelSettings.model_fields))
+        return ModelSettings(**shared | self.models.get(spec, ModelOverrides()).model_dump(exclude_none=True))
