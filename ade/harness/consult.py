@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from ade.errors import DeliveryFailed
 from ade.harness.context import Context
+from ade.harness.metering import AssignmentMeter
 from ade.memory.tables import Evidence
 from ade.records import events as ev
 from ade.records.base import Record
@@ -38,7 +39,8 @@ def consult(context: Context, stage: str, view: V, shape: type[D], admit: Callab
     """What `admit` makes of the first delivery that it does not reject. Raises `DeliveryFailed` if there is none."""
     key = f"{view.subject}/{stage}"
     view = _frozen(context, key, view)
-    assignment = Assignment(view, Evidence(view.tables, context.store.files), shape)
+    meter = AssignmentMeter(context.history, context.budget, key, view.role, view.subject)
+    assignment = Assignment(view, Evidence(view.tables, context.store.files), shape, meter)
     faults: tuple[str, ...] = ()
     with closing(context.agents[view.role].work(assignment)) as deliveries:
         for number in range(1, RETURNS + 2):

@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 from ade.engine.protocols import Executor
 from ade.errors import Paused
+from ade.harness.budget import Budget
 from ade.memory.history import History
 from ade.memory.problem_sets import load_problems
 from ade.memory.store import Store
@@ -41,6 +42,10 @@ class Context:
     activity: Activity
     halted: threading.Event = field(default_factory=threading.Event)
     memory_writer: threading.Lock = field(default_factory=threading.Lock)
+    budget: Budget = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "budget", Budget(self.history))
 
     @property
     def history(self) -> History:

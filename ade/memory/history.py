@@ -1,6 +1,7 @@
 """The catalog, the ranking and the memory versions, derived from the event log."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ade.memory.store import Store
 from ade.records import events as ev
@@ -51,6 +52,12 @@ class History:
         ledger = self.store.all(ev.StateChanged)
         return ledger[-1].state if ledger else "running"
 
+    @property
+    def wall_seconds(self) -> float:
+        """Up to the last event, without the time between a stop and the next start."""
+        gaps = pairwise(self.store.log[1:])
+        return sum(later.time - earlier.time for earlier, later in gaps if not _restarts(later.event))
+
     def trials(self) -> list[str]:
         """The searched Trials, running ones too, in the order in which they began."""
         return [frozen.key for frozen in self.store.all(ev.TrialFrozen)]
@@ -88,6 +95,9 @@ class History:
         evaluations = [self.store.get(ev.Evaluated, training) for training in self.trainings(trial)]
         scores = [evaluation.score for evaluation in evaluations if evaluation]
         return Score.mean(scores) if len(scores) == len(evaluations) else None
+
+    def evaluations(self) -> list[ev.Evaluation]:
+        return [*self.store.all(ev.Evaluated), *self.store.all(ev.HeldOutEvaluated)]
 
     def leaders(self) -> list[str]:
         return [event.key for event in self.store.all(ev.Adjudicated) if event.portfolio == "new_best"]
@@ -144,3 +154,7 @@ class History:
             hypothesis=update.hypothesis,
             portfolio=update.portfolio,
         )
+
+
+def _restarts(event: ev.Event) -> bool:
+    return isinstance(event, ev.ConfirmationAsked) or (isinstance(event, ev.StateChanged) and event.state == "running")

@@ -1,14 +1,18 @@
 """A Run's configuration. `docs/configuration.md` lists every key."""
 
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from ade.records.base import Record
+from ade.records.llm import LlmSettings
 from ade.records.recipe import Compute, Decoding, Grpo, Prompting, Scoring
 
 Role = Literal["coordinator", "builder", "analyzer", "review_worker", "reviewer", "plan_summarizer", "run_summarizer"]
+Spender = Role | Literal["judge", "key_check"]
+ROLES: tuple[Role, ...] = get_args(Role)
 BUILTIN = "builtin"
+COMMAND = "command:"
 
 
 class DataSettings(Record):
@@ -42,6 +46,34 @@ class ReviewSettings(Record):
     audit: Literal["leaders", "all"] = Field(
         default="leaders", description="`leaders` audits would-be new bests and Trials with a red validity row."
     )
+    sample: int | None = Field(
+        default=32, ge=2, description="Records that a model Review Worker labels in a Trial; null for full coverage."
+    )
+    batch: int = Field(default=8, gt=0, description="Records in one request to a model Review Worker.")
+
+
+class AgentSettings(Record):
+    default: str = Field(default=BUILTIN, description="`builtin`, `openai:MODEL`, `anthropic:MODEL` or `command:CMD`.")
+    coordinator: str | None = Field(default=None, description="In place of the default, for this role.")
+    builder: str | None = Field(default=None, description="Likewise.")
+    analyzer: str | None = Field(default=None, description="Likewise.")
+    review_worker: str | None = Field(default=None, description="Likewise; a cheap model will do.")
+    reviewer: str | None = Field(default=None, description="Likewise.")
+    plan_summarizer: str | None = Field(default=None, description="Likewise.")
+    run_summarizer: str | None = Field(default=None, description="Likewise.")
+    prompts: str | None = Field(default=None, description="A folder of prompts that replace those of the same name.")
+    max_turns: int = Field(default=16, gt=0, description="Requests that a model may make for one delivery.")
+    memory_tokens: int = Field(default=2000, gt=0, description="Room for the Run Memory in a prompt.")
+    command_timeout_s: float = Field(default=1800.0, gt=0, description="For one call of a `command:` agent.")
+
+    def of(self, role: Role) -> str:
+        spec: str | None = getattr(self, role)
+        return spec or self.default
+
+
+class Limits(Record):
+    max_cost: float | None = Field(default=None, gt=0, description="Dollars that the models may cost; needs prices.")
+    max_time_s: float | None = Field(default=None, gt=0, description="No Trial starts that is likely to end later.")
 
 
 class RunConfig(Record):
@@ -64,6 +96,9 @@ class RunConfig(Record):
     baseline: BaselineSettings = BaselineSettings()
     confirm: ConfirmSettings = ConfirmSettings()
     review: ReviewSettings = ReviewSettings()
+    agents: AgentSettings = AgentSettings()
+    llm: LlmSettings = LlmSettings()
+    limits: Limits = Limits()
     compute: Compute = Compute()
 
     @model_validator(mode="after")

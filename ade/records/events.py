@@ -3,10 +3,11 @@
 from typing import Literal
 
 from ade.records.base import Record
-from ade.records.config import Role, RunConfig
+from ade.records.config import Role, RunConfig, Spender
 from ade.records.deliveries import Analysis, Audit, Plan, ReviewDesign, Strategy
 from ade.records.evidence import TableRef
 from ade.records.jobs import TrainResult
+from ade.records.llm import Usage
 from ade.records.memory import KeptLesson, TrialMemory
 from ade.records.problems import Metric, Score
 from ade.records.verdicts import (
@@ -37,6 +38,11 @@ class ProblemSetRef(Record):
     blob: str
 
 
+class PromptRef(Record):
+    name: str
+    blob: str
+
+
 class RunStarted(Event):
     config: RunConfig
     config_digest: str
@@ -45,6 +51,7 @@ class RunStarted(Event):
     train: ProblemSetRef
     in_loop: ProblemSetRef
     held_out: tuple[ProblemSetRef, ...]
+    prompts: tuple[PromptRef, ...] = ()
     imported: tuple[KeptLesson, ...]
     notes: tuple[str, ...]
 
@@ -206,6 +213,25 @@ class DeliveryJudged(Event):
     subject: str
     number: int
     faults: tuple[str, ...]
+
+
+class ModelCalled(Event):
+    """One turn, keyed `<view's key>/<turn>`; or, without a request and a reply, what a Judge spent in one job."""
+
+    role: Spender
+    subject: str
+    model: str
+    usage: Usage
+    usd: float | None
+    """None where the configuration has no price for the model."""
+    request: str | None = None
+    reply: str | None = None
+
+
+class LimitReached(Event):
+    """No Trial starts after it."""
+
+    reason: str
 
 
 class ResearchClosed(Event):

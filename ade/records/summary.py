@@ -5,6 +5,7 @@ from pydantic import Field
 from ade.records.base import Record
 from ade.records.deliveries import Relation
 from ade.records.events import HeldOutScore, RunState
+from ade.records.llm import Usage
 from ade.records.problems import Metric, Score
 from ade.records.verdicts import Confirmation, Hypothesis, Interval, Portfolio, RealizationVerdict, TrialStatus
 
@@ -27,11 +28,21 @@ class TrialSummary(Record):
     """The validity rows that are red."""
 
 
+class Spend(Record):
+    usage: Usage
+    usd: float
+
+
 class Cost(Record):
-    tokens: int = 0
-    usd: float = 0.0
+    tokens: int
+    usd: float
     engine_seconds: float
     wall_seconds: float
+    by_role: dict[str, Spend]
+    by_subject: dict[str, Spend]
+    """By Trial; the Coordinator's calls go under their Plan."""
+    unpriced: tuple[str, ...]
+    """Models whose tokens are counted and whose dollars are not."""
 
 
 class Summary(Record):
@@ -39,6 +50,7 @@ class Summary(Record):
     task: str
     profile: str
     agent: str
+    agents: dict[str, str]
     seed: int
     state: RunState
     verdict: str

@@ -104,6 +104,8 @@ class DesignView(View):
     task: TaskBrief
     strategy: str
     coverage: tuple[Coverage, ...]
+    known_criteria: dict[str, tuple[Criterion, ...]] = {}
+    """By table. When the Review Worker is a program, these are the only criteria that it can answer."""
 
 
 class FindingsView(View):

@@ -1,12 +1,12 @@
 """`summary.json`, derived from the store."""
 
-from itertools import pairwise
 
 from ade.memory.history import History
 from ade.records import events as ev
-from ade.records.config import BUILTIN
-from ade.records.summary import Cost, Summary, TrialSummary
+from ade.records.config import ROLES
+from ade.records.summary import Summary, TrialSummary
 from ade.records.verdicts import BASE, BASELINE
+from ade.report.cost import cost
 from ade.report.verdict import verdict_sentence
 
 
@@ -18,7 +18,8 @@ def summarize(history: History, live: bool = True) -> Summary:
     return Summary(
         task=config.task,
         profile=config.profile,
-        agent=BUILTIN,
+        agent=config.agents.default,
+        agents={**{role: config.agents.of(role) for role in ROLES}, "judge": config.scoring.judge.model},
         seed=config.seed,
         state=state,
         verdict=verdict_sentence(history, state),
@@ -33,9 +34,9 @@ def summarize(history: History, live: bool = True) -> Summary:
         confirmation=looks[-1].confirmation if looks else None,
         reused=(
             *(f"{each.key} training" for each in store.all(ev.Trained) if each.reused),
-            *(f"{each.key} evaluation" for each in _evaluations(history) if each.reused),
+            *(f"{each.key} evaluation" for each in history.evaluations() if each.reused),
         ),
-        cost=Cost(engine_seconds=round(_engine_seconds(history), 1), wall_seconds=round(_wall_seconds(history), 1)),
+        cost=cost(history),
     )
 
 
@@ -49,7 +50,7 @@ def seconds_left(history: History) -> float | None:
     trained = history.store.all(ev.Trained)
     paid = sum(not each.reused for each in trained)
     # The estimate counts as two trainings' worth of evidence about the pace.
-    pace = (2 * preflighted.preflight.seconds / total + (_wall_seconds(history) if paid else 0)) / (2 + paid)
+    pace = (2 * preflighted.preflight.seconds / total + (history.wall_seconds if paid else 0)) / (2 + paid)
     return pace * max(total - len(trained), 1)
 
 
@@ -75,25 +76,3 @@ def _trial(history: History, trial: str) -> TrialSummary:
     )
 
 
-def _evaluations(history: History) -> list[ev.Evaluation]:
-    return [*history.store.all(ev.Evaluated), *history.store.all(ev.HeldOutEvaluated)]
-
-
-def _engine_seconds(history: History) -> float:
-    store = history.store
-    return (
-        sum(each.seconds for each in store.all(ev.Preflighted))
-        + sum(each.result.seconds for each in store.all(ev.Trained) if not each.reused)
-        + sum(each.seconds for each in _evaluations(history) if not each.reused)
-    )
-
-
-def _wall_seconds(history: History) -> float:
-    """Without the time between a stop and the next start."""
-    return sum(
-        later.time - earlier.time for earlier, later in pairwise(history.store.log[1:]) if not _restarts(later.event)
-    )
-
-
-def _restarts(event: ev.Event) -> bool:
-    return isinstance(event, ev.ConfirmationAsked) or (isinstance(event, ev.StateChanged) and event.state == "running")

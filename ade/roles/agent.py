@@ -1,6 +1,6 @@
 """The seam between the harness and whoever plays a role."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,10 +9,23 @@ from pydantic import JsonValue
 from ade.memory.tables import Evidence
 from ade.records.base import Record
 from ade.records.deliveries import Delivery
+from ade.records.llm import ChatReply, ChatRequest
 from ade.records.views import View
 
 Deliveries = Generator[Delivery, Sequence[str], None]
 """Yields a delivery and, if it is rejected, is sent the faults and yields the next."""
+
+
+class Meter(Protocol):
+    """The harness's side of one assignment's calls to a model."""
+
+    def exchange(self, model: str, request: ChatRequest, send: Callable[[], ChatReply]) -> ChatReply:
+        """Calls `send`, and stores and bills the turn. One that was finished before a resume is replayed unpaid."""
+        ...
+
+    def left(self) -> str:
+        """The Run's time and budget left, in a sentence."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -22,6 +35,7 @@ class Assignment:
     view: View
     evidence: Evidence
     shape: type[Record]
+    meter: Meter
 
     def delivery(self, content: Record | JsonValue) -> Delivery:
         return Delivery(

@@ -1,0 +1,100 @@
+"""The Run's limits on money and time. A call is reserved at its worst case before it is sent, so none overshoots."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ade.errors import DeliveryFailed
+from ade.memory.history import History
+from ade.records import events as ev
+from ade.records.llm import Price, Usage
+
+MINUTE = 60
+
+
+class BudgetSpent(DeliveryFailed):
+    """The next call could cost more than the Run has left."""
+
+
+class Budget:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._limits = history.config.limits
+        self._settled = threading.Condition()
+        self._in_flight: list[float] = []
+
+    @property
+    def spent(self) -> float:
+        return sum(call.usd or 0.0 for call in self._history.store.all(ev.ModelCalled))
+
+    @property
+    def elapsed(self) -> float:
+        return self._history.wall_seconds + time.time() - self._history.store.log[-1].time
+
+    @property
+    def out_of_time(self) -> bool:
+        return self._limits.max_time_s is not None and self.elapsed >= self._limits.max_time_s
+
+    def price(self, model: str) -> Price | None:
+        return self._history.config.llm.prices.get(model)
+
+    def left(self) -> str:
+        cost, seconds = self._limits.max_cost, self._limits.max_time_s
+        money = "no limit on cost" if cost is None else f"${max(cost - self.spent, 0):.2f} left"
+        minutes = "no limit on time" if seconds is None else f"{max(seconds - self.elapsed, 0) / MINUTE:.0f} min left"
+        return f"The Run has {money} and {minutes}."
+
+    def allows_another_trial(self) -> bool:
+        """Not if what is left is less than a Trial has cost so far, on average."""
+        history, cost, seconds = self._history, self._limits.max_cost, self._limits.max_time_s
+        rounds = max(len(history.published()), 1)
+        if cost is not None and self.spent * (1 + 1 / rounds) > cost:
+            self._stop(f"${self.spent:.2f} of the ${cost:.2f} allowed was spent, leaving too little for another Trial.")
+        if seconds is not None and self.elapsed * (1 + history.config.lanes / max(rounds, history.config.lanes)) > seconds:
+            self._stop(f"{self.elapsed:.0f} s of the {seconds:.0f} s allowed had passed, leaving too little for another Trial.")
+        return not history.store.get(ev.LimitReached, ev.RUN)
+
+    @contextmanager
+    def reserving(self, model: str, most: Usage) -> Iterator[None]:
+        """Holds what a call could cost until it has been billed. Waits if only calls in flight stand in its way."""
+        price, limit = self.price(model), self._limits.max_cost
+        worst = price.cost(most) if price else 0.0
+        with self._settled:
+            while limit is not None and worst and self.spent + sum(self._in_flight) + worst > limit:
+                if not self._in_flight:
+                    raise self.exhausted(f"the next call to {model} could cost ${worst:.2f}")
+                self._settled.wait()
+            self._in_flight.append(worst)
+        try:
+            yield
+        finally:
+            with self._settled:
+                self._in_flight.remove(worst)
+                self._settled.notify_all()
+
+    @contextmanager
+    def allowance(self, model: str) -> Iterator[int | None]:
+        """Reserves tokens for a Judge, which makes many calls out of sight. None where nothing limits them."""
+        price, limit = self.price(model), self._limits.max_cost
+        kinds = [{name: 1} for name in Usage.model_fields]
+        dearest = max(kinds, key=lambda kind: price.cost(Usage(**kind)) if price else 0)
+        if limit is None or not price or not price.cost(Usage(**dearest)):
+            yield None
+            return
+        # A share of what is left, so that other jobs and the roles can go on meanwhile.
+        share = max(limit - self.spent, 0) / (self._history.config.compute.workers + 1)
+        tokens = int(share / price.cost(Usage(**dearest)))
+        with self.reserving(model, Usage(**dict.fromkeys(dearest, tokens))):
+            yield tokens
+
+    def exhausted(self, need: str) -> BudgetSpent:
+        reason = f"${self.spent:.2f} of the ${self._limits.max_cost:.2f} allowed was spent, and {need}."
+        self._stop(reason)
+        return BudgetSpent(reason)
+
+    def _stop(self, reason: str) -> None:
+        store = self._history.store
+        with store.lock:
+            if not store.get(ev.LimitReached, ev.RUN):
+                store.append(ev.LimitReached(key=ev.RUN, reason=reason))

@@ -1,0 +1,35 @@
+"""What a Run has cost: tokens and dollars by role and by Trial, and seconds."""
+
+from collections.abc import Callable, Sequence
+
+from ade.memory.history import History
+from ade.records import events as ev
+from ade.records.llm import Usage
+from ade.records.summary import Cost, Spend
+
+
+def cost(history: History) -> Cost:
+    store = history.store
+    calls = store.all(ev.ModelCalled)
+    engine_seconds = (
+        sum(each.seconds for each in store.all(ev.Preflighted))
+        + sum(each.result.seconds for each in store.all(ev.Trained) if not each.reused)
+        + sum(each.seconds for each in history.evaluations() if not each.reused)
+    )
+    return Cost(
+        tokens=sum(call.usage.total for call in calls),
+        usd=sum(call.usd or 0.0 for call in calls),
+        engine_seconds=round(engine_seconds, 1),
+        wall_seconds=round(history.wall_seconds, 1),
+        by_role=spend_by(calls, lambda call: call.role),
+        by_subject=spend_by(calls, lambda call: call.subject),
+        unpriced=tuple(dict.fromkeys(call.model for call in calls if call.usd is None)),
+    )
+
+
+def spend_by(calls: Sequence[ev.ModelCalled], name: Callable[[ev.ModelCalled], str]) -> dict[str, Spend]:
+    totals: dict[str, Spend] = {}
+    for call in calls:
+        so_far = totals.get(name(call), Spend(usage=Usage(), usd=0))
+        totals[name(call)] = Spend(usage=so_far.usage + call.usage, usd=so_far.usd + (call.usd or 0.0))
+    return totals
