@@ -1,29 +1,164 @@
-"""One client for every provider."""
+"""One client for every provider: it limits, retries and normalises requests, and names what goes wrong."""
 
+import math
 import threading
+from dataclasses import replace
+from typing import Self
 
-from ade.records.llm import ChatReply, ChatRequest, LlmSettings, ModelSettings, Usage
+import tenacity
+from pydantic import ValidationError
 
-PROVIDERS = ("openai", "anthropic")
+from ade.errors import InputError
+from ade.llm.diagnosis import LONGEST_WAIT_S, asked_wait_s, failure_in, lasting_fault, outage, refused_extra
+from ade.llm.endpoint import HOSTED, Endpoint, find_endpoint
+from ade.llm.faults import Misconfigured, RequestHalted, RequestRefused
+from ade.llm.wire import Attempt, Extra, Failure, Wire
+from ade.records.llm import ChatReply, ChatRequest, LlmSettings, ModelSettings, Usage, UserMessage
+
+CHARACTERS_PER_TOKEN = 3
+CHECK_TIMEOUT_S = 60.0
+CHECK_RETRIES = 1
+CHECK_OUTPUT_TOKENS = 16
+BACKOFF = tenacity.wait_exponential(max=LONGEST_WAIT_S) + tenacity.wait_random(0, 0.5)
+# Whether a server takes these depends on the request. The other extras depend only on the model.
+_PER_REQUEST: frozenset[Extra] = frozenset({"schema", "output_limit"})
 
 
 def is_model(spec: str) -> bool:
-    return spec.partition(":")[0] in PROVIDERS
+    return spec.partition(":")[0] in HOSTED
+
+
+def estimate_tokens(text: str) -> int:
+    """On the high side for prose, and about right for numbers and code."""
+    return math.ceil(len(text) / CHARACTERS_PER_TOKEN)
 
 
 class ModelClient:
-    spec: str
-    settings: ModelSettings
+    """Any number of threads may share one. Nothing is imported or sent before the first request."""
+
+    def __init__(self, endpoint: Endpoint, settings: ModelSettings, halted: threading.Event) -> None:
+        self.spec = endpoint.spec
+        self.url = endpoint.url
+        self.settings = settings
+        self._endpoint = endpoint
+        self._halted = halted
+        self._slots = threading.Semaphore(settings.concurrency)
+        self._lock = threading.Lock()
+        self._wire: Wire | None = None
+        self._refused: frozenset[Extra] = frozenset()
 
     def complete(self, request: ChatRequest) -> ChatReply:
-        raise NotImplementedError
+        """Raises `ModelUnavailable`, or `RequestRefused` or one of its kinds."""
+        return self._complete(request, self.settings.timeout_s, self.settings.retries)
 
     def check(self) -> Usage:
-        raise NotImplementedError
+        """One small request. What the user must put right is an `InputError`; an outage is `ModelUnavailable`."""
+        request = ChatRequest(system="", messages=(UserMessage(text="Say OK."),), max_output_tokens=CHECK_OUTPUT_TOKENS)
+        timeout_s, retries = min(self.settings.timeout_s, CHECK_TIMEOUT_S), min(self.settings.retries, CHECK_RETRIES)
+        try:
+            return self._complete(request, timeout_s, retries).usage
+        except (Misconfigured, RequestRefused) as fault:
+            raise InputError(str(fault)) from None
 
     def close(self) -> None:
-        raise NotImplementedError
+        with self._lock:
+            if self._wire is not None:
+                self._wire.close()
+                self._wire = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _complete(self, request: ChatRequest, timeout_s: float, retries: int) -> ChatReply:
+        limit = request.max_output_tokens or self.settings.max_output_tokens
+        attempt = Attempt(request, limit, self.settings.reasoning_effort, timeout_s, self._refused)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Failure),
+            stop=tenacity.stop_after_attempt(retries + 1),
+            wait=_wait_s,
+            sleep=self._sleep,
+            reraise=True,
+        )
+        try:
+            return _completed(retrying(self._try, attempt), request)
+        except Failure as failure:
+            raise outage(failure, retries + 1, self._endpoint) from None
+
+    def _try(self, attempt: Attempt) -> ChatReply:
+        """Raises a `Failure` only if it may pass."""
+        while True:
+            try:
+                return self._exchange(attempt)
+            except Failure as failure:
+                if extra := refused_extra(failure, attempt):
+                    attempt = replace(attempt, left_out=attempt.left_out | {extra})
+                    with self._lock:
+                        self._refused |= attempt.left_out - _PER_REQUEST
+                elif fault := lasting_fault(failure, attempt, self._endpoint):
+                    raise fault from None
+                else:
+                    raise
+
+    def _exchange(self, attempt: Attempt) -> ChatReply:
+        with self._slots:
+            if self._halted.is_set():
+                raise RequestHalted(f"The request to {self.spec} was halted.")
+            wire = self._connect()
+            body = self._endpoint.without_key(wire.send(attempt))
+        if failure := failure_in(body):
+            raise failure
+        try:
+            return wire.read(body)
+        except ValidationError as error:
+            raise Failure(None, f"the reply has the wrong shape: {error.errors()[0]['msg']}") from None
+
+    def _connect(self) -> Wire:
+        with self._lock:
+            if self._wire is None:
+                self._wire = _open_wire(self._endpoint)
+            return self._wire
+
+    def _sleep(self, seconds: float) -> None:
+        self._halted.wait(seconds)
 
 
 def open_client(spec: str, settings: LlmSettings, halted: threading.Event | None = None) -> ModelClient:
-    raise NotImplementedError
+    """Once `halted` is set, waits end and requests raise `RequestHalted`. One in flight is paid for, and finishes."""
+    return ModelClient(find_endpoint(spec, settings), settings.for_model(spec), halted or threading.Event())
+
+
+def _open_wire(endpoint: Endpoint) -> Wire:
+    endpoint.credential()  # A missing key is reported before the seconds that an SDK takes to import.
+    if endpoint.api == "messages":
+        from ade.llm.anthropic_messages import MessagesWire
+
+        return MessagesWire(endpoint)
+    if endpoint.api == "responses":
+        from ade.llm.openai_responses import ResponsesWire
+
+        return ResponsesWire(endpoint)
+    from ade.llm.openai_chat import ChatWire
+
+    return ChatWire(endpoint)
+
+
+def _wait_s(state: tenacity.RetryCallState) -> float:
+    failure = state.outcome.exception() if state.outcome else None
+    asked = asked_wait_s(failure) if isinstance(failure, Failure) else None
+    return BACKOFF(state) if asked is None else asked
+
+
+def _completed(reply: ChatReply, request: ChatRequest) -> ChatReply:
+    """Fills in what a server left out: the ids of calls, and counts, without which no budget would ever run out."""
+    calls = tuple(
+        call if call.id else call.model_copy(update={"id": f"call_{len(request.messages)}_{place}"})
+        for place, call in enumerate(reply.message.tool_calls)
+    )
+    usage = reply.usage
+    if not usage.total:
+        written = reply.message.text + "".join(call.arguments for call in calls)
+        usage = Usage(input=estimate_tokens(request.model_dump_json()), output=estimate_tokens(written))
+    return ChatReply(message=reply.message.model_copy(update={"tool_calls": calls}), stop=reply.stop, usage=usage)

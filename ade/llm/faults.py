@@ -17,3 +17,11 @@ class ContextOverflow(RequestRefused):
 
 class ToolsUnsupported(RequestRefused):
     """The server takes no tools."""
+
+
+class Misconfigured(ModelUnavailable):
+    """The key, the address or the model's name is wrong."""
+
+
+class RequestHalted(ModelUnavailable):
+    """The caller halted before the request had an answer."""

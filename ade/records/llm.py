@@ -1,9 +1,11 @@
 """A conversation with a language model, what it costs and how the model is reached, the same for every provider."""
 
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
-from pydantic import Field, JsonValue
+from pydantic import AfterValidator, Field, JsonValue
 
+from ade.errors import InputError
 from ade.records.base import Record
 
 JsonObject = dict[str, JsonValue]
@@ -34,8 +36,7 @@ class AssistantMessage(Record):
     tool_calls: tuple[ToolCall, ...] = ()
     provider_items: tuple[JsonObject, ...] = Field(
         default=(),
-        description="A reply that holds reasoning, whole and in the provider's own form. It is sent back unchanged, "
-        "in place of the other fields.",
+        description="Reasoning and what it led to, in the provider's own form, which must be sent back unchanged.",
     )
 
 
@@ -102,15 +103,45 @@ class Price(Record):
         return (inputs + usage.output * self.output) / TOKENS_PER_PRICE
 
 
+def checked_url(url: str) -> str:
+    """Raises `InputError` and quotes nothing, because pydantic's own errors repeat the value, key and all."""
+    try:
+        parts = urlsplit(url)
+        is_address = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_address = False
+    if not is_address or not url.isprintable() or " " in url:
+        raise InputError("A model's `base_url` must be an address such as http://localhost:8000/v1.")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise InputError(
+            "A model's `base_url` is stored with the Run, so it may hold no user name, password or query. "
+            "Put the key in an environment variable, and name that in `llm.api_key_env`."
+        )
+    return url
+
+
+def _checked_variable(name: str) -> str:
+    if not (name.isidentifier() and name.isupper()):
+        raise InputError("`api_key_env` takes the name of an environment variable, such as MY_API_KEY, never a key.")
+    return name
+
+
+BaseUrl = Annotated[str, AfterValidator(checked_url)]
+VariableName = Annotated[str, AfterValidator(_checked_variable)]
+
+
 class ModelSettings(Record):
     """How one model is reached."""
 
-    base_url: str | None = Field(
+    base_url: BaseUrl | None = Field(
         default=None, description="A compatible server, such as vLLM, llama.cpp or Ollama; the provider's if unset."
     )
-    api_key_env: str | None = Field(
+    api_key_env: VariableName | None = Field(
         default=None,
         description="The environment variable that holds the key; OPENAI_API_KEY or ANTHROPIC_API_KEY if unset.",
+    )
+    openai_api: Literal["auto", "responses", "chat"] = Field(
+        default="auto", description="`auto` takes Responses for OpenAI itself, and chat completions for other servers."
     )
     reasoning_effort: str | None = Field(
         default=None, description="Such as `low`, `medium` or `high`; the model's default if unset."
@@ -118,7 +149,7 @@ class ModelSettings(Record):
     max_output_tokens: int = Field(default=16_000, gt=0, description="The longest reply, reasoning included.")
     timeout_s: float = Field(default=600.0, gt=0, description="A request that stays silent this long is tried again.")
     retries: int = Field(default=6, ge=0, description="Further tries of a request before the Run pauses.")
-    concurrency: int = Field(default=4, gt=0, description="Requests to one model in flight at once, in one process.")
+    concurrency: int = Field(default=4, gt=0, description="Requests in flight at once, for each agent or Judge.")
     tools: Literal["auto", "off"] = Field(
         default="auto", description="`off` asks for each delivery in a single request, for a server without tool calls."
     )
@@ -127,8 +158,9 @@ class ModelSettings(Record):
 class ModelOverrides(Record):
     """The fields of `ModelSettings` in which one model differs."""
 
-    base_url: str | None = None
-    api_key_env: str | None = None
+    base_url: BaseUrl | None = None
+    api_key_env: VariableName | None = None
+    openai_api: Literal["auto", "responses", "chat"] | None = None
     reasoning_effort: str | None = None
     max_output_tokens: int | None = Field(default=None, gt=0)
     timeout_s: float | None = Field(default=None, gt=0)
