@@ -1,0 +1,158 @@
+"""The tool loop that every provider shares."""
+
+from collections.abc import Generator, Sequence
+from functools import partial
+
+from ade.errors import DeliveryFailed
+from ade.llm.client import ModelClient
+from ade.llm.faults import ToolsUnsupported
+from ade.records.deliveries import Delivery
+from ade.records.llm import AssistantMessage, ChatReply, LlmSettings, ToolCall, ToolResult, UserMessage
+from ade.records.recipe import SandboxSettings
+from ade.records.views import LabellingView
+from ade.roles.agent import Assignment, Deliveries
+from ade.roles.model.conversation import Conversation, Line
+from ade.roles.model.labels import read_labels
+from ade.roles.model.tools import DELIVER, Toolbox
+from ade.roles.prompting import Prompts
+from ade.roles.prompting_schema import delivery_schema, find_object, read_object
+from ade.roles.prompting_shelf import Shelf
+from ade.roles.prompting_text import clip
+
+MOST_SLIPS = 3
+"""Unusable replies in a row, after which the assignment fails."""
+MOST_CALLS = 8
+ECHOED_CHARACTERS = 1000
+
+
+class ModelAgent:
+    def __init__(
+        self,
+        spec: str,
+        client: ModelClient,
+        prompts: Prompts,
+        settings: LlmSettings,
+        sandbox: SandboxSettings,
+        max_turns: int,
+    ) -> None:
+        own = settings.for_model(spec)
+        self._line = Line(spec, client, own.max_output_tokens)
+        self._prompts = prompts
+        self._sandbox = sandbox
+        self._max_turns = max_turns
+        self._uses_tools = own.tools == "auto"
+
+    def work(self, assignment: Assignment) -> Deliveries:
+        view, meter = assignment.view, assignment.meter
+        shelf, schema = Shelf(view, assignment.evidence), delivery_schema(view, assignment.shape)
+        render = partial(self._prompts.render, shelf, schema)
+        if isinstance(view, LabellingView):
+            reply = Conversation(self._line, meter, partial(render, "inline"), schema=schema, temperature=0).ask()
+            yield assignment.delivery(read_labels(reply, view))
+            return
+        if self._uses_tools:
+            toolbox = Toolbox(shelf, self._sandbox)
+            talk = Conversation(self._line, meter, partial(render, "tools"), tools=toolbox.specs(schema))
+            try:
+                yield from _Loop(assignment, self._prompts, talk, toolbox, self._max_turns).run()
+            except ToolsUnsupported:
+                self._uses_tools = False
+        talk = Conversation(self._line, meter, partial(render, "inline"), schema=schema)
+        yield from _Loop(assignment, self._prompts, talk, None, self._max_turns).run()
+
+
+class _Loop:
+    """Goes on until a delivery is admitted, which closes it, or raises `DeliveryFailed`."""
+
+    def __init__(
+        self, assignment: Assignment, prompts: Prompts, talk: Conversation, toolbox: Toolbox | None, turns: int
+    ) -> None:
+        self._assignment = assignment
+        self._prompts = prompts
+        self._talk = talk
+        self._toolbox = toolbox
+        self._turns = self._turns_left = turns
+
+    def run(self) -> Deliveries:
+        slips, slip = 0, None
+        while self._turns_left > 0 and slips < MOST_SLIPS:
+            reply = self._talk.ask()
+            self._turns_left -= 1
+            if slip := _spoiled(reply):
+                self._correct(reply, slip)
+            elif reply.message.tool_calls and self._toolbox:
+                slip = yield from self._answer_calls(reply.message, self._toolbox)
+            else:
+                slip = yield from self._take_text(reply)
+            slips = slips + 1 if slip else 0
+        if slip:
+            raise DeliveryFailed(f"The {self._assignment.view.role}'s model gave no usable reply. Last fault: {slip}")
+        raise DeliveryFailed(f"The {self._assignment.view.role}'s model did not deliver within {self._turns} turns.")
+
+    def _take_text(self, reply: ChatReply) -> Generator[Delivery, Sequence[str], str | None]:
+        try:
+            content = find_object(reply.message.text)
+        except ValueError as error:
+            slip = f"The reply is no delivery: {error}."
+            self._correct(reply, slip)
+            return slip
+        rejection = yield from self._deliver(self._assignment.delivery(content))
+        said = AssistantMessage(text=reply.message.text) if reply.message.tool_calls else reply.message
+        self._talk.later += [said, UserMessage(text=f"{rejection}\n{self._left()}")]
+        return None
+
+    def _answer_calls(
+        self, message: AssistantMessage, toolbox: Toolbox
+    ) -> Generator[Delivery, Sequence[str], str | None]:
+        """Every call gets a result, as the providers demand. The reply is a slip only if none could be made."""
+        calls, results, slips, delivered = [], [], [], False
+        for number, call in enumerate(message.tool_calls):
+            try:
+                arguments = read_object(call.arguments or "{}")
+                slip = toolbox.unknown(call.name)
+            except ValueError as error:
+                slip = f"The arguments of {call.name!r} cannot be read: {error}."
+                arguments = {}
+            # Servers parse the arguments of earlier calls again, and refuse the whole request over broken ones.
+            calls.append(call if arguments else ToolCall(id=call.id, name=call.name, arguments="{}"))
+            if slip:
+                slips.append(slip)
+                text, failed = slip, True
+            elif call.name == DELIVER and not delivered:
+                delivered = failed = True
+                text = yield from self._deliver(self._assignment.delivery(arguments))
+            elif call.name == DELIVER or number >= MOST_CALLS:
+                text, failed = f"Not run: a turn takes {MOST_CALLS} calls and one delivery at most.", True
+            else:
+                text, failed = toolbox.run(call.name, arguments)
+            results.append((call.id, text, failed))
+        self._talk.later.append(message.model_copy(update={"tool_calls": tuple(calls)}))
+        self._talk.later += [
+            ToolResult(call_id=call, text=f"{text.rstrip()}\n{self._left()}", is_error=failed)
+            for call, text, failed in results
+        ]
+        return slips[0] if len(slips) == len(calls) else None
+
+    def _deliver(self, delivery: Delivery) -> Generator[Delivery, Sequence[str], str]:
+        faults = yield delivery
+        self._turns_left = max(self._turns_left, 1)  # The harness limits how often a delivery may be mended.
+        return self._prompts.rejection(faults)
+
+    def _correct(self, reply: ChatReply, slip: str) -> None:
+        cure = f"Call a tool; to finish, call `{DELIVER}`." if self._toolbox else "Reply with the JSON object alone."
+        said = clip(reply.message.text.strip(), ECHOED_CHARACTERS) or "(no reply)"
+        self._talk.later += [AssistantMessage(text=said), UserMessage(text=f"{slip} {cure}\n{self._left()}")]
+
+    def _left(self) -> str:
+        turns = "This is your last turn: deliver now." if self._turns_left == 1 else f"Turns left: {self._turns_left}."
+        return f"{turns} {self._assignment.meter.left()}".strip()
+
+
+def _spoiled(reply: ChatReply) -> str | None:
+    if reply.stop == "refusal":
+        return "The reply was a refusal. If some evidence cannot be discussed, leave it out and say so."
+    if reply.stop == "cut_off":
+        return "The reply was cut off at the output limit, and none of it was used. Be briefer."
+    if not reply.message.text.strip() and not reply.message.tool_calls:
+        return "The reply was empty."
+    return None

@@ -1,0 +1,106 @@
+"""One assignment's conversation: what is sent each turn, and how it is made smaller when it no longer fits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ade.errors import DeliveryFailed
+from ade.llm.client import ModelClient
+from ade.llm.faults import ContextOverflow, RequestRefused, ToolsUnsupported
+from ade.records.llm import ChatReply, ChatRequest, JsonObject, Message, ToolResult, ToolSpec, UserMessage
+from ade.roles.agent import Meter
+from ade.roles.model.gauge import TokenGauge
+from ade.roles.prompting import Prompt
+from ade.roles.prompting_excerpts import Room
+
+MOST_HALVINGS = 4
+INLINE_SAMPLE_SHARE = 3.0
+LEAST_OUTPUT_TOKENS = 1024
+DROPPED = "This result was dropped to fit the context. Call the tool again if you still need it."
+
+
+@dataclass(frozen=True)
+class Line:
+    """The way to one model."""
+
+    spec: str
+    client: ModelClient
+    max_output_tokens: int
+    gauge: TokenGauge = field(default_factory=TokenGauge)
+
+
+class Conversation:
+    """With `tools`, the model delivers by calling one. Without, its reply is asked to have the shape of `schema`."""
+
+    def __init__(
+        self,
+        line: Line,
+        meter: Meter,
+        render: Callable[[Room], Prompt],
+        tools: tuple[ToolSpec, ...] = (),
+        schema: JsonObject | None = None,
+        temperature: float | None = None,
+    ) -> None:
+        self.later: list[Message] = []
+        """Everything after the opening message."""
+        self._line = line
+        self._meter = meter
+        self._render = render
+        self._form = ChatRequest(system="", messages=(), tools=tools, json_schema=schema, temperature=temperature)
+        self._halvings = 0
+        self._prompt = self._rendered()
+
+    def ask(self) -> ChatReply:
+        while True:
+            try:
+                return self._exchange(self._request())
+            except ContextOverflow as overflow:
+                if not self._shrink():
+                    raise DeliveryFailed(
+                        f"The assignment does not fit the context of {self._line.spec}, even when shrunk: {overflow} "
+                        "Use a model or a server with a longer context."
+                    ) from overflow
+            except RequestRefused as refusal:
+                if isinstance(refusal, ToolsUnsupported) and self._form.tools:
+                    raise
+                raise DeliveryFailed(str(refusal)) from refusal
+
+    def _exchange(self, request: ChatRequest) -> ChatReply:
+        reply = self._meter.exchange(self._line.spec, request, lambda: self._line.client.complete(request))
+        self._line.gauge.observe(request, reply.usage)
+        return reply
+
+    def _request(self) -> ChatRequest:
+        # Some servers count the longest reply against the context, so it shrinks along with the prompt.
+        most = self._line.max_output_tokens
+        shrunk = max(most >> self._halvings, min(most, LEAST_OUTPUT_TOKENS))
+        return self._form.model_copy(
+            update={
+                "system": self._prompt.system,
+                "messages": (UserMessage(text=self._prompt.view), *self.later),
+                "max_output_tokens": shrunk if self._halvings else None,
+            }
+        )
+
+    def _rendered(self) -> Prompt:
+        sample_share = 1.0 if self._form.tools or self._halvings else INLINE_SAMPLE_SHARE
+        return self._render(Room(self._line.gauge.characters_per_token, 0.5**self._halvings, sample_share))
+
+    def _shrink(self) -> bool:
+        """First the results that the model has already read go, then more and more of the view, then the rest."""
+        read = [place for place, message in enumerate(self.later) if message.kind == "assistant"]
+        if read and self._drop_results(before=read[-1]):
+            return True
+        if self._halvings < MOST_HALVINGS:
+            self._halvings += 1
+            self._prompt = self._rendered()
+            return True
+        return self._drop_results(before=len(self.later))
+
+    def _drop_results(self, before: int) -> bool:
+        long = {
+            place: message.model_copy(update={"text": DROPPED})
+            for place, message in enumerate(self.later[:before])
+            if isinstance(message, ToolResult) and len(message.text) > len(DROPPED)
+        }
+        self.later = [long.get(place, message) for place, message in enumerate(self.later)]
+        return bool(long)

@@ -1,0 +1,83 @@
+"""Every table that an agent can read: the view's evidence, and the parts of the view that grow with the Run."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from ade.memory.tables import Evidence
+from ade.records.base import Record
+from ade.records.deliveries import Analysis
+from ade.records.evidence import Fields, Table
+from ade.records.memory import RunMemory
+from ade.records.views import CoordinatorView, PlanEntry, ReviewerView, RunSummaryView, View, finding_id
+
+
+@dataclass(frozen=True)
+class Listing:
+    id: str
+    description: str
+    count: int
+    fields: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.count} records): {self.description} Fields: {', '.join(self.fields) or 'none'}."
+
+
+class Shelf:
+    def __init__(self, view: View, evidence: Evidence) -> None:
+        self.view = view
+        self._evidence = evidence
+        self._own = {table.name: table for table in _own_tables(view)}
+        self.own = [_listing(table) for table in self._own.values()]
+        stored = [Listing(table.id, table.description, table.count, table.fields) for table in view.tables]
+        self.listings = {listing.id: listing for listing in (*self.own, *stored)}
+
+    def table(self, table_id: str) -> dict[str, Fields]:
+        """The table's records by id; none if the view has no such table."""
+        return self._own[table_id].records if table_id in self._own else self._evidence.table(table_id)
+
+
+def _listing(table: Table) -> Listing:
+    fields = dict.fromkeys(field for fields in table.records.values() for field in fields)
+    return Listing(table.name, table.description, len(table.records), tuple(fields))
+
+
+def _own_tables(view: View) -> list[Table]:
+    if isinstance(view, CoordinatorView):
+        audits = Table("audits", "Every audit, in full.", {audit.id: _fields(audit) for audit in view.audits})
+        return [_lessons(view.memory), *_catalog(view.catalog), _findings(view.analyses), audits]
+    if isinstance(view, RunSummaryView):
+        return [_lessons(view.memory), *_catalog(view.catalog)]
+    if isinstance(view, ReviewerView):
+        dossiers = {dossier.trial: _fields(dossier, without=["analysis"]) for dossier in view.scope}
+        return [
+            Table("dossiers", "Each Trial in scope, with its Plan, strategy and outcome.", dossiers),
+            _findings({dossier.trial: dossier.analysis for dossier in view.scope if dossier.analysis}),
+        ]
+    return []
+
+
+def _lessons(memory: RunMemory) -> Table:
+    lessons = {lesson.id: _fields(lesson, without=["id"]) for lesson in memory.lessons}
+    return Table("lessons", "The whole Run Memory.", lessons)
+
+
+def _catalog(catalog: tuple[PlanEntry, ...]) -> list[Table]:
+    plans = {entry.id: {"finished": entry.finished, **_fields(entry.plan, without=["moves"])} for entry in catalog}
+    trials = {trial.outcome.trial: _fields(trial) for entry in catalog for trial in entry.trials}
+    return [
+        Table("plans", "Every Plan, in full.", plans),
+        Table("trials", "Every ended Trial, with its code in `strategy.source`.", trials),
+    ]
+
+
+def _findings(analyses: Mapping[str, Analysis]) -> Table:
+    findings: dict[str, Fields] = {
+        finding_id(trial, index): {"trial": trial, **_fields(finding)}
+        for trial, analysis in analyses.items()
+        for index, finding in enumerate(analysis.findings)
+    }
+    return Table("findings", "Every finding of the blind analyses, with its citations.", findings)
+
+
+def _fields(record: Record, without: Iterable[str] = ()) -> Fields:
+    return record.model_dump(mode="json", exclude=set(without))
