@@ -79,7 +79,9 @@ def test_the_seeds_and_problems_said_to_settle_a_gain_do_settle_it():
     assert verdicts.count("confirmed") >= 60
 
 
-@pytest.mark.parametrize(("low", "high", "verdict"), [(0.1, 2, "confirmed"), (0, 2, "not_confirmed"), (-2, -0.1, "worse")])
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"), [(0.1, 2, "confirmed"), (0, 2, "not_confirmed"), (-2, -0.1, "worse")]
+)
 def test_the_verdict_follows_the_interval(low, high, verdict):
     assert stats.verdict(Interval(value=(low + high) / 2, low=low, high=high, covers="sampling_only")) == verdict
 

@@ -15,6 +15,7 @@ def register(commands: Commands) -> None:
     show = add_command(commands, "show", "print the report of a Run or a Trial, or one cited record")
     add_run_folder(show)
     show.add_argument("subject", metavar="TRIAL_OR_RECORD", nargs="?", help="L1-P2-T1, or L1-P2-T1/responses/17")
+    show.add_argument("--calls", action="store_true", help="print the requests to models, and their replies")
     show.set_defaults(handler=_show)
 
     audit = add_command(commands, "audit", "verify a Run's hashes and invariants from its folder alone")
@@ -38,9 +39,9 @@ def _status(args: argparse.Namespace) -> int:
 
 def _show(args: argparse.Namespace) -> int:
     from ade.cli.screens import print_markdown
-    from ade.orchestrator.showing import show
+    from ade.orchestrator.showing import show, show_calls
 
-    shown = show(args.run, args.subject)
+    shown = (show_calls if args.calls else show)(args.run, args.subject)
     if args.json:
         print(json.dumps(shown.data, indent=2))
     else:

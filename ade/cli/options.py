@@ -1,6 +1,7 @@
 """The flags that set a Run's configuration, and the layers that they make."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
+UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+DURATION = re.compile(r"(\d+(?:\.\d+)?)([smhd])")
 FLAG_KEYS = {
     "profile": "profile",
     "seed": "seed",
@@ -21,6 +24,10 @@ FLAG_KEYS = {
     "val": "data.val",
     "test": "data.test",
     "memory_from": "memory_from",
+    "agent": "agents.default",
+    "judge": "scoring.judge.model",
+    "max_cost": "limits.max_cost",
+    "max_time": "limits.max_time_s",
     "no_confirm": "confirm.enabled",
     "unsafe_no_sandbox": "scoring.sandbox.unsafe",
 }
@@ -36,9 +43,9 @@ def add_run_folder(command: argparse.ArgumentParser) -> None:
     command.add_argument("run", metavar="RUN", type=Path, help="a Run's folder")
 
 
-def add_task_options(command: argparse.ArgumentParser) -> None:
+def add_task_options(command: argparse.ArgumentParser, default_task: str | None = None) -> None:
     add = command.add_argument
-    add("--task", metavar="NAME", required=True, help="such as reward-math")
+    add("--task", metavar="NAME", required=not default_task, default=default_task, help="such as reward-math")
     add("--profile", metavar="P", help="tiny (the default), or small (the default with --model)")
     add("--config", metavar="F", type=Path, help="a TOML or YAML file of settings")
     add("--set", metavar="K=V", action="append", default=[], help="one setting, such as grpo.steps=10; may be repeated")
@@ -49,12 +56,28 @@ def add_task_options(command: argparse.ArgumentParser) -> None:
     add("--unsafe-no-sandbox", action="store_const", const=True, help="go on where strategies cannot be isolated")
 
 
+def add_agent_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--agent", metavar="SPEC", help="builtin (the default), openai:MODEL, anthropic:MODEL or command:CMD")
+    add("--judge", metavar="SPEC", help="builtin (the default), openai:MODEL or anthropic:MODEL")
+
+
 def add_training_options(command: argparse.ArgumentParser) -> None:
+    add_agent_options(command)
     add = command.add_argument
     add("--out", metavar="RUN", type=Path, help="the Run's folder (default: runs/TASK-N)")
     add("--seed", metavar="N", type=int, help="every other seed derives from it (default: 0)")
     add("--baseline", metavar="STRATEGY.py", type=Path, help="compare with this strategy, not the task's generic one")
     add("--no-confirm", action="store_const", const=False, help="leave the held-out sets shut until `ade confirm`")
+    add("--max-cost", metavar="USD", type=float, help="end the Run before its models cost more; needs llm.prices")
+    add("--max-time", metavar="TIME", type=_seconds, help="such as 90m or 2h: start no Trial that would end later")
+    add("--dry-run", action="store_true", help="check the input and estimate the bill; call and train nothing")
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(f"(?:{DURATION.pattern})+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time. Write it with a unit: 45s, 90m, 2h, 1h30m or 1d")
+    return sum(float(count) * UNIT_SECONDS[unit] for count, unit in DURATION.findall(text))
 
 
 def configured(args: argparse.Namespace, *extra: "Layer") -> "tuple[Task, RunConfig]":

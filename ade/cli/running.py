@@ -3,9 +3,13 @@
 import argparse
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ade.cli.options import Commands, add_command, add_run_folder, add_task_options, add_training_options, configured
 from ade.errors import StrategyError
+
+if TYPE_CHECKING:
+    from ade.orchestrator.runs import Run
 
 
 def register(commands: Commands) -> None:
@@ -40,16 +44,20 @@ def register(commands: Commands) -> None:
 
 def _run(args: argparse.Namespace, strategy: str | None = None) -> int:
     from ade.cli.progress import watching
-    from ade.cli.screens import print_standing
     from ade.orchestrator.configuration import Layer
     from ade.orchestrator.runs import start
 
     one_trial = Layer("ade try", {"strategy": strategy, "lanes": 1, "plans": 1, "trials_per_plan": 1})
     task, config = configured(args) if strategy is None else configured(args, one_trial)
+    if args.dry_run:
+        from ade.cli.screens import print_estimate
+        from ade.orchestrator.estimate import estimate
+
+        print_estimate(estimate(task, config), args.json)
+        return 0
     with watching() as watcher:
         run = start(task, config, args.out, watcher)
-    print_standing(run, args.json)
-    return 0 if any(trial.status == "scored" for trial in run.summary.trials) else 1
+    return _end(run, args)
 
 
 def _try(args: argparse.Namespace) -> int:
@@ -82,23 +90,28 @@ def _check(args: argparse.Namespace) -> int:
 
 def _resume(args: argparse.Namespace) -> int:
     from ade.cli.progress import watching
-    from ade.cli.screens import print_standing
     from ade.orchestrator.runs import open_run
 
     run = open_run(args.run)
     with watching() as watcher:
         run.resume(watcher)
-    print_standing(run, args.json)
-    return 0
+    return _end(run, args)
 
 
 def _confirm(args: argparse.Namespace) -> int:
     from ade.cli.progress import watching
-    from ade.cli.screens import print_standing
     from ade.orchestrator.runs import open_run
 
     run = open_run(args.run)
     with watching() as watcher:
         run.confirm(args.seeds, watcher)
+    return _end(run, args)
+
+
+def _end(run: "Run", args: argparse.Namespace) -> int:
+    """A Run whose every Trial or Plan failed has failed its user, unless their own limit ended it."""
+    from ade.cli.screens import print_standing
+
     print_standing(run, args.json)
-    return 0
+    summary = run.summary
+    return 0 if summary.limit_reached or any(trial.status == "scored" for trial in summary.trials) else 1

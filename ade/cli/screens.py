@@ -1,5 +1,7 @@
 """What the terminal shows of a Run: the leaderboard and the last screen."""
 
+from typing import TYPE_CHECKING
+
 from rich import box
 from rich.console import Console
 from rich.markdown import Markdown
@@ -11,6 +13,9 @@ from ade.records.problems import Score
 from ade.records.summary import Summary, TrialSummary
 from ade.records.verdicts import BASELINE
 from ade.report.text import printable
+
+if TYPE_CHECKING:
+    from ade.orchestrator.estimate import Estimate
 
 PIPED_WIDTH = 120
 
@@ -55,8 +60,34 @@ def print_standing(run: Run, as_json: bool) -> None:
     print()
     for name, path in lines.items():
         print(f"{name + ':':<10}{path}")
+    if (cost := summary.cost).tokens:
+        dollars = f"no price for {printable(', '.join(cost.unpriced))}" if cost.unpriced else f"${cost.usd:.2f}"
+        print(f"{'Cost:':<10}{cost.tokens:,} tokens, {dollars}")
     if summary.state == "paused":
         print(f"{'Go on:':<10}ade resume {run.folder}")
+
+
+def print_estimate(estimate: "Estimate", as_json: bool) -> None:
+    if as_json:
+        print(estimate.model_dump_json(indent=2))
+        return
+    for note in estimate.notes:
+        print(printable(note))
+    print(f"This Run would make up to {estimate.trials} Trials and {estimate.trainings} trainings.")
+    if not estimate.lines:
+        print("It calls no model that ADE can bill.")
+        return
+    table = Table("Role", "Model", box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in ("Input", "Cached input", "Output", "Dollars"):
+        table.add_column(heading, justify="right")
+    for line in estimate.lines:
+        tokens = (f"{count:,}" for count in (line.usage.input, line.usage.cached_input, line.usage.output))
+        table.add_row(
+            line.role, Text(printable(line.model)), *tokens, "no price" if line.usd is None else f"{line.usd:.2f}"
+        )
+    console().print(table)
+    total = "Set llm.prices to see dollars." if estimate.usd is None else f"About ${estimate.usd:.2f} in all."
+    print(f"{total} A model that reasons at length or reads more will use more; --max-cost is the hard limit.")
 
 
 def print_markdown(text: str) -> None:

@@ -1,17 +1,23 @@
 """The blind analysis: the Analyzer commits a review design before any label exists, and then writes findings."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ade.errors import DeliveryFailed
 from ade.harness.briefs import task_brief
 from ade.harness.citations import citation_faults
 from ade.harness.consult import consult, reject_any
 from ade.harness.context import Context
+from ade.harness.labelling import COUNT_FIELDS
 from ade.memory.tables import Evidence
 from ade.records import events as ev
-from ade.records.deliveries import Analysis, ReviewDesign
+from ade.records.config import BUILTIN, RunConfig
+from ade.records.deliveries import Analysis, Criterion, ReviewDesign, TableReview
+from ade.records.evidence import TableRef
 from ade.records.views import Coverage, DesignView, FindingsView
+from ade.tasks.diagnostics import diagnostics_of
+
+ROOM_BEYOND_THE_SAMPLE = 2
 
 
 def design_review(context: Context, trial: str) -> None:
@@ -25,11 +31,8 @@ def design_review(context: Context, trial: str) -> None:
         tables=packaged.tables,
         task=task_brief(context),
         strategy=packaged.strategy,
-        coverage=tuple(
-            Coverage(table=table.name, at_least=math.ceil(table.review_share * table.count), at_most=table.count)
-            for table in packaged.tables
-            if table.review_share
-        ),
+        coverage=_coverage(packaged.tables, context.config),
+        known_criteria=_known_criteria(context),
     )
     try:
         store.append(ev.ReviewDesigned(key=trial, design=consult(context, "design", view, ReviewDesign, _admit_design)))
@@ -59,6 +62,28 @@ def analyze(context: Context, trial: str) -> None:
         store.append(ev.Analyzed(key=trial, analysis=None, failure=str(failure)))
 
 
+def _coverage(tables: Sequence[TableRef], config: RunConfig) -> tuple[Coverage, ...]:
+    """A program labels all that the protocol asks for. A model labels a sample, shared out between the tables."""
+    reviewed = [table for table in tables if table.review_share]
+    sample = None if config.agents.of("review_worker") == BUILTIN else config.review.sample
+    coverage = []
+    for table in reviewed:
+        at_least, at_most = math.ceil(table.review_share * table.count), table.count
+        if sample:
+            part = max(round(sample * table.review_share / sum(each.review_share for each in reviewed)), 1)
+            at_least, at_most = min(at_least, part), min(at_most, ROOM_BEYOND_THE_SAMPLE * part)
+        coverage.append(Coverage(table=table.name, at_least=at_least, at_most=at_most))
+    return tuple(coverage)
+
+
+def _known_criteria(context: Context) -> dict[str, tuple[Criterion, ...]]:
+    known: dict[str, tuple[Criterion, ...]] = {}
+    if context.config.agents.of("review_worker") == BUILTIN:
+        for diagnostic in diagnostics_of(context.task.playbook).values():
+            known[diagnostic.table] = (*known.get(diagnostic.table, ()), diagnostic.criterion)
+    return known
+
+
 def _admit_design(design: ReviewDesign, view: DesignView, evidence: Evidence) -> ReviewDesign:
     reject_any(_design_faults(design, view, evidence))
     return design
@@ -72,6 +97,7 @@ def _design_faults(design: ReviewDesign, view: DesignView, evidence: Evidence) -
     if len(set(criteria)) < len(criteria):
         yield "criteria: give each criterion its own id, across all reviews."
     for review in design.reviews:
+        yield from _criterion_faults(review, view)
         if coverage := required.get(review.table):
             table = evidence.table(f"{view.subject}/{review.table}")
             yield from (f"{each!r} is not a record of {review.table}." for each in review.records if each not in table)
@@ -81,6 +107,17 @@ def _design_faults(design: ReviewDesign, view: DesignView, evidence: Evidence) -
                     f"{review.table}: `records` and `sample` come to {count}, and must come to between "
                     f"{coverage.at_least} and {coverage.at_most}."
                 )
+
+
+def _criterion_faults(review: TableReview, view: DesignView) -> Iterator[str]:
+    known = view.known_criteria.get(review.table, ())
+    for criterion in review.criteria:
+        if known and criterion not in known:
+            listed = " ".join(each.model_dump_json() for each in known)
+            yield f"{criterion.id}: the Review Worker is a program, and answers only these here: {listed}"
+        for name in criterion.labels:
+            if name in COUNT_FIELDS or name.endswith("_percent"):
+                yield f"{criterion.id}: the label {name!r} is also a field of the label counts. Call it something else."
 
 
 def _admit_analysis(analysis: Analysis, _: FindingsView, evidence: Evidence) -> Analysis:

@@ -2,6 +2,8 @@
 
 import ast
 
+from ade.errors import StrategyError
+
 
 class _WithoutRemarks(ast.NodeTransformer):
     def generic_visit(self, node: ast.AST) -> ast.AST:
@@ -19,4 +21,7 @@ def _is_remark(statement: ast.AST) -> bool:
 
 
 def blind(source: str) -> str:
-    return ast.unparse(_WithoutRemarks().visit(ast.parse(source))) + "\n"
+    try:
+        return ast.unparse(_WithoutRemarks().visit(ast.parse(source))) + "\n"
+    except RecursionError as error:
+        raise StrategyError("The strategy is nested too deeply to be read. Split its longest expression.") from error

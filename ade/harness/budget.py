@@ -51,8 +51,13 @@ class Budget:
         rounds = max(len(history.published()), 1)
         if cost is not None and self.spent * (1 + 1 / rounds) > cost:
             self._stop(f"${self.spent:.2f} of the ${cost:.2f} allowed was spent, leaving too little for another Trial.")
-        if seconds is not None and self.elapsed * (1 + history.config.lanes / max(rounds, history.config.lanes)) > seconds:
-            self._stop(f"{self.elapsed:.0f} s of the {seconds:.0f} s allowed had passed, leaving too little for another Trial.")
+        if (
+            seconds is not None
+            and self.elapsed * (1 + history.config.lanes / max(rounds, history.config.lanes)) > seconds
+        ):
+            self._stop(
+                f"{self.elapsed:.0f} s of the {seconds:.0f} s allowed had passed, leaving too little for another Trial."
+            )
         return not history.store.get(ev.LimitReached, ev.RUN)
 
     @contextmanager

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from ade.errors import DeliveryFailed, StrategyError
+from ade.harness.blinding import blind
 from ade.harness.briefs import task_brief
+from ade.harness.budget import BudgetSpent
 from ade.harness.consult import Rejected, consult
 from ade.harness.context import Context
 from ade.harness.experiments import load_rollouts
@@ -16,7 +18,7 @@ from ade.records.bindings import Binding
 from ade.records.deliveries import Revision, Strategy
 from ade.records.evidence import Fields
 from ade.records.problems import Group
-from ade.records.verdicts import BASELINE, Realization
+from ade.records.verdicts import BASELINE, FailedStatus, Realization
 from ade.records.views import BuilderView, RevisionView, SourceStrategy
 
 REVISIONS = 2
@@ -38,9 +40,10 @@ def build(context: Context, trial: str) -> None:
     context.announce(trial, "building")
     view = _view(context, trial)
     try:
-        draft = consult(context, "build", view, Strategy, lambda strategy, *_: _admit(context, strategy))
+        draft = consult(context, "build", view, Strategy, lambda strategy, *_: _admit(context, trial, strategy))
     except DeliveryFailed as failure:
-        store.append(ev.TrialFailed(key=trial, status="builder_failed", reason=str(failure)))
+        status: FailedStatus = "cancelled" if isinstance(failure, BudgetSpent) else "builder_failed"
+        store.append(ev.TrialFailed(key=trial, status=status, reason=str(failure)))
         return
     drafts = 1
     while drafts <= REVISIONS and (revised := _revise(context, view, draft, drafts)):
@@ -57,15 +60,16 @@ def build(context: Context, trial: str) -> None:
 
 
 def realize_baseline(context: Context) -> Realization:
-    return context.task.contract.realize(binding_of(context, BASELINE), context.bench, _recorded(context))
+    return context.task.contract.realize(binding_of(context, BASELINE), context.bench_for(BASELINE), _recorded(context))
 
 
 def _revise(context: Context, view: BuilderView, draft: Draft, drafts: int) -> Draft | None:
     """None keeps the draft, which is also what a revision that is never admitted comes to."""
 
     def admit(revision: Revision, *_: object) -> Draft | None:
-        unchanged = revision.strategy is None or revision.strategy.source == draft.strategy.source
-        return None if unchanged or not revision.strategy else _admit(context, revision.strategy)
+        if revision.strategy is None or revision.strategy.source == draft.strategy.source:
+            return None
+        return _admit(context, view.subject, revision.strategy)
 
     left = REVISIONS + 1 - drafts
     shown = RevisionView(**dict(view), draft=draft.strategy, realization=draft.realization, revisions_left=left)
@@ -75,11 +79,14 @@ def _revise(context: Context, view: BuilderView, draft: Draft, drafts: int) -> D
         return None
 
 
-def _admit(context: Context, strategy: Strategy) -> Draft:
-    contract = context.task.contract
+def _admit(context: Context, trial: str, strategy: Strategy) -> Draft:
+    contract, playbook, bench = context.task.contract, context.task.playbook, context.bench_for(trial)
+    if strategy.moves and not (playbook and playbook.wrote(strategy)):
+        raise Rejected(["moves: name moves only for the playbook's own code. Leave them out."])
     try:
-        binding = contract.bind(strategy.source, context.bench)
-        realization = contract.realize(binding, context.bench, _recorded(context))
+        binding = contract.bind(strategy.source, bench)
+        blind(strategy.source)
+        realization = contract.realize(binding, bench, _recorded(context))
     except StrategyError as error:
         raise Rejected([str(error)]) from error
     # A user who asks for one strategy gets it trained, new or not.
@@ -100,7 +107,7 @@ def _twin(context: Context, realization: Realization) -> str | None:
 
 def _recorded(context: Context) -> list[Group]:
     rollouts = load_rollouts(context.store.files, context.store.need(ev.Preflighted, ev.RUN).rollouts)
-    return rewarded(groups_of(rollouts, context.bench.pool.problems, context.config.max_tokens))[:RECORDED_GROUPS]
+    return rewarded(groups_of(rollouts, context.pool.problems, context.config.max_tokens))[:RECORDED_GROUPS]
 
 
 def _view(context: Context, trial: str) -> BuilderView:
@@ -109,7 +116,7 @@ def _view(context: Context, trial: str) -> BuilderView:
     memory = history.plan_memory(admitted.key, frozen.plan_memory_version)
     sources = [history.best_of_plan(source) for source in admitted.plan.sources] or [BASELINE]
     sources += [earlier.outcome.trial for earlier in memory.trials]
-    problems = context.bench.pool.problems
+    problems = context.pool.problems
     return BuilderView(
         subject=trial,
         task=task_brief(context),
@@ -126,7 +133,7 @@ def _view(context: Context, trial: str) -> BuilderView:
 
 
 def _statistics(context: Context) -> Fields:
-    pool = context.bench.pool
+    pool = context.pool
     return {
         "training_problems": len(pool.problems),
         "mean_prompt_tokens": round(fmean(pool.tokens.values()), 1),

@@ -1,7 +1,7 @@
 """Asking a role for a delivery: show it a frozen view, and admit its answer or send it back with the faults."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -35,8 +35,18 @@ def reject_any(faults: Iterable[str]) -> None:
         raise Rejected(found)
 
 
-def consult(context: Context, stage: str, view: V, shape: type[D], admit: Callable[[D, V, Evidence], T]) -> T:
-    """What `admit` makes of the first delivery that it does not reject. Raises `DeliveryFailed` if there is none."""
+def consult(
+    context: Context,
+    stage: str,
+    view: V,
+    shape: type[D],
+    admit: Callable[[D, V, Evidence], T],
+    commit: Callable[[T], None] | None = None,
+) -> T:
+    """What `admit` makes of the first delivery that it does not reject. Raises `DeliveryFailed` if there is none.
+
+    With `commit`, admission is serial: nothing else is stored between the check and the commit.
+    """
     key = f"{view.subject}/{stage}"
     view = _frozen(context, key, view)
     meter = AssignmentMeter(context.history, context.budget, key, view.role, view.subject)
@@ -48,13 +58,16 @@ def consult(context: Context, stage: str, view: V, shape: type[D], admit: Callab
                 delivery = deliveries.send(faults) if faults else next(deliveries)
             except StopIteration:
                 break
-            try:
-                admitted = admit(_opened(delivery, view, shape), view, assignment.evidence)
-            except Rejected as rejection:
-                faults = rejection.faults
-                _note(context, key, view, number, faults)
-            else:
+            with context.store.lock if commit else nullcontext():
+                try:
+                    admitted = admit(_opened(delivery, view, shape), view, assignment.evidence)
+                except Rejected as rejection:
+                    faults = rejection.faults
+                    _note(context, key, view, number, faults)
+                    continue
                 _note(context, key, view, number, ())
+                if commit:
+                    commit(admitted)
                 return admitted
     raise DeliveryFailed(" ".join((f"The {view.role} gave no admissible delivery.", *faults)))
 
@@ -84,8 +97,11 @@ def _opened(delivery: Delivery, view: View, shape: type[D]) -> D:
 
 
 def _note(context: Context, key: str, view: View, number: int, faults: tuple[str, ...]) -> None:
-    judged = ev.DeliveryJudged(
-        key=f"{key}/{number}", role=view.role, subject=view.subject, number=number, faults=faults
+    """A try that is replayed after a resume is noted once; one that went differently is noted as a further try."""
+    while earlier := context.store.get(ev.DeliveryJudged, f"{key}/{number}"):
+        if earlier.faults == faults:
+            return
+        number += 1
+    context.store.append(
+        ev.DeliveryJudged(key=f"{key}/{number}", role=view.role, subject=view.subject, number=number, faults=faults)
     )
-    if not context.store.get(ev.DeliveryJudged, judged.key):
-        context.store.append(judged)

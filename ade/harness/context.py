@@ -1,15 +1,16 @@
 """What every step of a Run works with."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
 from ade.engine.protocols import Executor
 from ade.errors import Paused
 from ade.harness.budget import Budget
+from ade.harness.metering import metered_judge
 from ade.memory.history import History
 from ade.memory.problem_sets import load_problems
 from ade.memory.store import Store
@@ -38,7 +39,7 @@ class Context:
     store: Store
     task: Task
     executor: Executor
-    agents: Mapping[Role, Agent]
+    agents: dict[Role, Agent]
     activity: Activity
     halted: threading.Event = field(default_factory=threading.Event)
     memory_writer: threading.Lock = field(default_factory=threading.Lock)
@@ -60,8 +61,13 @@ class Context:
         return load_problems(self.store.files, self.history.started.in_loop)
 
     @cached_property
-    def bench(self) -> Bench:
-        return Bench(self.config, self._pool)
+    def pool(self) -> Pool:
+        tokens = self.store.need(ev.ModelMeasured, ev.RUN).prompt_tokens
+        problems = load_problems(self.store.files, self.history.started.train)
+        return Pool(tuple(problem for problem in problems if problem.id in tokens), tokens)
+
+    def bench_for(self, subject: str) -> Bench:
+        return Bench(self.config, lambda: self.pool, partial(metered_judge, self.history, self.budget, subject))
 
     def announce(self, subject: str, stage: str) -> None:
         """Every step begins here, which makes it the place where a halted Run stops."""
@@ -88,8 +94,3 @@ class Context:
     def halt(self) -> None:
         self.halted.set()
         self.executor.close()
-
-    def _pool(self) -> Pool:
-        tokens = self.store.need(ev.ModelMeasured, ev.RUN).prompt_tokens
-        problems = load_problems(self.store.files, self.history.started.train)
-        return Pool(tuple(problem for problem in problems if problem.id in tokens), tokens)

@@ -10,7 +10,6 @@ from ade.harness.groups import groups_of
 from ade.harness.jobs import training_job
 from ade.harness.realization import check_realization
 from ade.harness.validity import validity_table
-from ade.memory.history import search_seed
 from ade.memory.tables import store_table
 from ade.records import events as ev
 from ade.records.base import Record
@@ -23,7 +22,7 @@ DIGITS = 4
 
 
 def package(context: Context, trial: str) -> None:
-    store, training = context.store, search_seed(trial)
+    store, training = context.store, context.history.training(trial)
     if store.get(ev.EvidencePackaged, trial):
         return
     context.announce(trial, "packaging evidence")

@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from pydantic import JsonValue
 
 from ade.errors import AdeError
+from ade.harness.blinding import blind
 from ade.memory.files import digest_of_folder
 from ade.memory.history import History
 from ade.memory.problem_sets import load_problems
@@ -41,6 +43,8 @@ def _damaged_files(history: History) -> Iterator[str]:
 
 
 def _one_configuration(history: History) -> Iterator[str]:
+    if history.config.digest() != history.started.config_digest:
+        yield "The stored configuration is not the one that was hashed at the start."
     for frozen in history.store.all(ev.TrialFrozen):
         if frozen.config_digest != history.started.config_digest:
             yield f"{frozen.key} ran under another configuration than the Run began with."
@@ -61,6 +65,8 @@ def _plans_frozen_and_hidden(history: History) -> Iterator[str]:
             view = json.loads(store.files.get(shown.blob))
             if extra := set(view) - BLIND_FIELDS:
                 yield f"The view {shown.key} holds {', '.join(sorted(extra))}, which the analysis may not see."
+            if "strategy" in view and view["strategy"] != blind(view["strategy"]):
+                yield f"The view {shown.key} holds the strategy with its author's remarks."
             if any(table["trial"] != shown.subject for table in view["tables"]):
                 yield f"The view {shown.key} holds another Trial's evidence."
 
@@ -93,6 +99,9 @@ def _one_version_each(history: History) -> Iterator[str]:
     for published in versions[1:]:
         if not store.get(ev.PlanMemoryPublished, published.key) or not store.get(ev.Adjudicated, published.key):
             yield f"Run Memory version {published.version} comes from no ended Trial."
+    for update in store.all(ev.PlanMemoryPublished):
+        if update.key != f"{update.plan}-T{update.version}":
+            yield f"{update.key} made version {update.version} of the memory of {update.plan}."
     if store.get(ev.ResearchClosed, ev.RUN):
         for trial in history.trials():
             if not store.get(ev.PlanMemoryPublished, trial) or not store.get(ev.RunMemoryPublished, trial):
@@ -105,15 +114,46 @@ def _held_out_kept(history: History) -> Iterator[str]:
     for evaluated in store.all(ev.HeldOutEvaluated):
         if place[ev.HeldOutEvaluated, evaluated.key] <= closed:
             yield f"{evaluated.key} was scored before research closed."
-    secret = {each.text for held_out in history.started.held_out for each in load_problems(store.files, held_out)}
-    readable = {}
+    readable = [(f"The memory from {each.key}", each.model_dump(mode="json")) for each in _memory_updates(history)]
+    blobs = {}
     for shown in store.all(ev.ViewShown):
-        readable[shown.blob] = f"The view {shown.key}"
+        blobs[shown.blob] = f"The view {shown.key}"
         for table in map(TableRef.model_validate, json.loads(store.files.get(shown.blob))["tables"]):
-            readable[table.blob] = f"The table {table.id}"
-    for blob, name in readable.items():
-        if any(text in secret for _, text in _strings(json.loads(store.files.get(blob)))):
+            blobs[table.blob] = f"The table {table.id}"
+    quoting = _Quoting(history)
+    for name, value in chain(readable, ((name, json.loads(store.files.get(blob))) for blob, name in blobs.items())):
+        if any(quoting.held_out(text) for _, text in _strings(value)):
             yield f"{name} holds a held-out problem."
+
+
+def _memory_updates(history: History) -> list[ev.Event]:
+    return [*history.store.all(ev.PlanMemoryPublished), *history.store.all(ev.RunMemoryPublished)]
+
+
+class _Quoting:
+    """Finds a held-out problem anywhere in a text, by looking up what follows each place where one could begin."""
+
+    def __init__(self, history: History) -> None:
+        files, started = history.store.files, history.started
+        secret = {each.text for ref in started.held_out for each in load_problems(files, ref)}
+        # A problem that may be seen can contain a held-out one, such as "2 + 2?" in "12 + 2?", and leaks nothing.
+        self._cleared = {each.text for ref in (started.train, started.in_loop) for each in load_problems(files, ref)}
+        self._cleared -= secret
+        self._opening = min(map(len, secret))
+        self._by_opening: dict[str, list[str]] = {}
+        for text in secret:
+            self._by_opening.setdefault(text[: self._opening], []).append(text)
+
+    def held_out(self, text: str) -> bool:
+        if text not in self._cleared:
+            for start in range(len(text) - self._opening + 1):
+                if any(
+                    text.startswith(each, start)
+                    for each in self._by_opening.get(text[start : start + self._opening], ())
+                ):
+                    return True
+            self._cleared.add(text)
+        return False
 
 
 def _places(history: History) -> dict[tuple[type[ev.Event], str], int]:

@@ -20,7 +20,7 @@ def binding_of(context: Context, trial: str) -> Binding:
 def training_job(context: Context, training: str) -> GrpoJob:
     """The job of `<trial>/<seed name>`. Its seeds depend on the seed name alone."""
     trial, seed_name = training.split("/")
-    config, binding, problems = context.config, binding_of(context, trial), context.bench.pool.problems
+    config, binding, problems = context.config, binding_of(context, trial), context.pool.problems
     seed = derive_seed(config.seed, "train", seed_name)
     picking = _evaluation(config, context.in_loop, config.evaluation.pick_samples, "pick", seed_name)
     return GrpoJob(

@@ -3,16 +3,21 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from ade.errors import DeliveryFailed
 from ade.harness.consult import consult
 from ade.harness.context import Context
+from ade.harness.label_cache import LabelCache
 from ade.memory.tables import Evidence, store_table
 from ade.records import events as ev
-from ade.records.base import derive_seed
+from ade.records.base import derive_seed, digest_of
+from ade.records.config import BUILTIN
 from ade.records.deliveries import Criterion, Labels, TableReview
 from ade.records.evidence import Fields, Table
 from ade.records.views import LabellingView
+
+COUNT_FIELDS = ("table", "labelled", "failed")
 
 Given = dict[str, dict[str, str]]
 """For each record, its label for each criterion that got an allowed one."""
@@ -29,7 +34,7 @@ def label(context: Context, trial: str) -> None:
     counts: dict[str, Fields] = {}
     for review in design.reviews:
         records = _chosen(review, evidence.table(f"{trial}/{review.table}"), derive_seed(context.config.seed, "review"))
-        given = _ask(context, trial, review, records)
+        given = _labels(context, trial, review, records)
         rows += [_row(review, record, given.get(record, {})) for record in records]
         counts |= {criterion.id: _counts(review, criterion, list(records), given) for criterion in review.criteria}
     tables = (
@@ -45,10 +50,30 @@ def _chosen(review: TableReview, table: dict[str, Fields], seed: int) -> dict[st
     return {record: fields for record, fields in table.items() if record in chosen}
 
 
+def _labels(context: Context, trial: str, review: TableReview, records: dict[str, Fields]) -> Given:
+    config, worker = context.config, context.config.agents.of("review_worker")
+    if worker == BUILTIN:
+        return _ask(context, trial, review, records)
+    cache = LabelCache(worker, context.history.started.prompts, review.criteria)
+    given = {record: labels for record, fields in records.items() if (labels := cache.get(fields))}
+    missing, size = [record for record in records if record not in given], config.review.batch
+    batches = [{record: records[record] for record in missing[at : at + size]} for at in range(0, len(missing), size)]
+
+    def ask_in_turn(share: Sequence[dict[str, Fields]]) -> None:
+        for batch in share:
+            for record, labels in _ask(context, trial, review, batch).items():
+                given[record] = labels
+                cache.keep(records[record], labels)
+
+    strands = config.llm.for_model(worker).concurrency
+    context.together(partial(ask_in_turn, batches[strand::strands]) for strand in range(strands))
+    return given
+
+
 def _ask(context: Context, trial: str, review: TableReview, records: dict[str, Fields]) -> Given:
     view = LabellingView(subject=trial, criteria=review.criteria, records=records)
     try:
-        return consult(context, f"label-{review.table}", view, Labels, _allowed)
+        return consult(context, f"label-{review.table}-{digest_of(' '.join(records))[:8]}", view, Labels, _allowed)
     except DeliveryFailed:
         return {}
 

@@ -1,6 +1,7 @@
 """Every call to a model passes here, to be stored and billed, and replayed instead of paid for again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ade.harness.budget import Budget
@@ -8,6 +9,7 @@ from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.config import Spender
 from ade.records.llm import ChatReply, ChatRequest, Usage
+from ade.scoring.judge import Judge, open_judge
 
 FEWEST_BYTES_A_TOKEN = 2
 """Digits and punctuation tokenize far worse than prose, and a reservation must not come out too low."""
@@ -43,6 +45,13 @@ class AssignmentMeter:
         price, tokens = self.budget.price(model), size // FEWEST_BYTES_A_TOKEN
         dearer_to_cache = price and (price.cache_write or 0) > price.input
         return Usage(cache_write=tokens, output=output) if dearer_to_cache else Usage(input=tokens, output=output)
+
+
+@contextmanager
+def metered_judge(history: History, budget: Budget, subject: str) -> Iterator[Judge]:
+    settings = history.config.scoring.judge
+    with open_judge(settings) as judge:
+        yield judge
 
 
 def bill(history: History, budget: Budget, role: Spender, subject: str, model: str, usage: Usage) -> None:

@@ -11,6 +11,7 @@ from ade.memory.history import History, plan_id
 from ade.memory.tables import Evidence
 from ade.records import events as ev
 from ade.records.base import derive_seed
+from ade.records.config import BUILTIN, RunConfig
 from ade.records.deliveries import AuditRequest, Plan, Proposal
 from ade.records.verdicts import BASELINE
 from ade.records.views import AuditEntry, CoordinatorView, MoveBrief, finding_id
@@ -22,22 +23,26 @@ def plan(context: Context, lane: int, number: int) -> ev.PlanAdmitted | None:
     """None if the Coordinator delivered no admissible Plan."""
     store, key = context.store, plan_id(lane, number)
 
-    def admit(proposal: Proposal, view: CoordinatorView, evidence: Evidence) -> AuditRequest | None:
+    def admit(proposal: Proposal, view: CoordinatorView, evidence: Evidence) -> Proposal:
         if proposal.audit and not proposal.plan:
             reject_any(_request_faults(proposal.audit, view))
-            return proposal.audit
-        if proposal.audit or not proposal.plan:
+        elif proposal.plan and not proposal.audit:
+            faults = [*_plan_faults(proposal.plan, view, evidence), *_move_faults(proposal.plan, view, context.config)]
+            reject_any([*faults, *_catalog_faults(proposal.plan, context.history)])
+        else:
             raise Rejected(["Deliver exactly one of `plan` and `audit`."])
-        with store.lock:
-            reject_any([*_plan_faults(proposal.plan, view, evidence), *_catalog_faults(proposal.plan, context.history)])
+        return proposal
+
+    def commit(proposal: Proposal) -> None:
+        if proposal.plan:
             store.append(_admitted(context.history, key, lane, proposal.plan))
-        return None
 
     while not store.get(ev.PlanAdmitted, key) and not store.get(ev.PlanAbandoned, key):
         context.announce(key, "planning")
         view = _view(context, key, plans_left=context.config.plans - number)
+        stage = "plan" if view.may_request_audit else "plan-again"
         try:
-            request = consult(context, "plan" if view.may_request_audit else "plan-again", view, Proposal, admit)
+            request = consult(context, stage, view, Proposal, admit, commit).audit
         except DeliveryFailed as failure:
             store.append(ev.PlanAbandoned(key=key, reason=str(failure)))
         else:
@@ -48,7 +53,9 @@ def plan(context: Context, lane: int, number: int) -> ev.PlanAdmitted | None:
 
 
 def _view(context: Context, key: str, plans_left: int) -> CoordinatorView:
-    history, store, playbook = context.history, context.store, context.task.playbook
+    history, store, agents = context.history, context.store, context.config.agents
+    # A model that plans for a model is not shown the playbook, which would only narrow its ideas.
+    playbook = context.task.playbook if BUILTIN in (agents.of("coordinator"), agents.of("builder")) else None
     with store.lock:
         published = history.published()
         return CoordinatorView(
@@ -97,6 +104,11 @@ def _plan_faults(proposed: Plan, view: CoordinatorView, evidence: Evidence) -> I
     for reason in proposed.motivation:
         if reason not in known and evidence.record(reason) is None:
             yield f"motivation: {reason!r} is not the id of a lesson, finding or record in your view."
+
+
+def _move_faults(proposed: Plan, view: CoordinatorView, config: RunConfig) -> Iterator[str]:
+    if not proposed.moves and config.strategy is None and config.agents.of("builder") == BUILTIN:
+        yield "moves: the Builder is a program that writes the listed moves and nothing else. Name at least one."
     offered = {move.name: move.values for move in view.moves}
     for choice in proposed.moves:
         if choice.value not in offered.get(choice.move, ()):

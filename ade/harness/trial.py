@@ -20,7 +20,6 @@ from ade.harness.context import Context
 from ade.harness.evidence import package
 from ade.harness.labelling import label
 from ade.harness.publication import drain_queue, publish_plan_memory
-from ade.memory.history import search_seed
 from ade.records import events as ev
 
 
@@ -38,13 +37,13 @@ def freeze(context: Context, trial: str) -> None:
             plan_digest=admitted.plan.digest(),
             plan_memory_version=history.plan_memory(admitted.key).version,
             run_memory_version=history.run_memory().version,
-            config_digest=history.started.config_digest,
+            config_digest=context.config.digest(),
         )
         store.append(frozen)
 
 
 def execute(context: Context, trial: str) -> None:
-    training = search_seed(trial)
+    training = context.history.training(trial)
     context.activity(trial, None)
     try:
         experiments.train(context, training)

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from ade.records.jobs import StepMetrics
-from ade.records.verdicts import Light, ValidityRow
+from ade.records.verdicts import CANARY_ROW, Light, ValidityRow
 
-TRUNCATION = "truncation"
-SPREAD = "reward spread"
 QUIET_ENTROPY = 1e-3
 
 
@@ -54,9 +52,12 @@ GRADIENT = Limits(
 GAP = Limits(
     "log-prob gap", 0.02, 0.1, "The sampler and the trainer disagree: their precision, temperature or tokens differ."
 )
-TRUNCATED = Limits(TRUNCATION, 0.15, 0.5, "Responses run out of room before they answer: raise max_tokens.")
+TRUNCATED = Limits("truncation", 0.15, 0.5, "Responses run out of room before they answer: raise max_tokens.")
 SPREADS = Limits(
-    SPREAD, 0.3, 0.1, "Siblings get equal rewards, so there is nothing to learn: the problems are too hard or too easy."
+    "reward spread",
+    0.3,
+    0.1,
+    "Siblings get equal rewards, so there is nothing to learn: the problems are too hard or too easy.",
 )
 DEGENERATE = Limits(
     "loops or empty",
@@ -65,7 +66,7 @@ DEGENERATE = Limits(
     "The model repeats itself or stops at once: check the prompt, and what the reward pays.",
 )
 MASKED = Limits("masked samples", 0.0, 0.05, "The grading worker keeps dying: check the machine's memory.")
-CANARY = Limits("grader canary", 0, 0, "The grader got a known answer wrong: check it before trusting any score.")
+CANARY = Limits(CANARY_ROW, 0, 0, "The grader got a known answer wrong: check it before trusting any score.")
 
 
 def validity_table(steps: Sequence[StepMetrics], canary_misses: int) -> tuple[ValidityRow, ...]:

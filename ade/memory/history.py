@@ -23,7 +23,7 @@ def trial_ids(admitted: ev.PlanAdmitted) -> list[str]:
 
 
 def search_seed(trial: str, index: int = 0) -> str:
-    """Names a training. Every Trial trains with the baseline's first seed, so they differ by strategy alone."""
+    """Names a training with one of the baseline's seeds."""
     return f"{trial}/s{index}"
 
 
@@ -58,6 +58,11 @@ class History:
         gaps = pairwise(self.store.log[1:])
         return sum(later.time - earlier.time for earlier, later in gaps if not _restarts(later.event))
 
+    @property
+    def looks(self) -> int:
+        """How often the held-out sets have been opened."""
+        return self.started.earlier_looks + len(self.store.all(ev.HeldOutOpened))
+
     def trials(self) -> list[str]:
         """The searched Trials, running ones too, in the order in which they began."""
         return [frozen.key for frozen in self.store.all(ev.TrialFrozen)]
@@ -87,9 +92,22 @@ class History:
 
     def trainings(self, trial: str) -> list[str]:
         """The trainings whose in-loop scores make up the Trial's."""
-        if trial == BASE:
-            return [BASE]
-        return [search_seed(trial, index) for index in range(self.config.baseline.seeds if trial == BASELINE else 1)]
+        if trial == BASELINE:
+            return [search_seed(trial, index) for index in range(self.config.baseline.seeds)]
+        return [BASE if trial == BASE else self.training(trial)]
+
+    def training(self, trial: str) -> str:
+        """The training that a Trial's evidence and exported model come from.
+
+        Every Trial trains with one seed, so that Trials differ by strategy alone. It is the seed on which the baseline
+        came nearest to its mean: a lucky one would lift every Trial above the baseline, and an unlucky one sink them.
+        """
+        mean, metric = self.score(BASELINE), self.order[0]
+        if mean is None:
+            return search_seed(trial)
+        scores = [self.store.need(ev.Evaluated, each).score.of(metric) for each in self.trainings(BASELINE)]
+        distances = [round(abs(score - mean.of(metric)), 6) for score in scores]
+        return search_seed(trial, distances.index(min(distances)))
 
     def score(self, trial: str) -> Score | None:
         evaluations = [self.store.get(ev.Evaluated, training) for training in self.trainings(trial)]

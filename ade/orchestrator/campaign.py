@@ -6,6 +6,7 @@ from ade.errors import AdeError, InputError, StrategyError
 from ade.harness import experiments
 from ade.harness.analysis import analyze, design_review
 from ade.harness.audit import audit
+from ade.harness.blinding import blind
 from ade.harness.building import realize_baseline
 from ade.harness.context import Context
 from ade.harness.evidence import package
@@ -13,7 +14,7 @@ from ade.harness.labelling import label
 from ade.harness.planning import plan
 from ade.harness.publication import publish_baseline
 from ade.harness.trial import run_trial
-from ade.memory.history import trial_ids
+from ade.memory.history import plan_id, trial_ids
 from ade.memory.problem_sets import load_problems
 from ade.orchestrator.confirmation import confirm
 from ade.orchestrator.measuring import measure
@@ -47,7 +48,7 @@ def _prepare(context: Context) -> None:
         raise AdeError(f"{config.model} has changed since this Run began. Restore that model, or start a new Run.")
     if not store.get(ev.StrategyAdmitted, BASELINE):
         if config.strategy is not None:
-            context.task.contract.bind(config.strategy, context.bench)
+            context.task.contract.bind(config.strategy, context.bench_for(ev.RUN))
         _admit_baseline(context)
 
 
@@ -55,7 +56,8 @@ def _admit_baseline(context: Context) -> None:
     own, contract = context.config.baseline.source, context.task.contract
     source = contract.baseline() if own is None else own
     try:
-        binding = contract.bind(source, context.bench)
+        binding = contract.bind(source, context.bench_for(BASELINE))
+        blind(source)
     except StrategyError as error:
         raise InputError(f"The baseline strategy is not admitted.\n{error}") from error
     changes = "The task's generic strategy." if own is None else "The strategy given as --baseline."
@@ -85,10 +87,20 @@ def _establish_baseline(context: Context) -> None:
 
 
 def _lane(context: Context, lane: int) -> None:
+    store = context.store
     for number in range(1, context.config.plans + 1):
+        if not store.get(ev.PlanAdmitted, plan_id(lane, number)) and not _may_begin(context):
+            continue
         if admitted := plan(context, lane, number):
-            for trial in trial_ids(admitted):
-                run_trial(context, trial)
+            first, *later = trial_ids(admitted)
+            run_trial(context, first)
+            for trial in later:
+                if store.get(ev.TrialFrozen, trial) or _may_begin(context):
+                    run_trial(context, trial)
+
+
+def _may_begin(context: Context) -> bool:
+    return not context.store.get(ev.ResearchClosed, ev.RUN) and context.budget.allows_another_trial()
 
 
 def _close(context: Context) -> None:

@@ -1,16 +1,125 @@
 """Who plays each role."""
 
-from typing import get_args
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
-from ade.records.config import Role, RunConfig
+from ade.errors import InputError
+from ade.harness.cache import cache_folder
+from ade.harness.context import Context
+from ade.harness.metering import bill
+from ade.llm.client import ModelClient, is_model, open_client
+from ade.records import events as ev
+from ade.records.config import BUILTIN, COMMAND, ROLES, Role, RunConfig
 from ade.roles.agent import Agent
 from ade.roles.builtin.researcher import BuiltinResearcher
 from ade.roles.given import GivenStrategy
-from ade.tasks.task import Task
+from ade.roles.prompting import Prompts, prompt_sources
+from ade.tasks import testbed
+
+SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
+SHORTEST_SECRET = 16
 
 
-def cast(task: Task, config: RunConfig) -> dict[Role, Agent]:
-    agents: dict[Role, Agent] = dict.fromkeys(get_args(Role), BuiltinResearcher(task.playbook))
-    if config.strategy is not None:
-        agents["coordinator"] = agents["builder"] = GivenStrategy(config.strategy)
-    return agents
+def models_of(config: RunConfig) -> list[str]:
+    return [spec for spec in dict.fromkeys((*_specs(config).values(), config.scoring.judge.model)) if is_model(spec)]
+
+
+def check_casting(config: RunConfig) -> None:
+    for role, spec in _specs(config).items():
+        if spec != BUILTIN and not ((is_model(spec) or spec.startswith(COMMAND)) and spec.partition(":")[2].strip()):
+            raise InputError(
+                f"{spec!r} names no agent for the {role}. Give builtin, openai:MODEL, anthropic:MODEL or command:CMD."
+            )
+    judge = config.scoring.judge.model
+    if judge != BUILTIN and not (is_model(judge) and judge.partition(":")[2].strip()):
+        raise InputError(
+            f"The Judge is {judge!r}, which names no model. Give builtin, openai:MODEL or anthropic:MODEL."
+        )
+    if config.limits.max_cost is not None:
+        _check_prices(config)
+    stored = config.model_dump_json()
+    for name, value in os.environ.items():
+        if (
+            SECRET_NAME.search(name)
+            and len(value) >= SHORTEST_SECRET
+            and value in stored
+            and not Path(value).is_absolute()
+        ):
+            raise InputError(
+                f"The configuration holds the value of {name}, and would store it. Leave it in the environment."
+            )
+
+
+def casting_notes(config: RunConfig) -> list[str]:
+    if not any(spec.startswith(COMMAND) for spec in _specs(config).values()):
+        return []
+    from ade.roles.command import confinement_note
+
+    return [note] if (note := confinement_note()) else []
+
+
+def frozen_prompts(config: RunConfig) -> dict[str, str]:
+    if set(_specs(config).values()) == {BUILTIN}:
+        return {}
+    return prompt_sources(Path(config.agents.prompts) if config.agents.prompts else None)
+
+
+@contextmanager
+def cast(context: Context) -> Iterator[dict[Role, Agent]]:
+    """Asks each model one small question first, so that a wrong key fails before any training."""
+    config = context.config
+    with ExitStack() as stack:
+        clients = {}
+        for spec in models_of(config):
+            clients[spec] = stack.enter_context(closing(open_client(spec, config.llm, context.halted)))
+            bill(context.history, context.budget, "key_check", ev.RUN, spec, clients[spec].check())
+        players = {spec: _agent(context, spec, clients.get(spec)) for spec in set(_specs(config).values())}
+        agents = {role: players[spec] for role, spec in _specs(config).items()}
+        if config.strategy is not None:
+            agents["coordinator"] = agents["builder"] = GivenStrategy(config.strategy)
+        yield agents
+
+
+def _specs(config: RunConfig) -> dict[Role, str]:
+    return {role: config.agents.of(role) for role in ROLES}
+
+
+def _check_prices(config: RunConfig) -> None:
+    if any(spec.startswith(COMMAND) for spec in _specs(config).values()):
+        raise InputError("--max-cost cannot see what a command: agent spends. Set the limit in that program instead.")
+    for spec in models_of(config):
+        if spec not in config.llm.prices:
+            raise InputError(
+                f"--max-cost needs a price for {spec}. Give its dollars for a million tokens in a --config file:\n"
+                f'[llm.prices."{spec}"]\ninput = ...\ncached_input = ...\noutput = ...'
+            )
+
+
+def _agent(context: Context, spec: str, client: ModelClient | None) -> Agent:
+    if spec == BUILTIN:
+        return BuiltinResearcher(context.task.playbook)
+    config, files = context.config, context.store.files
+    sources = {prompt.name: files.get(prompt.blob).decode() for prompt in context.history.started.prompts}
+    prompts = Prompts(sources, config.agents.memory_tokens)
+    if client:
+        from ade.roles.model.agent import ModelAgent
+
+        return ModelAgent(spec, client, prompts, config.llm, config.scoring.sandbox, config.agents.max_turns)
+    from ade.roles.command import CommandAgent
+
+    timeout_s = config.agents.command_timeout_s
+    agent = CommandAgent(spec.removeprefix(COMMAND), prompts, _hidden(context), timeout_s, context.halted)
+    agent.check()
+    return agent
+
+
+def _hidden(context: Context) -> list[Path]:
+    """Every place that holds held-out problems, or results that no view shows."""
+    config, folder = context.config, context.store.folder.resolve()
+    other_runs = [database.parent for database in folder.parent.glob("*/run.db")]
+    files = [Path(file) for file in (config.data.train, config.data.val, *config.data.test, config.memory_from) if file]
+    places = [folder, *other_runs, *files, cache_folder(), Path(testbed.__file__).parent]
+    return list(dict.fromkeys(place.resolve() for place in places))

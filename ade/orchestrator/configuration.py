@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from ade.errors import InputError, unknown
-from ade.records.config import RunConfig
+from ade.records.config import BUILTIN, RunConfig
 from ade.tasks.task import PACKAGED_MODELS, Task
 
 Values = Mapping[str, JsonValue]
@@ -98,10 +98,22 @@ def configure(task: Task, layers: Sequence[Layer]) -> RunConfig:
             _explain([str(part) for part in each["loc"]], each["type"], each["msg"], layers) for each in error.errors()
         )
         raise InputError("\n".join(faults)) from error
-    if config.model not in PACKAGED_MODELS and Path(config.model).is_dir():
-        # The Run may be resumed from another folder.
-        config = config.model_copy(update={"model": str(Path(config.model).resolve())})
-    return config
+    return _completed(config)
+
+
+def _completed(config: RunConfig) -> RunConfig:
+    """With absolute paths, for a resume from another folder, and with all that a job's Judge needs."""
+
+    def absolute(name: str | None) -> str | None:
+        return str(Path(name).resolve()) if name and name not in PACKAGED_MODELS and Path(name).exists() else name
+
+    values = config.model_dump()
+    values["model"], values["memory_from"] = absolute(config.model), absolute(config.memory_from)
+    data = config.data
+    values["data"] |= {"train": absolute(data.train), "val": absolute(data.val), "test": list(map(absolute, data.test))}
+    if config.scoring.judge.model != BUILTIN:
+        values["scoring"]["judge"]["llm"] = values["llm"]
+    return RunConfig.model_validate(values)
 
 
 def _default_profile(task: Task, given: Values) -> str:

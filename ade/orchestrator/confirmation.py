@@ -5,7 +5,9 @@ from functools import partial
 from statistics import fmean
 
 from ade import stats
+from ade.errors import JobFailed
 from ade.harness import experiments
+from ade.harness.budget import BudgetSpent
 from ade.harness.comparison import scores
 from ade.harness.context import Context
 from ade.memory.history import fresh_seed, search_seed
@@ -17,7 +19,7 @@ from ade.records.verdicts import BASE, BASELINE, Confirmation
 def confirm(context: Context) -> None:
     """Takes the look that the configuration or `ade confirm` asks for, unless it has been taken."""
     settings = context.config.confirm
-    due, seeds = settings.enabled, settings.seeds
+    due, seeds = settings.enabled and not context.budget.out_of_time, settings.seeds
     for entry in context.store.log:
         if isinstance(entry.event, ev.ConfirmationAsked):
             due, seeds = True, entry.event.seeds
@@ -34,12 +36,15 @@ def _open_held_out(context: Context, seeds: int | None) -> None:
     winner = history.best()
     fresh = [fresh_seed(winner, index) for index in range(seeds or 0)] if winner != BASELINE else []
     rivals = [search_seed(BASELINE, index) for index in range(len(fresh))]
-    trainings = dict.fromkeys([*fresh, *rivals, *(each for trial in scored for each in history.trainings(trial))])
-    context.together(partial(_score, context, training) for training in trainings)
+    searched = [each for trial in scored for each in history.trainings(trial)]
+    retrainings = [partial(_retrain, context, each) for each in (*fresh, *rivals) if each not in searched]
+    failures = context.together([*retrainings, *(partial(_score, context, each) for each in searched)])
 
-    looks = len(store.all(ev.HeldOutOpened))
+    looks = history.looks
     confirmation = Confirmation(verdict="no_candidate", earlier_looks=looks) if winner == BASELINE else None
-    if fresh:
+    if failure := next(filter(None, failures), None):
+        confirmation = Confirmation(verdict="not_confirmed", trial=winner, earlier_looks=looks, failure=failure)
+    elif fresh:
         ours, theirs = _arm(context, fresh), _arm(context, rivals)
         delta = stats.compare(ours, theirs)
         verdict = stats.verdict(delta)
@@ -52,12 +57,24 @@ def _open_held_out(context: Context, seeds: int | None) -> None:
             earlier_looks=looks,
         )
     summaries = tuple(_summary(context, trial) for trial in scored)
-    store.append(ev.HeldOutOpened(key=str(looks + 1), scores=summaries, confirmation=confirmation))
+    store.append(
+        ev.HeldOutOpened(key=str(len(store.all(ev.HeldOutOpened)) + 1), scores=summaries, confirmation=confirmation)
+    )
+
+
+def _retrain(context: Context, training: str) -> str | None:
+    """Why it failed, if the strategy or the budget is at fault, which no resume would mend."""
+    try:
+        experiments.train(context, training)
+    except (JobFailed, BudgetSpent) as failure:
+        if isinstance(failure, JobFailed) and failure.fault != "strategy":
+            raise
+        return f"{training} could not be trained. {failure}"
+    _score(context, training)
+    return None
 
 
 def _score(context: Context, training: str) -> None:
-    if training != BASE:
-        experiments.train(context, training)
     for problem_set in context.history.started.held_out:
         experiments.evaluate_held_out(context, training, problem_set)
 

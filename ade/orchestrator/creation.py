@@ -9,6 +9,7 @@ from ade.memory.files import Files
 from ade.memory.history import History
 from ade.memory.problem_sets import store_problems
 from ade.memory.store import DATABASE, Store
+from ade.orchestrator.casting import casting_notes, check_casting, frozen_prompts
 from ade.orchestrator.ownership import LOCK_FILE
 from ade.records import events as ev
 from ade.records.config import RunConfig
@@ -45,14 +46,17 @@ def claim_folder(task: Task, out: Path | None) -> Path:
 
 
 def create(task: Task, config: RunConfig, folder: Path) -> Store:
-    if (folder / DATABASE).exists():
-        raise InputError(f"Another Run has just started in {folder}. Give another --out.")
-    notes = _sandbox_notes(config)
+    config = RunConfig.model_validate_json(config.model_dump_json())  # As it will be read back, with every key set.
+    check_casting(config)
+    notes = [*_sandbox_notes(config), *casting_notes(config)]
+    prompts = frozen_prompts(config)
     sets = problem_sets(config, task.profiles[config.profile], notes)
     with open_grader(config.scoring) as grader:
         grader.check_canaries(sets.train)
-    imported = _imported(config, notes)
+    earlier = History(Store.open(Path(config.memory_from))) if config.memory_from else None
+    imported = _imported(earlier, notes) if earlier else ()
     files = Files(folder)
+    held_out = tuple(store_problems(files, name, problems) for name, problems in sets.held_out.items())
     started = ev.RunStarted(
         key=ev.RUN,
         config=config,
@@ -61,7 +65,9 @@ def create(task: Task, config: RunConfig, folder: Path) -> Store:
         order=task.order,
         train=store_problems(files, "train", sets.train),
         in_loop=store_problems(files, "in-loop", sets.in_loop),
-        held_out=tuple(store_problems(files, name, problems) for name, problems in sets.held_out.items()),
+        held_out=held_out,
+        earlier_looks=earlier.looks if earlier and set(earlier.started.held_out) & set(held_out) else 0,
+        prompts=tuple(ev.PromptRef(name=name, blob=files.put(source)) for name, source in prompts.items()),
         imported=imported,
         notes=tuple(notes),
     )
@@ -99,12 +105,9 @@ def _sandbox_notes(config: RunConfig) -> list[str]:
     return [f"Strategies are {available.describe()}. They can read and change your files."]
 
 
-def _imported(config: RunConfig, notes: list[str]) -> tuple[KeptLesson, ...]:
+def _imported(earlier: History, notes: list[str]) -> tuple[KeptLesson, ...]:
     """Only the Run Memory is read, and nothing held out ever enters that."""
-    if config.memory_from is None:
-        return ()
-    folder = Path(config.memory_from)
-    earlier = History(Store.open(folder))
+    folder = earlier.store.folder
     if not earlier.published():
         raise InputError(f"{folder} has no Run Memory yet. Resume it first, or leave out --memory-from.")
     origin = f"{folder.resolve().name} ({earlier.config.task}, {Path(earlier.config.model).name})"

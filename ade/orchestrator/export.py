@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ade.errors import AdeError, InputError, unknown
 from ade.memory.files import digest_of_folder
-from ade.memory.history import History, search_seed
+from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.verdicts import BASELINE
 from ade.report.markdown import model_card
@@ -16,11 +16,11 @@ def export(history: History, folder: Path, trial: str | None) -> str:
     store, trial = history.store, trial or history.best()
     if trial not in (known := [BASELINE, *history.trials()]):
         raise InputError(unknown("Trial", trial, known))
-    if not store.get(ev.Evaluated, search_seed(trial)):
+    if not store.get(ev.Evaluated, history.training(trial)):
         raise AdeError(f"{trial} has no scored checkpoint. See `ade status {store.folder}` for the Trials that do.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Give a new one.")
-    digest = store.need(ev.Trained, search_seed(trial)).checkpoint
+    digest = store.need(ev.Trained, history.training(trial)).checkpoint
     checkpoint = store.files.checkpoint(digest)
     if digest_of_folder(checkpoint) != digest:
         raise AdeError(f"{checkpoint} was changed after it was scored. Restore it from a copy of the Run.")

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from ade.engine.executor import LocalExecutor
 from ade.errors import AdeError, InputError, StrategyError
 from ade.memory.history import History
-from ade.memory.store import Store
+from ade.memory.store import DATABASE, Store
 from ade.orchestrator.ownership import is_owned, owning
 from ade.orchestrator.watcher import Watcher
 from ade.records import events as ev
@@ -112,6 +112,8 @@ def start(
     watcher, existed = watcher or Watcher(), out is not None and out.exists()
     folder = claim_folder(task, out)
     with owning(folder):
+        if (folder / DATABASE).exists():
+            raise InputError(f"Another Run has just started in {folder}. Give another --out.")
         store = None
         try:
             store = create(task, config, folder)

@@ -40,14 +40,15 @@ class Session:
                 f"This Run began under the contract {history.started.contract}, and {self.task.name} now has "
                 f"{contract_name(self.task)}. Resume it with the version that began it, or start a new Run."
             )
-        agents = {**cast(self.task, history.config), **self.agents}
-        context = Context(self.store, self.task, self.executor, agents, self.watcher.activity)
+        context = Context(self.store, self.task, self.executor, {}, self.watcher.activity)
         self.store.files.remove_partial()
         self.store.listener = self._observe
         self._enter("running", reason)
         write_everything(history)
         try:
-            conduct(context)
+            with cast(context) as agents:
+                context.agents.update({**agents, **self.agents})
+                conduct(context)
         except KeyboardInterrupt:
             self._enter("paused", "Interrupted.")
             raise Paused(f"Interrupted. Go on with `ade resume {self.store.folder}`.") from None

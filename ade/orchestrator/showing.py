@@ -11,6 +11,8 @@ from ade.memory.history import History
 from ade.memory.store import Store
 from ade.memory.tables import Evidence
 from ade.orchestrator.ownership import is_owned
+from ade.records import events as ev
+from ade.records.llm import ChatReply, ChatRequest
 from ade.records.verdicts import BASELINE
 from ade.report import markdown
 from ade.report.summary import summarize
@@ -46,3 +48,28 @@ def show(folder: Path, subject: str | None) -> Shown:
             f"There is no record {subject!r}. An id is TRIAL/TABLE/KEY, and {trial}'s tables are: {listing}."
         )
     return Shown(fenced(json.dumps(found, indent=2, ensure_ascii=False), "json"), found)
+
+
+def show_calls(folder: Path, trial: str | None) -> Shown:
+    """A Trial's calls include those in which its Plan was written."""
+    history = History(Store.open(folder))
+    files, calls = history.store.files, history.store.all(ev.ModelCalled)
+    if trial is not None:
+        if trial not in (known := dict.fromkeys([BASELINE, *history.trials(), *(call.subject for call in calls)])):
+            raise InputError(unknown("Trial", trial, known))
+        calls = [call for call in calls if call.subject in (trial, trial.rpartition("-T")[0])]
+    turns = [
+        (
+            call,
+            ChatRequest.model_validate_json(files.get(call.request)),
+            ChatReply.model_validate_json(files.get(call.reply)),
+        )
+        for call in calls
+        if call.request and call.reply
+    ]
+    data: JsonValue = [
+        call.model_dump(mode="json")
+        | {"request": request.model_dump(mode="json"), "reply": reply.model_dump(mode="json")}
+        for call, request, reply in turns
+    ]
+    return Shown(markdown.calls(turns), data)

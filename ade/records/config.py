@@ -4,7 +4,7 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from ade.records.base import Record
+from ade.records.base import Record, digest_of
 from ade.records.llm import LlmSettings
 from ade.records.recipe import Compute, Decoding, Grpo, Prompting, Scoring
 
@@ -108,6 +108,10 @@ class RunConfig(Record):
         if self.thinking_budget and self.thinking_budget >= self.max_tokens:
             raise ValueError("thinking_budget must be below max_tokens, or no room is left for an answer")
         return self
+
+    def digest(self) -> str:
+        """Of the keys that were stored, so that a key added by a later version leaves an old Run's hash as it was."""
+        return digest_of(self.model_dump_json(exclude_unset=True))
 
     @property
     def decoding(self) -> Decoding:

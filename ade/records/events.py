@@ -51,6 +51,8 @@ class RunStarted(Event):
     train: ProblemSetRef
     in_loop: ProblemSetRef
     held_out: tuple[ProblemSetRef, ...]
+    earlier_looks: int = 0
+    """At the same held-out sets, by the Run whose memory this one starts from."""
     prompts: tuple[PromptRef, ...] = ()
     imported: tuple[KeptLesson, ...]
     notes: tuple[str, ...]

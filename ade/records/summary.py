@@ -63,5 +63,6 @@ class Summary(Record):
     run_memory_version: int | None
     held_out: tuple[HeldOutScore, ...]
     confirmation: Confirmation | None
+    limit_reached: bool
     reused: tuple[str, ...]
     cost: Cost

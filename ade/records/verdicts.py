@@ -2,11 +2,14 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from ade.records.base import Record
 from ade.records.problems import Metric, Score
 
 BASE = "base"
 BASELINE = "baseline"
+CANARY_ROW = "grader canary"
 
 FailedStatus = Literal["builder_failed", "engine_failed", "evaluation_missing", "cancelled"]
 TrialStatus = Literal["running", "scored"] | FailedStatus
@@ -32,7 +35,7 @@ class Interval(Record):
 class Comparison(Record):
     against: str
     average: Interval
-    pass_: Interval
+    pass_: Interval = Field(alias="pass")
 
     def of(self, metric: Metric) -> Interval:
         return self.average if metric == "average" else self.pass_
@@ -86,6 +89,8 @@ class Confirmation(Record):
     delta: Interval | None = None
     settling: Settling | None = None
     earlier_looks: int = 0
+    failure: str | None = None
+    """Why the winner could not be trained again."""
 
 
 class Preflight(Record):

@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+from pydantic import Field
+
 from ade.records.base import Record
 from ade.records.config import Role
 from ade.records.deliveries import Analysis, Audit, Criterion, Plan, ReviewDesign, Strategy
@@ -104,7 +106,7 @@ class DesignView(View):
     task: TaskBrief
     strategy: str
     coverage: tuple[Coverage, ...]
-    known_criteria: dict[str, tuple[Criterion, ...]] = {}
+    known_criteria: dict[str, tuple[Criterion, ...]] = Field(default={})
     """By table. When the Review Worker is a program, these are the only criteria that it can answer."""
 
 

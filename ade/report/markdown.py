@@ -1,17 +1,20 @@
 """Reports and memories as Markdown. Every value that a template prints is escaped unless it is `Markdown` already."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ade.memory.history import History, search_seed
+from ade.memory.history import History
 from ade.memory.tables import Evidence
 from ade.records import events as ev
 from ade.records.deliveries import Audit
 from ade.records.evidence import Citation
+from ade.records.llm import ChatReply, ChatRequest
 from ade.records.summary import Summary
 from ade.records.verdicts import BASELINE
+from ade.report.cost import spend_by
 from ade.report.research_dag import outline
 from ade.report.summary import summarize
 from ade.report.text import duration, fenced, inline, size
@@ -37,6 +40,7 @@ def run_report(history: History, summary: Summary) -> str:
             summary.trials, key=lambda each: -((each.average if summary.metric == "average" else each.pass_) or 0)
         ),
         outline=list(outline(history)),
+        judged=[each for each in store.all(ev.DeliveryJudged) if each.number == 1 and each.role != "review_worker"],
         abandoned=store.all(ev.PlanAbandoned),
         memory=history.run_memory() if history.published() else None,
         audited=store.get(ev.Audited, ev.RUN),
@@ -49,7 +53,7 @@ def run_report(history: History, summary: Summary) -> str:
 
 
 def trial_report(history: History, trial: str) -> str:
-    store, training = history.store, search_seed(trial)
+    store, training = history.store, history.training(trial)
     audits = [each for each in store.all(ev.Audited) if trial in each.scope]
     evidence = Evidence(history.tables(trial), store.files)
     return _render(
@@ -67,6 +71,8 @@ def trial_report(history: History, trial: str) -> str:
         adjudicated=store.get(ev.Adjudicated, trial),
         published=store.get(ev.PlanMemoryPublished, trial),
         attempts=[each for each in store.all(ev.AttemptFailed) if each.step.startswith(training)],
+        agents=history.config.agents,
+        spends=spend_by([each for each in store.all(ev.ModelCalled) if each.subject == trial], lambda call: call.role),
         excerpt=lambda citation: _excerpt(citation, evidence),
     )
 
@@ -80,8 +86,21 @@ def plan_memory(history: History, plan: str, version: int) -> str:
     return _render("plan_memory", memory=history.plan_memory(plan, version), plan=admitted.plan, order=history.order)
 
 
+def calls(turns: Sequence[tuple[ev.ModelCalled, ChatRequest, ChatReply]]) -> str:
+    """Each request without the part that repeats the turn before it."""
+    latest: dict[str, ChatRequest] = {}
+    shown = []
+    for call, request, reply in turns:
+        conversation = call.key.rpartition("/")[0]
+        before = latest.get(conversation)
+        continues = before and request.messages[: len(before.messages)] == before.messages
+        shown.append((call, request, len(before.messages) if before and continues else 0, reply))
+        latest[conversation] = request
+    return _render("calls", calls=shown)
+
+
 def model_card(history: History, trial: str) -> str:
-    evaluated = history.store.need(ev.Evaluated, search_seed(trial))
+    evaluated = history.store.need(ev.Evaluated, history.training(trial))
     prompt = history.config.prompt.model_dump_json(indent=2, exclude={"max_tokens"})
     summary = summarize(history, live=False)
     return _render(

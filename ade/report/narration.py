@@ -26,11 +26,13 @@ def narrate(history: History, event: ev.Event) -> Iterator[str]:
         case ev.PlanAbandoned():
             yield f"{event.key} was abandoned. {event.reason}"
         case ev.DeliveryJudged() if event.faults:
-            yield f"{event.subject}: sent back to the {event.role}. {event.faults[0].splitlines()[0]}"
+            yield f"{event.subject}: sent back to the {event.role}. {_first_line(event.faults[0])}"
         case ev.AttemptFailed():
-            yield f"{event.step}: an Attempt failed ({event.fault}). {event.message.splitlines()[0]}"
+            yield f"{event.step}: an Attempt failed ({event.fault}). {_first_line(event.message)}"
         case ev.Audited() if event.audit and event.audit.violations:
             yield from (f"{item.trial}: the audit found a violation. {item.text}" for item in event.audit.violations)
+        case ev.LimitReached():
+            yield f"Ending the Run. {event.reason}"
         case ev.PlanMemoryPublished():
             yield _ended(history, event)
         case ev.ResearchClosed() if history.config.confirm.enabled:
@@ -55,7 +57,7 @@ def _preflight(preflight: Preflight) -> Iterator[str]:
 def _ended(history: History, event: ev.PlanMemoryPublished) -> str:
     outcome, metric = event.update.outcome, history.order[0]
     if not outcome.score or not outcome.against_comparator:
-        return f"  {event.key} {outcome.status}: {(outcome.failure or '').splitlines()[0]}"
+        return f"  {event.key} {outcome.status}: {_first_line(outcome.failure or '')}"
     lead = history.store.need(ev.Adjudicated, event.key).lead
     remarks = [f"hypothesis {event.update.hypothesis}"]
     remarks += ["new best" + (", within noise" if lead.low <= 0 else "")] if lead else []
@@ -66,3 +68,7 @@ def _ended(history: History, event: ev.PlanMemoryPublished) -> str:
         f"  {event.key}: {metric.capitalize()} {outcome.score.of(metric):.1f}, {comparison.of(metric)} against "
         f"{comparison.against}; {'; '.join(remarks)}"
     )
+
+
+def _first_line(text: str) -> str:
+    return text.strip().partition("\n")[0]

@@ -1,6 +1,5 @@
 """`summary.json`, derived from the store."""
 
-
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.config import ROLES
@@ -32,6 +31,7 @@ def summarize(history: History, live: bool = True) -> Summary:
         run_memory_version=len(published) - 1 if published else None,
         held_out=looks[-1].scores if looks else (),
         confirmation=looks[-1].confirmation if looks else None,
+        limit_reached=store.get(ev.LimitReached, ev.RUN) is not None,
         reused=(
             *(f"{each.key} training" for each in store.all(ev.Trained) if each.reused),
             *(f"{each.key} evaluation" for each in history.evaluations() if each.reused),
@@ -74,5 +74,3 @@ def _trial(history: History, trial: str) -> TrialSummary:
         portfolio=adjudicated.portfolio if adjudicated else None,
         red=tuple(row.name for row in outcome.validity if row.light == "red") if outcome else (),
     )
-
-

@@ -4,7 +4,8 @@ import re
 
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # An underscore inside a word, and brackets that no parenthesis or colon follows, mean nothing to Markdown.
-MARKDOWN = re.compile(r"[\\`*<|&~$]|(?<!\w)_|_(?!\w)|\](?=[(:\[])|^[#>+=-](?![\d])")
+MARKDOWN = re.compile(r"[\\`*<|&~$]|(?<!\w)_|_(?!\w)|\](?=[(:\[])|^[#>]|^[+=-](?!\d)")
+LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
 MINUTE, HOUR = 60, 3600
 
 
@@ -15,7 +16,8 @@ def printable(text: str) -> str:
 
 def inline(text: str) -> str:
     """One line of Markdown that shows as exactly this text."""
-    return MARKDOWN.sub(lambda match: "\\" + match[0], " ".join(printable(text).split()))
+    escaped = MARKDOWN.sub(lambda match: "\\" + match[0], " ".join(printable(text).split()))
+    return LIST_NUMBER.sub(r"\1\\\2", escaped)
 
 
 def fenced(text: str, language: str) -> str:

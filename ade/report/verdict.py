@@ -7,7 +7,8 @@ from ade.records.verdicts import BASELINE, Confirmation, Interval
 
 def verdict_sentence(history: History, state: ev.RunState) -> str:
     if state == "finished":
-        return _result(history) + _warnings(history)
+        limit = history.store.get(ev.LimitReached, ev.RUN)
+        return _result(history) + _warnings(history) + (f" The Run ended early: {limit.reason}" if limit else "")
     ledger = history.store.all(ev.StateChanged)
     reason = f" {ledger[-1].reason}" if ledger and ledger[-1].state in ("paused", "failed", "cancelled") else ""
     so_far = f" {_lead(history)}" if history.best() != BASELINE else ""
@@ -23,6 +24,8 @@ def _result(history: History) -> str:
         if not scored:
             return "No candidate: no Trial was scored, so the baseline stands."
         return f"No candidate: nothing beat the baseline in the loop ({scored} scored), so the baseline stands."
+    if confirmation and confirmation.failure:
+        return f"Not confirmed: {_lead(history)} But {confirmation.failure}"
     if not confirmation or not confirmation.delta:
         seeds = "" if history.config.confirm.seeds else " --seeds 5"
         return (

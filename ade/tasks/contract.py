@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -10,6 +11,7 @@ from ade.records.bindings import Binding
 from ade.records.config import RunConfig
 from ade.records.problems import Group, Problem
 from ade.records.verdicts import Realization
+from ade.scoring.judge import Judge
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Bench:
 
     config: RunConfig
     load_pool: Callable[[], Pool]
+    judge: Callable[[], AbstractContextManager[Judge]]
+    """Opens the configured Judge. What it spends is billed to the Run."""
 
     @cached_property
     def pool(self) -> Pool:

@@ -5,7 +5,7 @@ from typing import cast
 
 from ade.records.evidence import Fields
 from ade.scoring.work import degenerate, written_steps
-from ade.tasks.playbook import Diagnostic
+from ade.tasks.playbook import Diagnostic, Playbook
 
 
 def siblings(group: Fields) -> list[Fields]:
@@ -58,5 +58,8 @@ COMMON_ERROR = Diagnostic(
 )
 MOSTLY_RIGHT = Diagnostic("mostly_right", "groups", "are mixed but mostly right already", _mostly_right)
 
-GENERAL = (UNFINISHED, TIED)
-"""Measured on every Trial, so that each table under review has a criterion even where the playbook has none."""
+
+def diagnostics_of(playbook: Playbook | None) -> dict[str, Diagnostic]:
+    """The playbook's, and two general ones so that each table under review has at least one."""
+    suggested = [move.diagnostic for move in playbook.moves] if playbook else []
+    return {diagnostic.name: diagnostic for diagnostic in (*suggested, UNFINISHED, TIED)}

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ade.records.deliveries import MoveChoice
+from ade.records.deliveries import Criterion, MoveChoice, Strategy
 from ade.records.evidence import Fields
+
+LABELS = {True: "yes", False: "no", None: "not_applicable"}
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,11 @@ class Diagnostic:
     """Completes "records that ...", such as "are cut off"."""
     test: Callable[[Fields], bool | None]
     """None where the question does not apply to the record."""
+
+    @property
+    def criterion(self) -> Criterion:
+        question = f"Is this one of the {self.table} that {self.fault}?"
+        return Criterion(id=self.name, question=question, labels=tuple(LABELS.values()))
 
 
 @dataclass(frozen=True)
@@ -41,3 +48,8 @@ class Playbook:
 
     def move(self, name: str) -> Move:
         return next(move for move in self.moves if move.name == name)
+
+    def wrote(self, strategy: Strategy) -> bool:
+        values = {move.name: move.values for move in self.moves}
+        known = all(choice.value in values.get(choice.move, ()) for choice in strategy.moves)
+        return known and self.write(strategy.moves) == strategy.source

@@ -51,7 +51,7 @@ def problem_sets(config: RunConfig, profile: Profile, notes: list[str]) -> Probl
 
 def _set_names(files: Sequence[str]) -> list[str]:
     stems = [Path(file).name.split(".")[0] or "test" for file in files]
-    return [f"{stem}-{number}" if stems.count(stem) > 1 else stem for number, stem in enumerate(stems, start=1)]
+    return stems if len(set(stems)) == len(stems) else [f"{stem}-{number}" for number, stem in enumerate(stems, 1)]
 
 
 def _own(name: str, problems: tuple[Problem, ...]) -> _Set:

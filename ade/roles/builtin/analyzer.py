@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from ade.memory.tables import Evidence
-from ade.records.deliveries import Analysis, Criterion, Finding, Labels, ReviewDesign, TableReview
+from ade.records.deliveries import Analysis, Finding, Labels, ReviewDesign, TableReview
 from ade.records.evidence import Citation, Fields
 from ade.records.views import DesignView, FindingsView, LabellingView
-from ade.tasks.playbook import Diagnostic
+from ade.tasks.playbook import LABELS, Diagnostic
 
-LABELS = {True: "yes", False: "no", None: "not_applicable"}
 EXAMPLES_CITED = 2
 MOST_FINDINGS = 16
 MOST_CRITERIA = 12
@@ -36,7 +35,7 @@ def quote(evidence: Evidence, record: str, *names: str) -> Citation:
 def design(view: DesignView, diagnostics: Mapping[str, Diagnostic]) -> ReviewDesign:
     reviews = []
     for coverage in view.coverage:
-        criteria = [_criterion(each) for each in diagnostics.values() if each.table == coverage.table]
+        criteria = [each.criterion for each in diagnostics.values() if each.table == coverage.table]
         if criteria:
             reviews.append(
                 TableReview(table=coverage.table, sample=coverage.at_least, criteria=tuple(criteria[:MOST_CRITERIA]))
@@ -46,7 +45,7 @@ def design(view: DesignView, diagnostics: Mapping[str, Diagnostic]) -> ReviewDes
 
 def labels(view: LabellingView, diagnostics: Mapping[str, Diagnostic]) -> Labels:
     """A criterion that is not exactly one of the diagnostics gets no label: a program cannot read a question."""
-    known = [each for each in diagnostics.values() if _criterion(each) in view.criteria]
+    known = [each for each in diagnostics.values() if each.criterion in view.criteria]
     return Labels(
         labels={
             record: {each.name: LABELS[each.test(fields)] for each in known} for record, fields in view.records.items()
@@ -61,11 +60,6 @@ def findings(view: FindingsView, evidence: Evidence, diagnostics: Mapping[str, D
         found += _diagnosis(trial, evidence, diagnostic)
     limits = ("One training, seen alone: a fault that is common here need not be what holds the score back.",)
     return Analysis(findings=tuple(found[:MOST_FINDINGS]), limits=limits)
-
-
-def _criterion(diagnostic: Diagnostic) -> Criterion:
-    question = f"Is this one of the {diagnostic.table} that {diagnostic.fault}?"
-    return Criterion(id=diagnostic.name, question=question, labels=tuple(LABELS.values()))
 
 
 def _score(trial: str, evidence: Evidence) -> Finding:

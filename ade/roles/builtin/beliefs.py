@@ -34,7 +34,7 @@ class Beliefs:
     def __init__(
         self, playbook: Playbook, leanings: Mapping[str, float], observed: Sequence[tuple[Choices, Interval]]
     ) -> None:
-        """`leanings` gives each move a prior in [0, 1]; `observed` gives gains over the baseline."""
+        """`leanings` gives each move a prior, in units of `MOVE_SD`; `observed` gives gains over the baseline."""
         self._playbook = playbook
         self._leanings = leanings
         self._tried = [choices for choices, _ in observed]

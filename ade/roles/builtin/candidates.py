@@ -64,13 +64,13 @@ def _tried(view: CoordinatorView) -> list[Tried]:
     violations = {item.trial: item.text for entry in view.audits for item in entry.audit.violations}
     place = {entry.trial: index for index, entry in enumerate(view.ranking)}
     tried = [
-        Tried(entry.id, outcome.trial, trial.strategy.moves, gain.of(view.task.order[0]), violations.get(outcome.trial))
+        Tried(entry.id, outcome.trial, choices, gain.of(view.task.order[0]), violations.get(outcome.trial))
         for entry in view.catalog
         for trial in entry.trials
         if (outcome := trial.outcome).trial in place
         and (gain := outcome.against_baseline)
-        and trial.strategy
-        and trial.strategy.moves
+        # A model that builds a Plan of moves writes its own code for them.
+        and (choices := (trial.strategy and trial.strategy.moves) or entry.plan.moves)
     ]
     return sorted(tried, key=lambda each: place[each.trial])
 

@@ -15,6 +15,7 @@ from ade.tasks.playbook import Move, Playbook
 
 JITTER = 0.15
 """How far the seed moves each leaning, so that Runs and lanes with the same evidence do not all walk one path."""
+HEARSAY = {"works": 0.5, "dead_end": -1.0}
 TITLE_LENGTH = 120
 
 
@@ -23,7 +24,9 @@ def proposals(view: CoordinatorView, evidence: Evidence, playbook: Playbook) -> 
     leader = next((entry.trial for entry in view.ranking if entry.trial not in faulted), BASELINE)
     dice = random.Random(view.seed)
     leanings = {
-        move.name: (share_found(evidence, leader, move.diagnostic) or 0.0) / 100 + dice.uniform(0, JITTER)
+        move.name: (share_found(evidence, leader, move.diagnostic) or 0.0) / 100
+        + _hearsay(view, move)
+        + dice.uniform(0, JITTER)
         for move in playbook.moves
     }
     audited = {trial for entry in view.audits for trial in entry.scope}
@@ -33,6 +36,13 @@ def proposals(view: CoordinatorView, evidence: Evidence, playbook: Playbook) -> 
             yield Proposal(audit=AuditRequest(trials=unaudited, question="Is this result sound enough to build on?"))
         else:
             yield Proposal(plan=_Writer(view, evidence, playbook, candidate, leader).plan())
+
+
+def _hearsay(view: CoordinatorView, move: Move) -> float:
+    """What an earlier Run's lessons say of a move. They may come from another model, so they only tilt the prior."""
+    actions = [move.action.format(value=value) for value in move.values]
+    imported = [lesson for lesson in view.memory.lessons if lesson.imported_from]
+    return sum(HEARSAY.get(each.kind, 0.0) for each in imported if any(action in each.text for action in actions))
 
 
 @dataclass(frozen=True)

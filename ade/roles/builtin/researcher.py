@@ -9,8 +9,8 @@ from ade.records.base import Record
 from ade.records.deliveries import Revision
 from ade.roles.agent import Assignment, Deliveries
 from ade.roles.builtin import analyzer, builder, coordinator, reviewer, summarizers
-from ade.tasks.diagnostics import GENERAL
-from ade.tasks.playbook import Diagnostic, Playbook
+from ade.tasks.diagnostics import diagnostics_of
+from ade.tasks.playbook import Playbook
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,9 @@ class BuiltinResearcher:
         for content in self._answers(assignment):
             yield assignment.delivery(content)
 
-    @property
-    def _diagnostics(self) -> dict[str, Diagnostic]:
-        suggested = [move.diagnostic for move in self.playbook.moves] if self.playbook else []
-        return {diagnostic.name: diagnostic for diagnostic in (*suggested, *GENERAL)}
-
     def _answers(self, assignment: Assignment) -> Iterator[Record]:
         """The best answer first, then the next best for as long as they are rejected."""
-        evidence = assignment.evidence
+        evidence, diagnostics = assignment.evidence, diagnostics_of(self.playbook)
         match assignment.view:
             case views.CoordinatorView() as view if self.playbook:
                 yield from coordinator.proposals(view, evidence, self.playbook)
@@ -37,13 +32,13 @@ class BuiltinResearcher:
             case views.BuilderView() as view if self.playbook:
                 yield from builder.strategies(view, self.playbook)
             case views.DesignView() as view:
-                yield analyzer.design(view, self._diagnostics)
+                yield analyzer.design(view, diagnostics)
             case views.LabellingView() as view:
-                yield analyzer.labels(view, self._diagnostics)
+                yield analyzer.labels(view, diagnostics)
             case views.FindingsView() as view:
-                yield analyzer.findings(view, evidence, self._diagnostics)
+                yield analyzer.findings(view, evidence, diagnostics)
             case views.ReviewerView() as view:
-                yield reviewer.audit(view, evidence, self._diagnostics, self.playbook)
+                yield reviewer.audit(view, evidence, diagnostics, self.playbook)
             case views.PlanSummaryView() as view:
                 yield summarizers.plan_summary(view)
             case views.RunSummaryView() as view:

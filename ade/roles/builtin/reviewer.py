@@ -11,10 +11,10 @@ from ade import stats
 from ade.memory.tables import Evidence
 from ade.records.deliveries import Audit, AuditItem
 from ade.records.evidence import Citation
-from ade.records.verdicts import BASELINE
+from ade.records.verdicts import BASELINE, CANARY_ROW
 from ade.records.views import Dossier, ReviewerView
-from ade.roles.builtin.analyzer import LABELS, count_record, share_found
-from ade.tasks.playbook import Diagnostic, Playbook
+from ade.roles.builtin.analyzer import count_record, share_found
+from ade.tasks.playbook import LABELS, Diagnostic, Playbook
 
 TOLERATED_MISLABELS = 0.1
 SMALLEST_SLICE = 20
@@ -59,7 +59,9 @@ class _Check:
             yield self._remark("violations", f"Training deviated from the strategy. {outcome.realization.reason}")
         for row in outcome.validity:
             if row.light == "red":
-                yield self._remark("violations", f"Validity is red for {row.name}: {row.reading}. {row.likely_cause}")
+                # The grades around a missed canary were thrown away, so they cannot have shaped the result.
+                section = "uncertain" if row.name == CANARY_ROW else "violations"
+                yield self._remark(section, f"Validity is red for {row.name}: {row.reading}. {row.likely_cause}")
         if outcome.failure:
             yield self._remark("uncertain", f"It ended as {outcome.status}, so its idea is untested.")
 
@@ -112,7 +114,7 @@ class _Check:
             if now is not None and before is not None:
                 text = (
                     f"{choice.move} predicts fewer {diagnostic.table} that {diagnostic.fault}: {now:.1f}% here, "
-                    f"{before:.1f}% in the baseline's first seed."
+                    f"{before:.1f}% in the baseline."
                 )
                 records = [count_record(trial, diagnostic) for trial in (self.trial, BASELINE)]
                 yield self._remark("supported" if now < before else "uncertain", text, *records)

@@ -11,7 +11,7 @@ from ade.records.bindings import Binding, GrpoBinding
 from ade.records.config import RunConfig
 from ade.records.problems import Group
 from ade.records.verdicts import Realization
-from ade.scoring.judge import open_judge, process_scores
+from ade.scoring.judge import process_scores
 from ade.scoring.reward import RewardStrategy
 from ade.scoring.reward_advantages import advantages
 from ade.tasks.contract import Bench, Contract
@@ -53,7 +53,7 @@ class RewardContract(Contract):
 
     def realize(self, binding: Binding, bench: Bench, recorded: Sequence[Group]) -> Realization:
         config = bench.config
-        judged = _judged(recorded, config)
+        judged = _judged(recorded, bench) if binding.reward_source else list(recorded)
         probes = synthetic_groups(config.grpo.group_size, config.max_tokens)
         with RewardStrategy(binding.reward_source or OUTCOME_ONLY, config.scoring) as strategy:
             rewards = strategy.rewards([*judged, *probes])
@@ -63,8 +63,8 @@ class RewardContract(Contract):
         return Realization(report=_report(judged, rewards, config.grpo.std_floor), fingerprint=fingerprint)
 
 
-def _judged(groups: Sequence[Group], config: RunConfig) -> list[Group]:
-    with open_judge(config.scoring.judge) as judge:
+def _judged(groups: Sequence[Group], bench: Bench) -> list[Group]:
+    with bench.judge() as judge:
         pairs = [(group.problem, rollout.text) for group in groups for rollout in group.rollouts]
         scores = iter(process_scores(judge, pairs))
     return [

@@ -1,0 +1,82 @@
+"""`--dry-run`: what a Run would ask of its models, and the bill, with nothing called, trained or written."""
+
+from ade.llm.client import is_model
+from ade.orchestrator.casting import check_casting, frozen_prompts
+from ade.records.base import Record
+from ade.records.config import ROLES, Role, RunConfig, Spender
+from ade.records.llm import Usage
+from ade.tasks.problem_files import problem_sets
+from ade.tasks.task import Task
+
+# For one Trial on `tiny`, rounded from the Run that docs/agents.md describes.
+PER_TRIAL: dict[Role, Usage] = {
+    "coordinator": Usage(input=12_000, cached_input=20_000, output=1_500),
+    "builder": Usage(input=12_000, cached_input=6_000, output=2_000),
+    "analyzer": Usage(input=20_000, cached_input=30_000, output=3_000),
+    "review_worker": Usage(input=12_000, output=2_000),
+    "reviewer": Usage(input=12_000, cached_input=20_000, output=2_000),
+    "plan_summarizer": Usage(input=6_000, output=800),
+    "run_summarizer": Usage(input=4_000, output=600),
+}
+SAMPLE_BEHIND_PER_TRIAL = 32
+CHARACTERS_A_TOKEN = 3
+JUDGE_TOKENS_AROUND_A_RESPONSE = 100
+"""A response's share of the rubric and the markers in a batched request."""
+JUDGE_TOKENS_OF_SCORES = 30
+
+
+class Line(Record):
+    role: Spender
+    model: str
+    usage: Usage
+    usd: float | None
+
+
+class Estimate(Record):
+    trials: int
+    trainings: int
+    lines: tuple[Line, ...]
+    usd: float | None
+    """None unless every model has a price."""
+    notes: tuple[str, ...]
+
+
+def estimate(task: Task, config: RunConfig) -> Estimate:
+    check_casting(config)
+    frozen_prompts(config)
+    notes: list[str] = []
+    sets = problem_sets(config, task.profiles[config.profile], notes)
+    trials = config.lanes * config.plans * config.trials_per_plan
+    fresh = (config.confirm.seeds or 0) if config.confirm.enabled else 0
+    reviewed = config.review.sample or len(sets.in_loop) * config.evaluation.score_samples
+    times: dict[Role, float] = dict.fromkeys(ROLES, trials) | {
+        "coordinator": config.lanes * config.plans,
+        # The baseline is analyzed too, and the Run is audited at its end.
+        "analyzer": trials + 1,
+        "review_worker": (trials + 1) * reviewed / SAMPLE_BEHIND_PER_TRIAL,
+        "reviewer": trials + 1,
+    }
+    lines = [_line(config, role, config.agents.of(role), PER_TRIAL[role], times[role]) for role in ROLES]
+
+    problem_tokens = sum(len(problem.text) for problem in sets.train) // len(sets.train) // CHARACTERS_A_TOKEN
+    judged = Usage(
+        input=problem_tokens + config.max_tokens + JUDGE_TOKENS_AROUND_A_RESPONSE, output=JUDGE_TOKENS_OF_SCORES
+    )
+    rollouts = (trials + fresh) * config.grpo.steps * config.grpo.prompts_per_step * config.grpo.group_size
+    lines.append(_line(config, "judge", config.scoring.judge.model, judged, rollouts))
+
+    billed = tuple(line for line in lines if is_model(line.model))
+    prices = [line.usd for line in billed if line.usd is not None]
+    return Estimate(
+        trials=trials,
+        trainings=trials + fresh + max(config.baseline.seeds, fresh),
+        lines=billed,
+        usd=sum(prices) if len(prices) == len(billed) else None,
+        notes=tuple(notes),
+    )
+
+
+def _line(config: RunConfig, role: Spender, model: str, each: Usage, times: float) -> Line:
+    usage = Usage.model_validate({kind: round(count * times) for kind, count in each})
+    price = config.llm.prices.get(model)
+    return Line(role=role, model=model, usage=usage, usd=price.cost(usage) if price else None)
