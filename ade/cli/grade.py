@@ -3,23 +3,34 @@
 import argparse
 import json
 import sys
+from dataclasses import asdict
 
 from ade.cli.options import Commands
 
+FIELDS_HELP = (
+    "math (the default): id, gold, response. "
+    "code: task_id, prompt, test, entry_point, response; or id, inputs, outputs, response"
+)
+
 
 def register(commands: Commands) -> None:
-    summary = "grade responses: JSON Lines in (id, gold, response), JSON Lines out (id, correct)"
+    summary = "grade math or code responses: JSON Lines in, JSON Lines out (id, correct)"
     grade = commands.add_parser("grade", help=summary, description=summary)
     grade.add_argument("file", metavar="F")
-    grade.add_argument("--kind", choices=["math"], default="math")
+    grade.add_argument("--kind", choices=["math", "code"], default="math", help=FIELDS_HELP)
+    grade.add_argument("--unsafe-no-sandbox", action="store_true", help="go on where code cannot be isolated")
     grade.set_defaults(handler=_grade)
 
 
 def _grade(args: argparse.Namespace) -> int:
-    from ade.tasks.grading import grade_file
+    from ade.records.recipe import SandboxSettings
+    from ade.tasks.grading import grade_code_file, grade_math_file
 
-    graded = grade_file(args.file)
+    sandbox = SandboxSettings(unsafe=args.unsafe_no_sandbox)
+    graded = grade_code_file(args.file, sandbox) if args.kind == "code" else grade_math_file(args.file)
     for row in graded:
-        print(json.dumps({"id": row.id, "correct": row.correct, "answer": row.answer}))
-    print(f"{sum(row.correct is True for row in graded)} of {len(graded)} correct.", file=sys.stderr)
+        print(json.dumps(asdict(row)))
+    verdicts = [row.correct for row in graded]
+    ungraded = f" {verdicts.count(None)} could not be graded." if None in verdicts else ""
+    print(f"{verdicts.count(True)} of {len(verdicts)} correct.{ungraded}", file=sys.stderr)
     return 0

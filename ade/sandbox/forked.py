@@ -1,0 +1,213 @@
+"""The trusted side of a warm, confined server that forks a fresh child for each piece of untrusted code."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import IO
+
+from pydantic import JsonValue
+
+from ade.errors import AdeError
+from ade.records.recipe import SandboxSettings
+from ade.sandbox.channel import CHUNK_BYTES, Garbled
+from ade.sandbox.child import STARTUP_MODULES, Setup
+from ade.sandbox.isolation import SANDBOX_EXEC, isolation
+from ade.sandbox.launch import ENVIRONMENT, PERMITTED_PACKAGES, PYTHON_FLAGS, _installed_code, _locate, macos_profile
+from ade.sandbox.reasons import MAX_QUOTE
+from ade.sandbox.wire import MAX_REPLY_BYTES, encode
+
+SERVER_TIMEOUT_S = 60.0
+# What has already arrived counts even past a deadline: it may be this process that was held up.
+SHORTEST_WAIT_S = 0.001
+MACOS_FORKING = "(allow process-fork) (allow signal (target children))"
+BOOTSTRAP = """
+import json, sys
+standard_path = sys.path[:]
+sys.path += sys.argv[2:]
+from ade.sandbox.forked_server import main
+main(json.loads(sys.argv[1]), standard_path)
+"""
+
+
+class ServerDied(AdeError):
+    """The server ended or stopped answering, which no child can cause."""
+
+
+class Link:
+    """JSON lines over a socket. Both ways raise TimeoutError, Garbled, or EOFError when the other end has gone."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._unread = bytearray()
+
+    def send(self, message: Sequence[object], deadline: float) -> None:
+        self._wait_until(deadline)
+        try:
+            self._connection.sendall(encode(*message))
+        except ConnectionError:
+            raise EOFError from None
+        except RecursionError:
+            raise Garbled from None
+
+    def receive(self, deadline: float) -> JsonValue:
+        searched = 0
+        while (end := self._unread.find(b"\n", searched)) < 0:
+            searched = len(self._unread)
+            self._read(deadline)
+        line, self._unread = self._unread[:end], self._unread[end + 1 :]
+        try:
+            message: JsonValue = json.loads(line)
+        except (ValueError, RecursionError):
+            raise Garbled from None
+        return message
+
+    def _read(self, deadline: float) -> None:
+        if len(self._unread) > MAX_REPLY_BYTES:
+            raise Garbled
+        self._wait_until(deadline)
+        try:
+            chunk = self._connection.recv(CHUNK_BYTES)
+        except ConnectionError:
+            chunk = b""
+        if not chunk:
+            raise Garbled if self._unread else EOFError
+        self._unread += chunk
+        if time.monotonic() > deadline and b"\n" not in chunk:  # Or a trickle of bytes would put the deadline off.
+            raise TimeoutError
+
+    def _wait_until(self, deadline: float) -> None:
+        self._connection.settimeout(max(deadline - time.monotonic(), SHORTEST_WAIT_S))
+
+
+class Child(Link):
+    def __init__(self, connection: socket.socket, pid: int) -> None:
+        super().__init__(connection)
+        self.pid = pid
+        self.ended = False
+
+
+class ForkServer:
+    """For one thread at a time."""
+
+    def __init__(self, settings: SandboxSettings) -> None:
+        command = _command(settings)
+        inherited = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
+        self._control, theirs = socket.socketpair()
+        self._link = Link(self._control)
+        self._closed = False
+        # Linux kills the server when the thread that started it ends, so it gets one that lasts until `close`.
+        self._starter = ThreadPoolExecutor(1, thread_name_prefix="ade-fork-server")
+        with theirs:
+            self._process: subprocess.Popen[bytes] = self._starter.submit(
+                lambda: subprocess.Popen(
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    env=ENVIRONMENT | inherited,
+                    cwd="/",
+                    start_new_session=True,
+                )
+            ).result()
+        with self._watching():
+            self._link.receive(time.monotonic() + SERVER_TIMEOUT_S)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def close(self) -> None:
+        self._stop()
+
+    @contextmanager
+    def child(self, *streams: IO[bytes]) -> Iterator[Child]:
+        """A confined child that lives for the block. `streams` are its stdin and stdout, if it is to have any.
+
+        Leaving the block raises `ServerDied` if the server has gone, whatever its child seemed to do.
+        """
+        ours, theirs = socket.socketpair()
+        with ours:
+            with self._watching(), theirs:
+                descriptors = [theirs.fileno(), *(stream.fileno() for stream in streams)]
+                socket.send_fds(self._control, [encode("fork")], descriptors)
+                pid = self._answer(0)
+            assert pid is not None
+            child = Child(ours, pid)
+            with self._watching():
+                child.receive(time.monotonic() + SERVER_TIMEOUT_S)
+            try:
+                yield child
+            finally:
+                if not child.ended and not self._closed:
+                    self.end(child, 0)
+
+    def end(self, child: Child, patience_s: float) -> int | None:
+        """The child's exit code, or None if it was still running after `patience_s`, and so was killed."""
+        child.ended = True
+        with self._watching():
+            self._link.send(["end", child.pid, patience_s], time.monotonic() + SERVER_TIMEOUT_S)
+            return self._answer(patience_s)
+
+    def _answer(self, patience_s: float) -> int | None:
+        match self._link.receive(time.monotonic() + patience_s + SERVER_TIMEOUT_S):
+            case [int() | None as number]:
+                return number
+        raise Garbled
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        """For steps in which no untrusted code has a part."""
+        try:
+            yield
+        except (OSError, EOFError, Garbled):
+            cause = self._stop() or "it gave no answer"
+            raise ServerDied(
+                f"The sandbox's server ended: {cause}. Check that this machine has memory to spare, "
+                "and that it lets a process confine itself."
+            ) from None
+        except BaseException:
+            self._stop()  # Its late answer would be taken for that of the next request.
+            raise
+
+    def _stop(self) -> str:
+        """Returns the last line that the server printed."""
+        if self._closed:
+            return ""
+        self._closed = True
+        self._process.kill()
+        _, printed = self._process.communicate()
+        self._control.close()
+        self._starter.shutdown()
+        return printed.decode(errors="replace").strip().rpartition("\n")[2][:MAX_QUOTE]
+
+
+def _command(settings: SandboxSettings) -> list[str]:
+    system = isolation()
+    if not system.complete and not settings.unsafe:
+        raise AdeError(
+            f"This system cannot isolate graded code: {'; '.join(system.missing)}. "
+            "Fix that, or pass --unsafe-no-sandbox to let it run with your own access to files and the network."
+        )
+    packages = _locate(PERMITTED_PACKAGES)
+    readable = [path for folder in packages.values() for path in (folder, folder.with_suffix(".libs"))]
+    startup = _locate(STARTUP_MODULES)
+    hidden = _installed_code(startup["ade"])
+    setup = Setup(
+        parent_pid=os.getpid(),
+        memory_mb=settings.memory_mb,
+        mechanisms=list(system.mechanisms),
+        packages={name: str(folder) for name, folder in packages.items()},
+        readable=[str(path) for path in readable],
+        hidden=[str(path) for path in hidden],
+    )
+    import_path = dict.fromkeys(str(path.parent) for path in startup.values())
+    command = [sys.executable, *PYTHON_FLAGS, "-c", BOOTSTRAP, json.dumps(setup), *import_path]
+    if "sandbox-exec" in system.mechanisms:
+        return [str(SANDBOX_EXEC), "-p", macos_profile(readable, hidden, startup["ade"]) + MACOS_FORKING, *command]
+    return command

@@ -1,0 +1,161 @@
+"""Runs one response against its tests. The process that runs the response holds no test and no expected value."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryFile
+from typing import NamedTuple
+
+from pydantic import JsonValue
+
+from ade.sandbox.channel import Garbled
+from ade.sandbox.forked import Child, ForkServer
+from ade.sandbox.wire import MAX_REPLY_BYTES, MAX_REPLY_MB
+from ade.scoring.code_tests import CodeTests, Exchange, FunctionTests
+from ade.scoring.code_text import is_body
+
+
+class TimeLimits(NamedTuple):
+    test_s: float = 6.0
+    """For loading the code, for each call of a function, and for each run of a program."""
+    total_s: float = 30.0
+
+
+class Wrong(Exception):
+    """The response failed. The message says how."""
+
+
+class BrokenTests(Exception):
+    """The tests ended before they had asked the response anything."""
+
+
+class CodeRun:
+    """`run` returns only if every test passes."""
+
+    def __init__(self, server: ForkServer, limits: TimeLimits, code: str) -> None:
+        self._server = server
+        self._limits = limits
+        self._code = code
+        self._end = time.monotonic() + limits.total_s
+
+    def run(self, tests: CodeTests) -> None:
+        if isinstance(tests, FunctionTests):
+            self._run_function(tests)
+            return
+        for number, exchange in enumerate(tests.exchanges, 1):
+            try:
+                self._run_program(exchange)
+            except Wrong as failure:
+                raise Wrong(f"test {number}: {failure}") from None
+
+    def _run_function(self, tests: FunctionTests) -> None:
+        preamble = tests.preamble()
+        source = [preamble, self._code]
+        if is_body(self._code):
+            source = ["", tests.prompt.removesuffix("\n") + "\n" + self._code]
+        with self._server.child() as candidate:
+            if self._ask(candidate, ["function", *source, tests.entry_point]) != ["loaded"]:
+                raise _wrote_to_pipe()
+            with self._server.child() as checker:
+                self._relay(checker, ["check", preamble, tests.test, tests.entry_point], candidate)
+
+    def _relay(self, checker: Child, job: list[JsonValue], candidate: Child) -> None:
+        """Carries calls one way and answers the other. Only the checker's own socket can say "passed"."""
+        message = self._ask_checker(checker, job)
+        answer: list[JsonValue] | None = None
+        while message[0] == "call":
+            match self._ask(candidate, message):
+                case ["result", _] | ["raised", str(), str()] as reply:
+                    answer = list(reply)
+                case _:
+                    raise _wrote_to_pipe()
+            message = self._ask_checker(checker, answer)
+        passed = message == ["passed"]
+        if answer is None:
+            raise BrokenTests("the tests never called the function" if passed else f"the tests {message[-1]}")
+        if not passed:
+            raise Wrong(f"the code {answer[-1]}" if answer[0] == "raised" else f"the tests {message[-1]}")
+
+    def _ask_checker(self, checker: Child, request: list[JsonValue]) -> list[JsonValue]:
+        try:
+            checker.send(request, self._end)
+            message = checker.receive(self._end)
+        except TimeoutError:
+            return ["failed", f"took more than {self._limits.total_s:g} s in all"]
+        except (EOFError, Garbled):
+            message = None
+        return message if isinstance(message, list) and message else ["failed", "ended without a verdict"]
+
+    def _ask(self, candidate: Child, request: list[JsonValue]) -> JsonValue:
+        with self._timed() as deadline:
+            try:
+                candidate.send(request, deadline)
+                return _reply(candidate, deadline)
+            except EOFError:
+                raise _exited(self._exit_code(candidate, deadline)) from None
+
+    def _run_program(self, exchange: Exchange) -> None:
+        # Files, not pipes: programs size their reads by `fstat`, and neither side can block the other.
+        with TemporaryFile() as stdin, TemporaryFile() as stdout:
+            stdin.write(exchange.stdin.encode())
+            stdin.seek(0)
+            with self._server.child(stdin, stdout) as child, self._timed() as deadline:
+                try:
+                    child.send(["program", self._code], deadline)
+                    _reply(child, deadline)
+                except EOFError:
+                    exit_code = self._exit_code(child, deadline)
+                else:
+                    raise _wrote_to_pipe()
+            stdout.seek(0)
+            printed = stdout.read(MAX_REPLY_BYTES + 1)
+        if len(printed) > MAX_REPLY_BYTES:
+            raise Wrong(f"the code printed more than {MAX_REPLY_MB} MB")
+        if exit_code != 0:
+            raise _exited(exit_code)
+        if _lines(printed) != _lines(exchange.stdout.encode()):
+            raise Wrong("the code printed the wrong output")
+
+    def _exit_code(self, child: Child, deadline: float) -> int:
+        exit_code = self._server.end(child, max(deadline - time.monotonic(), 0))
+        if exit_code is None:
+            raise TimeoutError
+        return exit_code
+
+    @contextmanager
+    def _timed(self) -> Iterator[float]:
+        """Gives one test its deadline, and blames the response for a timeout or a garbled reply."""
+        now = time.monotonic()
+        deadline = min(now + self._limits.test_s, self._end)
+        try:
+            if now > deadline:
+                raise TimeoutError
+            yield deadline
+        except TimeoutError:
+            limit = f"{self._limits.test_s:g} s" if deadline < self._end else f"{self._limits.total_s:g} s in all"
+            raise Wrong(f"the code took more than {limit}") from None
+        except Garbled:
+            raise _wrote_to_pipe() from None
+
+
+def _reply(child: Child, deadline: float) -> JsonValue:
+    message = child.receive(deadline)
+    match message:
+        case ["failed", str(reason)]:
+            raise Wrong(f"the code {reason}")
+    return message
+
+
+def _lines(output: bytes) -> list[bytes]:
+    return [line.rstrip() for line in output.rstrip().split(b"\n")]
+
+
+def _exited(exit_code: int) -> Wrong:
+    if exit_code < 0:
+        return Wrong(f"the code was ended by signal {-exit_code} ({signal.strsignal(-exit_code)})")
+    return Wrong(f"the code exited with code {exit_code}")
+
+
+def _wrote_to_pipe() -> Wrong:
+    return Wrong("the code wrote to the sandbox's pipe")
