@@ -3,6 +3,8 @@
 import random
 from collections.abc import Sequence
 
+from pydantic import TypeAdapter
+
 from ade.harness.context import Context
 from ade.records.base import derive_seed
 from ade.records.bindings import Binding
@@ -12,9 +14,11 @@ from ade.records.jobs import EvalJob, Evaluation, GrpoJob, Selection
 from ade.records.problems import Problem
 from ade.tasks.task import locate_model
 
+BINDING: TypeAdapter[Binding] = TypeAdapter(Binding)
+
 
 def binding_of(context: Context, trial: str) -> Binding:
-    return Binding.model_validate_json(context.store.files.get(context.store.need(StrategyAdmitted, trial).binding))
+    return BINDING.validate_json(context.store.files.get(context.store.need(StrategyAdmitted, trial).binding))
 
 
 def training_job(context: Context, training: str) -> GrpoJob:

@@ -4,6 +4,8 @@ from typing import Literal
 
 from ade.records.base import Record
 
+MethodName = Literal["grpo", "sft"]
+
 
 class GrpoBinding(Record):
     method: Literal["grpo"] = "grpo"
@@ -11,6 +13,14 @@ class GrpoBinding(Record):
     """Problem ids for each step. Without one, each training seed shuffles the pool."""
     reward_source: str | None = None
     """Without one, the reward is the outcome."""
+    algorithm_source: str | None = None
+    """Without one, the advantages and the loss are GRPO's."""
 
 
-Binding = GrpoBinding
+class SftBinding(Record):
+    method: Literal["sft"] = "sft"
+    trajectory_ids: tuple[str, ...]
+    """Each training seed shuffles them."""
+
+
+Binding = GrpoBinding | SftBinding

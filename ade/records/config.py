@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from ade.records.base import Record, digest_of
 from ade.records.llm import LlmSettings
-from ade.records.recipe import Compute, Decoding, Grpo, Prompting, Scoring
+from ade.records.recipe import Compute, Decoding, Grpo, Prompting, Scoring, Sft
 
 Role = Literal["coordinator", "builder", "analyzer", "review_worker", "reviewer", "plan_summarizer", "run_summarizer"]
 Spender = Role | Literal["judge", "key_check"]
@@ -16,12 +16,17 @@ COMMAND = "command:"
 
 
 class DataSettings(Record):
-    train: str | None = Field(default=None, description="Your training problems, in place of the profile's.")
+    train: str | None = Field(default=None, description="Your training problems or trajectories, in place of the profile's.")
     val: str | None = Field(default=None, description="In-loop problems; split from `train` if unset.")
     test: tuple[str, ...] = Field(default=(), description="Held-out sets, a file each; split from `train` if unset.")
     columns: dict[str, str] = Field(default={}, description="Which of your columns holds each field.")
     split_limit: int = Field(default=500, gt=0, description="A set split from `train` gets a tenth, and at most this.")
     drop_overlap: bool = Field(default=False, description="Drop problems that repeat an evaluation problem.")
+
+
+class SelectionSettings(Record):
+    size: int = Field(default=384, gt=0, description="Trajectories that a selector must choose.")
+    require_judge: bool = Field(default=False, description="Refuse a selector that gets no score from the Judge.")
 
 
 class EvaluationSettings(Record):
@@ -91,6 +96,8 @@ class RunConfig(Record):
     data: DataSettings = DataSettings()
     prompt: Prompting = Prompting()
     grpo: Grpo = Grpo()
+    sft: Sft = Sft()
+    selection: SelectionSettings = SelectionSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     scoring: Scoring = Scoring()
     baseline: BaselineSettings = BaselineSettings()

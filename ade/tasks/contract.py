@@ -7,19 +7,33 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from ade.records.bindings import Binding
+from ade.records.bindings import Binding, MethodName
 from ade.records.config import RunConfig
+from ade.records.evidence import Table
+from ade.records.jobs import TrainResult
 from ade.records.problems import Group, Problem
+from ade.records.trajectories import Trajectory
 from ade.records.verdicts import Realization
 from ade.scoring.judge import Judge
 
 
 @dataclass(frozen=True)
 class Pool:
-    """The training data that fits the token limit."""
+    """The training data that fits the token limit: problems for GRPO, trajectories for SFT."""
 
     problems: tuple[Problem, ...]
     tokens: Mapping[str, int]
+    """By id: of a problem's prompt, or of a whole trajectory."""
+    trajectories: tuple[Trajectory, ...] = ()
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the engine recorded of one training."""
+
+    result: TrainResult
+    consumed: tuple[tuple[str, ...], ...]
+    """For each update, the ids of the problems or trajectories that it drew."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,8 @@ class Contract(ABC):
     """Says what a strategy file must define, how it is probed, and how it binds to the engine."""
 
     name: ClassVar[str]
+    method: ClassVar[MethodName] = "grpo"
+    """How its strategies are trained. `bind` returns that method's binding."""
     version: ClassVar[int] = 1
     """Raise it when the same strategy would train differently. A Run resumes only under its own version."""
 
@@ -56,6 +72,10 @@ class Contract(ABC):
     def bind(self, source: str, bench: Bench) -> Binding:
         """Admits a strategy, running it only in the sandbox, or raises `StrategyError` with what to mend."""
 
-    @abstractmethod
     def realize(self, binding: Binding, bench: Bench, recorded: Sequence[Group]) -> Realization:
-        """What the strategy really does. `recorded` are groups that the untrained model wrote."""
+        """What the strategy really does. `recorded` are groups that the untrained model wrote; SFT records none."""
+        return Realization(report="The strategy was admitted.", fingerprint=binding.digest())
+
+    def evidence(self, binding: Binding, bench: Bench, training: Training) -> Sequence[Table]:
+        """The contract's own tables for the evidence package, which the Analyzer reads blind."""
+        return ()

@@ -1,12 +1,13 @@
 """A task: a contract, plus data, a grader, a metric order and profiles."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import JsonValue
 
 from ade.records.problems import Metric
+from ade.records.trajectories import Trajectory
 from ade.tasks.contract import Contract
 from ade.tasks.playbook import Playbook
 from ade.tasks.testbed import MATH_MODEL, ProblemSets
@@ -24,6 +25,8 @@ class Profile:
     settings: Mapping[str, JsonValue]
     """A layer of configuration, as a `--config` file would hold it."""
     problems: Callable[[], ProblemSets]
+    trajectories: Callable[[], Sequence[Trajectory]] | None = None
+    """The pool of a contract that trains by SFT, which leaves the training problems unused."""
 
 
 @dataclass(frozen=True)

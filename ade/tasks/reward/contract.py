@@ -52,6 +52,7 @@ class RewardContract(Contract):
         return GrpoBinding(reward_source=None if source == OUTCOME_ONLY else source)
 
     def realize(self, binding: Binding, bench: Bench, recorded: Sequence[Group]) -> Realization:
+        assert isinstance(binding, GrpoBinding)
         config = bench.config
         judged = _judged(recorded, bench) if binding.reward_source else list(recorded)
         probes = synthetic_groups(config.grpo.group_size, config.max_tokens)
