@@ -15,7 +15,7 @@ from ade.engine.messages import Reply, Request
 from ade.engine.protocols import Report
 from ade.engine.watchdog import end_tree
 from ade.errors import JobFailed
-from ade.records.jobs import EvalJob, EvalResult, GrpoJob, Job, MeasureJob, MeasureResult, Result, TrainResult
+from ade.records.jobs import EvalJob, EvalResult, GrpoJob, Job, MeasureJob, MeasureResult, Result, SftJob, TrainResult
 from ade.records.recipe import Compute
 
 LOG_TAIL_BYTES = 3000
@@ -140,7 +140,7 @@ class LocalExecutor:
     @overload
     def run(self, job: EvalJob, folder: Path, report: Report) -> EvalResult: ...
     @overload
-    def run(self, job: GrpoJob, folder: Path, report: Report) -> TrainResult: ...
+    def run(self, job: GrpoJob | SftJob, folder: Path, report: Report) -> TrainResult: ...
     def run(self, job: Job, folder: Path, report: Report) -> Result:
         request = Request(job=job, folder=folder, working_directory=Path.cwd())
         worker = self._take()

@@ -4,7 +4,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, overload
 
-from ade.records.jobs import EvalJob, EvalResult, GrpoJob, Job, MeasureJob, MeasureResult, Progress, Result, TrainResult
+from ade.records.jobs import (
+    EvalJob,
+    EvalResult,
+    GrpoJob,
+    Job,
+    MeasureJob,
+    MeasureResult,
+    Progress,
+    Result,
+    SftJob,
+    TrainResult,
+)
 
 Report = Callable[[Progress], None]
 
@@ -23,7 +34,7 @@ class Executor(Protocol):
     @overload
     def run(self, job: EvalJob, folder: Path, report: Report) -> EvalResult: ...
     @overload
-    def run(self, job: GrpoJob, folder: Path, report: Report) -> TrainResult: ...
+    def run(self, job: GrpoJob | SftJob, folder: Path, report: Report) -> TrainResult: ...
     def run(self, job: Job, folder: Path, report: Report) -> Result:
         """Blocks until the job has a result, or raises `JobFailed`. Threads are served in the order they call."""
 

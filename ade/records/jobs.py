@@ -6,10 +6,12 @@ from pydantic import Field
 
 from ade.records.base import Record, digest_of
 from ade.records.problems import Metric, Problem, Response, Score
-from ade.records.recipe import Decoding, Grpo, Prompting, Scoring
+from ade.records.recipe import Decoding, Grpo, Prompting, Scoring, Sft
+from ade.records.trajectories import Trajectory
 
 MODEL_FOLDER = "model"
 ROLLOUTS_FILE = "rollouts.jsonl"
+CONSUMED_FILE = "consumed.jsonl"
 
 
 class BaseJob(Record):
@@ -26,6 +28,7 @@ class MeasureJob(BaseJob):
 
     kind: Literal["measure"] = "measure"
     problems: tuple[Problem, ...]
+    trajectories: tuple[Trajectory, ...] = ()
 
 
 class MeasureResult(Record):
@@ -37,6 +40,7 @@ class MeasureResult(Record):
     vocabulary: int
     prompt_tokens: tuple[int, ...]
     unknown_tokens: tuple[int, ...] = Field(description="For each prompt, the tokens that the tokenizer cannot spell.")
+    trajectory_tokens: tuple[int, ...] = Field(default=(), description="Of each whole conversation, before any cut.")
 
 
 class Evaluation(Record):
@@ -76,8 +80,47 @@ class GrpoJob(BaseJob):
     problems: tuple[Problem, ...]
     schedule: tuple[tuple[str, ...], ...] = Field(description="Problem ids for each step, consumed in this order.")
     reward_source: str | None = Field(description="A reward strategy; without one the reward is the outcome.")
+    algorithm_source: str | None = Field(default=None, description="An algorithm strategy; without one, plain GRPO.")
+    switched_off: tuple[str, ...] = Field(default=(), description="Components of its method card to train without.")
     selection: Selection | None = Field(description="Without one, no checkpoint is scored or kept.")
     seed: int
+
+
+class SftJob(BaseJob):
+    """Leaves the selected checkpoint in `MODEL_FOLDER` and every `Consumed` in `CONSUMED_FILE`."""
+
+    kind: Literal["sft"] = "sft"
+    scoring: Scoring
+    recipe: Sft
+    trajectories: tuple[Trajectory, ...] = Field(min_length=1)
+    selection: Selection | None = Field(description="Without one, no checkpoint is scored or kept.")
+    seed: int
+
+
+class Consumed(Record):
+    """One trajectory in one update."""
+
+    step: int
+    epoch: int
+    trajectory_id: str
+    tokens: int = Field(description="Those that carried a loss: the assistant's, and the stop token of each turn.")
+    truncated: bool = Field(description="The token limit removed some of them.")
+    loss: float | None = Field(description="Mean over those tokens, before the update.")
+
+
+class SftStep(Record):
+    """One update. A measure is None when no token gave it a finite value."""
+
+    step: int
+    epoch: int
+    loss: float | None
+    grad_norm: float | None = Field(description="Before clipping.")
+    learning_rate: float
+    tokens: int = Field(description="Those that carried a loss.")
+    truncated: float = Field(description="Share of the trajectories that the token limit cut.")
+    canaries: int = Field(description="Known answers that the grader got right during this step.")
+    skipped: Literal["nothing_to_learn", "non_finite"] | None = Field(description="Why the weights were not updated.")
+    seconds: float
 
 
 class StepMetrics(Record):
@@ -109,7 +152,8 @@ class CheckpointScore(Record):
 
 class TrainResult(Record):
     kind: Literal["train"] = "train"
-    steps: tuple[StepMetrics, ...]
+    steps: tuple[StepMetrics, ...] = Field(description="Of a GRPO job.")
+    sft_steps: tuple[SftStep, ...] = Field(default=(), description="Of an SFT job.")
     checkpoints: tuple[CheckpointScore, ...]
     selected_step: int | None
     seconds: float
@@ -121,5 +165,5 @@ class Progress(Record):
     total: int
 
 
-Job = Annotated[MeasureJob | EvalJob | GrpoJob, Field(discriminator="kind")]
+Job = Annotated[MeasureJob | EvalJob | GrpoJob | SftJob, Field(discriminator="kind")]
 Result = Annotated[MeasureResult | EvalResult | TrainResult, Field(discriminator="kind")]

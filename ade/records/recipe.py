@@ -48,8 +48,24 @@ class Grpo(Record):
     max_draws: int = Field(default=4, ge=1, description="With dynamic sampling, batches of prompts drawn for one step.")
 
 
+class Sft(Record):
+    epochs: int = Field(default=13, gt=0, description="Passes over the trajectories; each ends in a checkpoint.")
+    batch_size: int = Field(default=32, gt=0, description="Trajectories in one update.")
+    learning_rate: float = Field(default=1e-5, gt=0, description="AdamW's peak, after which it falls on a cosine.")
+    warmup: float = Field(default=0.1, ge=0, lt=1, description="Share of the updates in which the rate rises.")
+    weight_decay: float = Field(default=0.0, ge=0, description="AdamW's.")
+    max_grad_norm: float = Field(default=1.0, gt=0, description="The gradient is clipped to this norm.")
+    max_tokens: int = Field(default=16384, gt=1, description="A longer conversation is cut here, and counted.")
+    patience: int | None = Field(default=4, gt=0, description="Stop after this many epochs without a gain.")
+    micro_batch_tokens: int = Field(
+        default=4096, gt=0, description="Bounds memory; the gradient does not depend on it."
+    )
+
+
 class GraderSettings(Record):
-    kind: Literal["math", "custom"] = Field(default="math", description="`custom` runs `source` in the sandbox.")
+    kind: Literal["math", "code", "custom"] = Field(
+        default="math", description="`code` runs a response against its problem's tests; `custom` runs `source`."
+    )
     source: str | None = Field(default=None, description="Python that defines `grade(problem: dict, response: str)`.")
     timeout_s: float = Field(default=3.0, gt=0, description="A response that takes longer to grade is wrong.")
 

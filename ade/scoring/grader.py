@@ -1,6 +1,7 @@
 """Opens the grader that the settings name."""
 
 from ade.records.recipe import Scoring
+from ade.scoring.code_grader import CodeGrader
 from ade.scoring.custom_grader import CustomGrader
 from ade.scoring.grades import Grade, Grader
 from ade.scoring.math_grader import MathGrader
@@ -11,4 +12,6 @@ __all__ = ["Grade", "Grader", "open_grader"]
 def open_grader(scoring: Scoring) -> Grader:
     if scoring.grader.kind == "custom":
         return CustomGrader(scoring)
+    if scoring.grader.kind == "code":
+        return CodeGrader(scoring.sandbox)
     return MathGrader(scoring.grader.timeout_s)
