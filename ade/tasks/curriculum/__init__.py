@@ -1,0 +1,1 @@
+"""Curriculum design: a strategy chooses the problems of each training step."""
