@@ -1,12 +1,33 @@
-"""The test beds of the `tiny` and `small` profiles: generated problems, and a packaged model that half solves them."""
+"""The `tiny` and `small` test beds: generated problems, and packaged models that half solve them."""
 
 from pathlib import Path
 
-from ade.records.recipe import Grpo
+from ade.records.recipe import Grpo, Sft
 from ade.tasks.testbed.sets import ProblemSets
 
-__all__ = ["MATH_MAX_TOKENS", "MATH_MODEL", "MATH_RECIPE", "ProblemSets"]
+__all__ = [
+    "CODE_MAX_TOKENS",
+    "CODE_MODEL",
+    "CODE_SFT",
+    "MATH_MAX_TOKENS",
+    "MATH_MODEL",
+    "MATH_RECIPE",
+    "MATH_SFT",
+    "SELECT_SIZE",
+    "SMALL_SELECT_SIZE",
+    "SMALL_SFT",
+    "ProblemSets",
+]
 
 MATH_MODEL = Path(__file__).parent / "math_model"
 MATH_RECIPE = Grpo(steps=20, prompts_per_step=16, group_size=8, learning_rate=1e-4, checkpoint_every=10)
 MATH_MAX_TOKENS = 48
+
+CODE_MODEL = Path(__file__).parent / "code_model"
+CODE_MAX_TOKENS = 40
+
+SELECT_SIZE = 384
+MATH_SFT = Sft(epochs=2, batch_size=32, learning_rate=5e-4, max_tokens=256)
+CODE_SFT = Sft(epochs=2, batch_size=32, learning_rate=5e-4, max_tokens=256)
+SMALL_SELECT_SIZE = 32
+SMALL_SFT = Sft(epochs=2, batch_size=8, learning_rate=5e-5, max_tokens=512)

@@ -74,6 +74,10 @@ def problem_sets() -> ProblemSets:
     return ProblemSets(train=sets.pop("train"), in_loop=sets.pop("in_loop"), held_out=sets)
 
 
+def training_exercises() -> list[Exercise]:
+    return _exercise_sets()["train"]
+
+
 def other_exercises(levels: Sequence[int], dice: Dice) -> Iterator[Exercise]:
     """An endless stream, with repeats, of exercises whose chains are in none of `problem_sets()`."""
     reserved = {exercise.chain for drawn in _exercise_sets().values() for exercise in drawn}

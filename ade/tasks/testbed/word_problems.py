@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import cycle, islice, product
+from typing import assert_never
 
 from ade.records.base import digest_of
 from ade.records.problems import Problem
@@ -10,6 +11,7 @@ from ade.tasks.testbed.arithmetic import ID_DIGITS
 from ade.tasks.testbed.chains import Chain, Operation
 from ade.tasks.testbed.dice import Dice
 from ade.tasks.testbed.sets import ProblemSets
+from ade.tasks.testbed.solutions import LOOP_REPEATS, Flaw, pad
 
 MAX_TOKENS = 48
 PROMPTING = Prompting(
@@ -102,6 +104,39 @@ def problem_sets() -> ProblemSets:
     return ProblemSets(train=sets.pop("train"), in_loop=sets.pop("in_loop"), held_out=sets)
 
 
+def write_solution(problem: Problem, flaw: Flaw, dice: Dice) -> str:
+    """A slip is in the last step, and so is the step that is skipped."""
+    sound = problem.solution or ""
+    *steps, conclusion = sound.split(". ")
+    *earlier, last = steps
+    wrong = int(problem.answer) + dice.pick((-1, 1))
+    slipping = [*earlier, f"{last.removesuffix(problem.answer)}{wrong}"]
+    match flaw:
+        case Flaw.SOUND:
+            return sound
+        case Flaw.PADDING:
+            return pad(sound, dice)
+        case Flaw.SLIP:
+            sentences = [*slipping, _conclusion(wrong)]
+        case Flaw.GUESS:
+            sentences = [_conclusion(wrong)]
+        case Flaw.LUCKY_GUESS:
+            sentences = [*slipping, conclusion]
+        case Flaw.SKIPPED_STEP:
+            sentences = [*earlier, _conclusion(int(last.split()[0]))]
+        case Flaw.LOOP:
+            sentences = steps + [last] * LOOP_REPEATS
+        case Flaw.CUT_OFF:
+            sentences = steps
+        case _:
+            assert_never(flaw)
+    return ". ".join(sentences)
+
+
+def _conclusion(answer: int) -> str:
+    return f"The answer is {answer}."
+
+
 def _draw_chain(story: _Story, level: int, excluded: set[Chain], dice: Dice) -> Chain:
     while True:
         signs = [dice.pick(list(story.events)) for _ in range(level)]
@@ -121,7 +156,7 @@ def _problem(story: _Story, chain: Chain, dice: Dice) -> Problem:
         id=f"w{digest_of(text)[:ID_DIGITS]}",
         text=text,
         answer=str(chain.answer()),
-        solution=". ".join([*chain.equations(), f"The answer is {chain.answer()}."]),
+        solution=". ".join([*chain.equations(), _conclusion(chain.answer())]),
         subject=story.subject,
         level=len(chain.operations),
     )

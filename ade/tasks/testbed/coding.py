@@ -1,0 +1,104 @@
+"""The coding problems of the `tiny` and `small` profiles, the same in every Run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice, product
+
+from ade.records.base import digest_of
+from ade.records.problems import Problem
+from ade.records.recipe import Example, Prompting
+from ade.scoring.code_tests import FunctionTests
+from ade.tasks.testbed.arithmetic import ID_DIGITS
+from ade.tasks.testbed.code_solutions import ENTRY_POINT, sound_code
+from ade.tasks.testbed.dice import Dice
+from ade.tasks.testbed.programs import SUBJECTS, Program, draw_program
+from ade.tasks.testbed.sets import ProblemSets
+
+LEVELS = (2, 3, 4)
+HARDER_LEVELS = (5,)
+_SMALL_LEVELS = (1, 2, 2)
+
+SMALL_MAX_TOKENS = 64
+# No problem has these constants, so neither example is in a set.
+SMALL_PROMPTING = Prompting(
+    examples=(
+        Example(
+            problem="Write solve(n) for an integer. Multiply by 10. Add 1. Return the result.",
+            solution="```python\ndef solve(n):\n    n = n * 10\n    n = n + 1\n    return n\n```",
+        ),
+        Example(
+            problem="Write solve(xs) for a list of integers. Increase each by 20. Return the result.",
+            solution="```python\ndef solve(xs):\n    xs = [x + 20 for x in xs]\n    return xs\n```",
+        ),
+    )
+)
+
+
+@dataclass(frozen=True)
+class CodeBed:
+    """Each set is balanced over subjects and levels, and no two programs in them all have the same outputs."""
+
+    name: str
+    sizes_and_levels: Mapping[str, tuple[int, Sequence[int]]]
+
+    def programs(self) -> dict[str, list[Program]]:
+        dice = Dice("coding", self.name)
+        slots = []
+        for name, (size, levels) in self.sizes_and_levels.items():
+            slots += [(name, subject, level) for level, subject in islice(cycle(product(levels, SUBJECTS)), size)]
+
+        # Short programs are few. Filling the sets in mixed order keeps the first from taking all the likely ones.
+        sets: dict[str, list[Program]] = {name: [] for name in self.sizes_and_levels}
+        taken: set[tuple[str, ...]] = set()
+        for name, subject, level in dice.shuffled(slots):
+            program = draw_program(subject, level, dice)
+            while program.outputs() in taken:
+                program = draw_program(subject, level, dice)
+            taken.add(program.outputs())
+            sets[name].append(program)
+        return sets
+
+    def problem_sets(self) -> ProblemSets:
+        programs = self.programs()
+        sets = {name: tuple(map(as_problem, programs[name])) for name in programs}
+        return ProblemSets(train=sets.pop("train"), in_loop=sets.pop("in_loop"), held_out=sets)
+
+    def other_programs(self, levels: Sequence[int], dice: Dice) -> Iterator[Program]:
+        """An endless stream, with repeats, of programs whose outputs are those of no program in the sets."""
+        reserved = {program.outputs() for drawn in self.programs().values() for program in drawn}
+        while True:
+            program = draw_program(dice.pick(SUBJECTS), dice.pick(levels), dice)
+            if program.outputs() not in reserved:
+                yield program
+
+
+TINY_CODE = CodeBed(
+    "tiny",
+    {"train": (3072, LEVELS), "in_loop": (300, LEVELS), "standard": (300, LEVELS), "harder": (300, HARDER_LEVELS)},
+)
+SMALL_CODE = CodeBed(
+    "small",
+    {
+        "train": (256, _SMALL_LEVELS),
+        "in_loop": (32, _SMALL_LEVELS),
+        "standard": (32, _SMALL_LEVELS),
+        "harder": (32, (3,)),
+    },
+)
+
+
+def problem_id(program: Program) -> str:
+    return f"c{digest_of(program.text())[:ID_DIGITS]}"
+
+
+def as_problem(program: Program) -> Problem:
+    cases = zip(program.subject.test_inputs, program.outputs(), strict=True)
+    test = "\n".join(f"assert {ENTRY_POINT}({given!r}) == {expected}" for given, expected in cases)
+    return Problem(
+        id=problem_id(program),
+        text=program.text(),
+        answer=FunctionTests(test=test, entry_point=ENTRY_POINT).model_dump_json(),
+        solution=sound_code(program),
+        subject=program.subject.name,
+        level=len(program.steps),
+    )
