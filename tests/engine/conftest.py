@@ -136,6 +136,7 @@ def outcome():
 
     def read(result, folder):
         files = {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-        return result.model_dump(exclude={"seconds": True, "steps": {"__all__": {"seconds"}}}), files
+        times = {"__all__": {"seconds"}}
+        return result.model_dump(exclude={"seconds": True, "steps": times, "sft_steps": times}), files
 
     return read

@@ -1,4 +1,4 @@
-"""What a training job keeps in its folder: rollouts, the state to resume from, and the selected model."""
+"""What a training job keeps in its folder: its log, the state to resume from, and the selected model."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from torch import Tensor
 from ade.engine.local.models import LoadedModel
 from ade.engine.local.policy import Policy
 from ade.records.base import Record
-from ade.records.jobs import MODEL_FOLDER, ROLLOUTS_FILE, CheckpointScore, StepMetrics, TrainResult
+from ade.records.jobs import MODEL_FOLDER, CheckpointScore, Consumed, SftStep, StepMetrics, TrainResult
 from ade.records.problems import Metric, Rollout, Score
 
 RESUME_FILE = "resume.pt"
@@ -21,7 +21,7 @@ PARTIAL = ".partial"
 
 class _Bookmark(Record):
     job_key: str
-    rollout_bytes: int
+    log_bytes: int
     so_far: TrainResult
 
 
@@ -31,28 +31,30 @@ class Checkpoints:
     Every random draw is seeded by its step, so weights and optimizer are all the state there is.
     """
 
-    def __init__(self, folder: Path, job_key: str, policy: Policy, optimizer: torch.optim.Optimizer) -> None:
+    def __init__(
+        self, folder: Path, job_key: str, policy: Policy, optimizer: torch.optim.Optimizer, log_file: str
+    ) -> None:
         self._folder = folder
         self._job_key = job_key
         self._policy = policy
         self._optimizer = optimizer
         self._started = time.perf_counter()
-        self._steps: list[StepMetrics] = []
+        self._steps: list[StepMetrics | SftStep] = []
         self._scores: list[CheckpointScore] = []
         self._selected_step: int | None = None
         self._selected_weights: dict[str, Tensor] = {}
-        self._rollouts = folder / ROLLOUTS_FILE
-        self._rollouts.touch()
-        os.truncate(self._rollouts, self._resume())
+        self._log = folder / log_file
+        self._log.touch()
+        os.truncate(self._log, self._resume())
 
     @property
     def steps_done(self) -> int:
         return len(self._steps)
 
-    def record(self, metrics: StepMetrics, rollouts: Iterable[Rollout]) -> None:
+    def record(self, metrics: StepMetrics | SftStep, rows: Iterable[Rollout | Consumed]) -> None:
         self._steps.append(metrics)
-        with self._rollouts.open("ab") as file:
-            file.writelines(rollout.model_dump_json().encode() + b"\n" for rollout in rollouts)
+        with self._log.open("ab") as file:
+            file.writelines(row.model_dump_json().encode() + b"\n" for row in rows)
 
     def offer(self, score: Score, order: tuple[Metric, Metric]) -> None:
         """Selects the present weights unless an earlier checkpoint scored higher."""
@@ -62,10 +64,15 @@ class Checkpoints:
             self._selected_weights = {name: weight.detach().to("cpu", copy=True) for name, weight in weights}
         self._scores.append(CheckpointScore(step=self.steps_done, score=score))
 
+    def since_gain(self, order: tuple[Metric, Metric]) -> int:
+        """How many checkpoints have followed the first one with the best score."""
+        ranks = [checkpoint.score.rank(order) for checkpoint in self._scores]
+        return len(ranks) - 1 - ranks.index(max(ranks)) if ranks else 0
+
     def save(self) -> None:
-        with self._rollouts.open("ab") as rollouts:
-            os.fsync(rollouts.fileno())
-            bookmark = _Bookmark(job_key=self._job_key, rollout_bytes=rollouts.tell(), so_far=self._result())
+        with self._log.open("ab") as log:
+            os.fsync(log.fileno())
+            bookmark = _Bookmark(job_key=self._job_key, log_bytes=log.tell(), so_far=self._result())
         state = {
             "bookmark": bookmark.model_dump_json(),
             "weights": self._policy.model.state_dict(),
@@ -92,26 +99,28 @@ class Checkpoints:
         return self._result()
 
     def _resume(self) -> int:
-        """Returns how much of the rollouts file belongs to the steps that are kept."""
+        """Returns how much of the log belongs to the steps that are kept."""
         path = self._folder / RESUME_FILE
         if not path.exists():
             return 0
         state = torch.load(path, map_location="cpu", weights_only=True)
         bookmark = _Bookmark.model_validate_json(state["bookmark"])
-        if bookmark.job_key != self._job_key or bookmark.rollout_bytes > self._rollouts.stat().st_size:
+        if bookmark.job_key != self._job_key or bookmark.log_bytes > self._log.stat().st_size:
             path.unlink()
             return 0
         self._policy.model.load_state_dict(state["weights"])
         self._optimizer.load_state_dict(state["optimizer"])
         self._selected_weights = state["selected"]
         self._selected_step = bookmark.so_far.selected_step
-        self._steps, self._scores = list(bookmark.so_far.steps), list(bookmark.so_far.checkpoints)
+        self._steps = [*bookmark.so_far.steps, *bookmark.so_far.sft_steps]
+        self._scores = list(bookmark.so_far.checkpoints)
         self._started -= bookmark.so_far.seconds
-        return bookmark.rollout_bytes
+        return bookmark.log_bytes
 
     def _result(self) -> TrainResult:
         return TrainResult(
-            steps=tuple(self._steps),
+            steps=tuple(step for step in self._steps if isinstance(step, StepMetrics)),
+            sft_steps=tuple(step for step in self._steps if isinstance(step, SftStep)),
             checkpoints=tuple(self._scores),
             selected_step=self._selected_step,
             seconds=time.perf_counter() - self._started,

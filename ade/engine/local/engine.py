@@ -10,13 +10,14 @@ from pathlib import Path
 import torch
 import transformers
 
-from ade.engine.local import grpo
+from ade.engine.local import grpo, sft
 from ade.engine.local.evaluation import evaluate
+from ade.engine.local.lessons import lessons_of
 from ade.engine.local.models import LoadedModel, ModelCache, is_out_of_memory
 from ade.engine.local.prompts import Prompter
 from ade.engine.protocols import Report
 from ade.errors import AdeError, CanaryMissed, JobFailed, StrategyError
-from ade.records.jobs import EvalJob, EvalResult, GrpoJob, Job, MeasureJob, MeasureResult, Progress, Result
+from ade.records.jobs import EvalJob, EvalResult, GrpoJob, Job, MeasureJob, MeasureResult, Progress, Result, SftJob
 from ade.records.recipe import Compute
 from ade.scoring.grader import open_grader
 
@@ -69,6 +70,9 @@ class LocalEngine:
             case GrpoJob():
                 folder.mkdir(parents=True, exist_ok=True)
                 return grpo.train(job, model, folder, report)
+            case SftJob():
+                folder.mkdir(parents=True, exist_ok=True)
+                return sft.train(job, model, folder, report)
 
     def _measure(self, job: MeasureJob, model: LoadedModel) -> MeasureResult:
         prompter = Prompter(model, job.prompting)
@@ -81,6 +85,7 @@ class LocalEngine:
             vocabulary=model.vocabulary,
             prompt_tokens=tuple(len(prompt.tokens) for prompt in prompter.prompts(texts)),
             unknown_tokens=tuple(prompter.unknown_tokens(texts)),
+            trajectory_tokens=tuple(lesson.length for lesson in lessons_of(model, job.prompting, job.trajectories)),
         )
 
     def _evaluate(self, job: EvalJob, model: LoadedModel, report: Report) -> EvalResult:
@@ -103,7 +108,7 @@ class LocalEngine:
 
     def _memory_advice(self, job: Job) -> str:
         cure = "Run fewer workers, shorten the responses (`max_tokens`), or use a smaller model."
-        if isinstance(job, GrpoJob):
+        if isinstance(job, GrpoJob | SftJob):
             tokens = job.recipe.micro_batch_tokens
             cure = f"Lower `micro_batch_tokens` from {tokens}, which leaves the gradient as it is. {cure}"
         return f"The {'GPU' if self._device.type == 'cuda' else 'machine'} ran out of memory with {job.model!r}. {cure}"

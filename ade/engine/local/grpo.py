@@ -28,7 +28,7 @@ from ade.engine.local.prompts import Prompter
 from ade.engine.local.sampler import Sample, Sampler
 from ade.engine.protocols import Report
 from ade.records.base import derive_seed
-from ade.records.jobs import GrpoJob, Progress, StepMetrics, TrainResult
+from ade.records.jobs import ROLLOUTS_FILE, GrpoJob, Progress, StepMetrics, TrainResult
 from ade.records.problems import Group, Problem, Rollout
 from ade.records.recipe import Decoding, Grpo
 from ade.scoring.grader import open_grader
@@ -44,7 +44,7 @@ def train(job: GrpoJob, model: LoadedModel, folder: Path, report: Report) -> Tra
     steps = min(job.recipe.steps, len(job.schedule))
     with ExitStack() as resources:
         trainer = _Trainer(job, model, resources)
-        checkpoints = Checkpoints(folder, job.key(model.digest), trainer.policy, trainer.optimizer)
+        checkpoints = Checkpoints(folder, job.key(model.digest), trainer.policy, trainer.optimizer, ROLLOUTS_FILE)
         report(Progress(stage="train", done=checkpoints.steps_done, total=steps))
         for step in range(checkpoints.steps_done + 1, steps + 1):
             checkpoints.record(*trainer.step(step))

@@ -1,20 +1,23 @@
 """From a problem's text to the tokens that the model reads."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from jinja2 import TemplateError
 
 from ade.engine.local.models import LoadedModel
 from ade.engine.local.network import Tokens
-from ade.engine.local.thinking import THINK_OPEN
+from ade.engine.local.thinking import THINK_CLOSE, THINK_OPEN
 from ade.errors import JobFailed
-from ade.records.recipe import Prompting
+from ade.records.recipe import Example, Prompting
 
 PLACEHOLDER = "{problem}"
-# Stands in for a problem while the text around it is rendered. These are private-use characters.
+# Around a number, stands in for a text while the template is rendered. These are private-use characters.
 MARKER = "\ue0ad\ue0de"
+THINK_TAGS = re.compile(f"({THINK_OPEN}|{THINK_CLOSE})")
 
 
 @dataclass(frozen=True)
@@ -35,16 +38,31 @@ class Prompter:
         self._bos = self._tokenizer.bos_token_id
         self._wants_bos = self._bos is not None and self._tokenizer.encode("0")[:1] == [self._bos]
 
-    def prompts(self, problems: Sequence[str]) -> list[Prompt]:
+    def prompts(
+        self, problems: Sequence[str], system: str | None = None, earlier: Sequence[Example] = ()
+    ) -> list[Prompt]:
+        """`system` takes the place of the configured one, and the `earlier` turns follow the examples."""
         if not problems:
             return []
-        texts = self._render(problems)
+        texts = self._render(problems, system, earlier)
+        history = [system or "", *(turn.problem + "\n" + turn.solution for turn in earlier)]
         prompts = []
         for problem, text, tokens in zip(problems, texts, self._encode(texts), strict=True):
-            if any(special in problem for special in self._special_texts):
-                tokens = self._encode_guarded(problem)
+            if any(map(self._spells_special, [problem, *history])):
+                tokens = self._encode_guarded(problem, system, earlier)
             prompts.append(Prompt(self._with_one_bos(tokens), opens_thinking=text.rstrip().endswith(THINK_OPEN)))
         return prompts
+
+    def replies(self, prompts: Sequence[Prompt], texts: Sequence[str]) -> list[Tokens]:
+        """The tokens that the model would have to choose in order to answer each prompt with its text, and stop."""
+        opened = [prompt.opens_thinking for prompt in prompts]
+        texts = [text.removeprefix(THINK_OPEN) if was else text for text, was in zip(texts, opened, strict=True)]
+        if not self._tokenizer.chat_template and not self._prompting.template[-1:].isspace():
+            texts = [" " + text for text in texts]
+        return [
+            (*(self._spell_reply(text) if self._spells_special(text) else tokens), self._end_of_turn)
+            for text, tokens in zip(texts, self._encode(list(texts)), strict=True)
+        ]
 
     def unknown_tokens(self, problems: Sequence[str]) -> list[int]:
         """For each prompt, its unknown tokens and the characters that the tokenizer drops without a trace."""
@@ -61,20 +79,32 @@ class Prompter:
     def _turn(self, problem: str) -> str:
         return self._prompting.template.replace(PLACEHOLDER, problem)
 
-    def _render(self, problems: Sequence[str]) -> list[str]:
-        return self._render_chats(problems) if self._tokenizer.chat_template else self._render_plain(problems)
+    @cached_property
+    def _end_of_turn(self) -> int:
+        """The stop token with which the chat template ends the assistant's turn, which need not be the EOS."""
+        stop_ids = self._model.stop_ids
+        if not stop_ids:
+            raise JobFailed("model", f"{self._model.name!r} has no stop token to end a turn with. Use another model.")
+        [text] = self._render([MARKER], None, [Example(problem="?", solution=MARKER)])
+        [between] = self._encode([text.split(MARKER)[1]])
+        candidates = [*between, self._tokenizer.eos_token_id, *stop_ids]
+        return next(token for token in candidates if token in stop_ids)
 
-    def _render_plain(self, problems: Sequence[str]) -> list[str]:
-        parts = [self._prompting.system] if self._prompting.system else []
-        for example in self._prompting.examples:
+    def _render(self, problems: Sequence[str], system: str | None, earlier: Sequence[Example]) -> list[str]:
+        render = self._render_chats if self._tokenizer.chat_template else self._render_plain
+        system = self._prompting.system if system is None else system
+        return render(problems, system, [*self._prompting.examples, *earlier])
+
+    def _render_plain(self, problems: Sequence[str], system: str | None, examples: list[Example]) -> list[str]:
+        parts = [system] if system else []
+        for example in examples:
             turn = self._turn(example.problem)
             parts.append(turn + ("" if turn[-1:].isspace() else " ") + example.solution)
         return ["\n\n".join([*parts, self._turn(problem)]) for problem in problems]
 
-    def _render_chats(self, problems: Sequence[str]) -> list[str]:
-        system = self._prompting.system
+    def _render_chats(self, problems: Sequence[str], system: str | None, examples: list[Example]) -> list[str]:
         earlier = [] if system is None else [{"role": "system", "content": system}]
-        for example in self._prompting.examples:
+        for example in examples:
             earlier.append({"role": "user", "content": self._turn(example.problem)})
             earlier.append({"role": "assistant", "content": example.solution})
         chats = [[*earlier, {"role": "user", "content": self._turn(problem)}] for problem in problems]
@@ -96,14 +126,37 @@ class Prompter:
         )
         return list(encoded["input_ids"])
 
-    def _encode_guarded(self, problem: str) -> list[int]:
-        """The template's special tokens stay special, and those that the problem spells become text."""
-        [spelled] = self._encode([problem], as_text=True)
+    def _spells_special(self, text: str) -> bool:
+        return MARKER in text or any(special in text for special in self._special_texts)
+
+    def _spell(self, text: str) -> list[int]:
+        [spelled] = self._encode([text], as_text=True)
         if self._control_ids.intersection(spelled):  # Some vocabularies also hold them as ordinary entries.
-            spelled = [token for tokens in self._encode(list(problem), as_text=True) for token in tokens]
-        tokens, *later_pieces = self._encode(self._render([MARKER])[0].split(MARKER))
-        for piece in later_pieces:
-            tokens += spelled + piece
+            spelled = [token for tokens in self._encode(list(text), as_text=True) for token in tokens]
+        return spelled
+
+    def _spell_reply(self, text: str) -> list[int]:
+        """The think tags are the only special tokens that an assistant writes itself."""
+        tokens = []
+        for piece in THINK_TAGS.split(text):
+            tokens += self._encode([piece])[0] if THINK_TAGS.fullmatch(piece) else self._spell(piece)
+        return tokens
+
+    def _encode_guarded(self, problem: str, system: str | None, earlier: Sequence[Example]) -> list[int]:
+        """The template's special tokens stay special, and those that the conversation spells become text."""
+        spelled: list[list[int]] = []
+
+        def hide(text: str, is_reply: bool = False) -> str:
+            if not self._spells_special(text):
+                return text
+            spelled.append(self._spell_reply(text) if is_reply else self._spell(text))
+            return f"{MARKER}{len(spelled) - 1}{MARKER}"
+
+        hidden = [Example(problem=hide(turn.problem), solution=hide(turn.solution, is_reply=True)) for turn in earlier]
+        pieces = self._render([hide(problem)], system and hide(system), hidden)[0].split(MARKER)
+        tokens, *later_pieces = self._encode(pieces[::2])
+        for number, piece in zip(pieces[1::2], later_pieces, strict=True):
+            tokens += spelled[int(number)] + piece
         return tokens
 
     def _with_one_bos(self, tokens: list[int]) -> Tokens:

@@ -1,0 +1,136 @@
+"""Full-parameter SFT, from an epoch's order to its checkpoint.
+
+The loss is the mean, over all the assistant's tokens in a batch, of their negative log-probs.
+"""
+
+import math
+import random
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from ade.engine.local.checkpoints import Checkpoints
+from ade.engine.local.evaluation import evaluate, score_of
+from ade.engine.local.lessons import Lesson, lessons_of
+from ade.engine.local.logprobs import micro_batches, score_tokens
+from ade.engine.local.models import LoadedModel
+from ade.engine.local.network import Exchange
+from ade.engine.local.policy import Policy
+from ade.engine.local.prompts import Prompter
+from ade.engine.protocols import Report
+from ade.records.base import derive_seed
+from ade.records.jobs import CONSUMED_FILE, Consumed, Progress, SftJob, SftStep, TrainResult
+from ade.records.recipe import Sft
+from ade.scoring.grader import open_grader
+
+
+def train(job: SftJob, model: LoadedModel, folder: Path, report: Report) -> TrainResult:
+    trainer = _Trainer(job, model)
+    prompter = Prompter(model, job.prompting)
+    checkpoints = Checkpoints(folder, job.key(model.digest), trainer.policy, trainer.optimizer, CONSUMED_FILE)
+    report(Progress(stage="train", done=checkpoints.steps_done, total=trainer.steps))
+    with open_grader(job.scoring) as grader:
+        for epoch in range(checkpoints.steps_done // trainer.steps_per_epoch + 1, job.recipe.epochs + 1):
+            selection, patience = job.selection, job.recipe.patience
+            if selection and patience and checkpoints.since_gain(selection.order) >= patience:
+                break
+            # A broken grader should end the job before an epoch is spent, not after.
+            canaries = grader.check_canaries(selection.evaluation.problems) if selection else 0
+            for batch in trainer.batches(epoch):
+                checkpoints.record(*trainer.step(checkpoints.steps_done + 1, epoch, batch, canaries))
+                canaries = 0
+                report(Progress(stage="train", done=checkpoints.steps_done, total=trainer.steps))
+            if selection:
+                responses = evaluate(model, trainer.policy, prompter, grader, selection.evaluation)
+                checkpoints.offer(score_of(responses), selection.order)
+            checkpoints.save()
+    return checkpoints.finish(model)
+
+
+def learning_rate(recipe: Sft, step: int, steps: int) -> float:
+    """Linear to the peak, then a cosine that would reach zero one step after the last, so no update is wasted."""
+    rising = max(1, math.ceil(recipe.warmup * steps))
+    if step <= rising:
+        return recipe.learning_rate * step / rising
+    return recipe.learning_rate * (1 + math.cos(math.pi * (step - rising) / (steps - rising + 1))) / 2
+
+
+class _Trainer:
+    def __init__(self, job: SftJob, model: LoadedModel) -> None:
+        self._recipe = recipe = job.recipe
+        self._seed = job.seed
+        self._lessons = lessons_of(model, job.prompting, job.trajectories)
+        self._limit = min(recipe.max_tokens, model.context_tokens or recipe.max_tokens)
+        self.steps_per_epoch = math.ceil(len(self._lessons) / recipe.batch_size)
+        self.steps = recipe.epochs * self.steps_per_epoch
+        self.policy = model.policy.copy()
+        self.optimizer = torch.optim.AdamW(
+            self.policy.model.parameters(), lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+        )
+
+    def batches(self, epoch: int) -> list[list[Lesson]]:
+        """Every trajectory once, so the last batch may be short."""
+        order = random.Random(derive_seed(self._seed, "order", epoch)).sample(self._lessons, len(self._lessons))
+        size = self._recipe.batch_size
+        return [order[start : start + size] for start in range(0, len(order), size)]
+
+    def step(self, step: int, epoch: int, batch: list[Lesson], canaries: int) -> tuple[SftStep, list[Consumed]]:
+        started = time.perf_counter()
+        kept = [lesson.within(self._limit) for lesson in batch]
+        tokens = [sum(len(exchange.response) for exchange in exchanges) for exchanges in kept]
+        losses = accumulate_gradient(self.policy, kept, self._recipe.micro_batch_tokens)
+        loss = _mean(sum(losses), sum(tokens))
+        grad_norm = float(torch.nn.utils.clip_grad_norm_(self.policy.model.parameters(), self._recipe.max_grad_norm))
+        rate = learning_rate(self._recipe, step, self.steps)
+        is_finite = loss is not None and math.isfinite(grad_norm)
+        if is_finite:
+            self.optimizer.param_groups[0]["lr"] = rate
+            self.optimizer.step()
+        self.optimizer.zero_grad()
+
+        consumed = [
+            Consumed(
+                step=step,
+                epoch=epoch,
+                trajectory_id=lesson.trajectory_id,
+                tokens=count,
+                truncated=lesson.length > self._limit,
+                loss=_mean(total, count),
+            )
+            for lesson, count, total in zip(batch, tokens, losses, strict=True)
+        ]
+        metrics = SftStep(
+            step=step,
+            epoch=epoch,
+            loss=loss,
+            grad_norm=grad_norm if is_finite else None,
+            learning_rate=rate,
+            tokens=sum(tokens),
+            truncated=sum(each.truncated for each in consumed) / len(consumed),
+            canaries=canaries,
+            skipped=None if is_finite else "non_finite" if sum(tokens) else "nothing_to_learn",
+            seconds=time.perf_counter() - started,
+        )
+        return metrics, consumed
+
+
+def accumulate_gradient(policy: Policy, batch: Sequence[Sequence[Exchange]], micro_batch_tokens: int) -> list[float]:
+    """Adds the loss's gradient to the policy's weights, and returns each trajectory's summed loss."""
+    exchanges = [exchange for trajectory in batch for exchange in trajectory]
+    owners = [owner for owner, trajectory in enumerate(batch) for _ in trajectory]
+    total_tokens = sum(len(exchange.response) for exchange in exchanges)
+    losses = [0.0] * len(batch)
+    for indices in micro_batches(policy, exchanges, micro_batch_tokens):
+        part = [exchanges[index] for index in indices]
+        logprobs = score_tokens(policy, part, temperature=1, entropy="none").logprobs
+        (-logprobs.sum() / total_tokens).backward()
+        by_exchange = logprobs.detach().cpu().split([len(exchange.response) for exchange in part])
+        for index, own in zip(indices, by_exchange, strict=True):
+            losses[owners[index]] -= float(own.sum())
+    return losses
+
+
+def _mean(total: float, count: int) -> float | None:
+    return total / count if count and math.isfinite(total) else None
