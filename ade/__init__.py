@@ -1,26 +1,115 @@
-"""Agentic Data Engineering: post-training research that a sceptical scientist can trust."""
+"""Agentic Data Engineering: post-training research that a sceptical scientist can trust.
+
+`run` and `open_run` work with Runs. The rest is what a task is made of; `docs/tasks.md` is the guide.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ade.errors import AdeError
+    from ade.errors import AdeError, StrategyError
     from ade.orchestrator.runs import Run, open_run, run
+    from ade.orchestrator.task_checking import check_task
     from ade.orchestrator.watcher import Watcher
+    from ade.records.bindings import Binding, GrpoBinding, SftBinding
+    from ade.records.config import RunConfig
+    from ade.records.deliveries import MoveChoice
+    from ade.records.evidence import Table
+    from ade.records.problems import Group, Problem
+    from ade.records.trajectories import Trajectory, Turn
+    from ade.records.verdicts import Realization
+    from ade.tasks.calling import call_strategy
+    from ade.tasks.contract import Bench, Contract, Pool, Training
+    from ade.tasks.curriculum.contract import CurriculumContract
+    from ade.tasks.curriculum.playbook import CURRICULUM_PLAYBOOK
+    from ade.tasks.data.problems import read_problems
+    from ade.tasks.data.trajectories import read_trajectories
+    from ade.tasks.judging import judge_callback
+    from ade.tasks.math_profiles import MATH_PROFILES
+    from ade.tasks.playbook import Diagnostic, Move, Playbook
+    from ade.tasks.registry import find_task
+    from ade.tasks.reward.contract import RewardContract
+    from ade.tasks.reward.playbook import REWARD_PLAYBOOK
+    from ade.tasks.task import Profile, Task
+    from ade.tasks.testbed import ProblemSets
 
-__all__ = ["AdeError", "Run", "Watcher", "open_run", "run"]
+__all__ = [
+    "CURRICULUM_PLAYBOOK",
+    "MATH_PROFILES",
+    "REWARD_PLAYBOOK",
+    "AdeError",
+    "Bench",
+    "Binding",
+    "Contract",
+    "CurriculumContract",
+    "Diagnostic",
+    "Group",
+    "GrpoBinding",
+    "Move",
+    "MoveChoice",
+    "Playbook",
+    "Pool",
+    "Problem",
+    "ProblemSets",
+    "Profile",
+    "Realization",
+    "RewardContract",
+    "Run",
+    "RunConfig",
+    "SftBinding",
+    "StrategyError",
+    "Table",
+    "Task",
+    "Training",
+    "Trajectory",
+    "Turn",
+    "Watcher",
+    "call_strategy",
+    "check_task",
+    "find_task",
+    "judge_callback",
+    "open_run",
+    "read_problems",
+    "read_trajectories",
+    "run",
+]
 
 # Loaded on first use, so that `ade.scoring` imports in an environment that has none of the harness's libraries.
 _HOMES = {
-    "AdeError": "ade.errors",
-    "Run": "ade.orchestrator.runs",
-    "Watcher": "ade.orchestrator.watcher",
-    "open_run": "ade.orchestrator.runs",
-    "run": "ade.orchestrator.runs",
+    "ade.errors": ("AdeError", "StrategyError"),
+    "ade.orchestrator.runs": ("Run", "open_run", "run"),
+    "ade.orchestrator.task_checking": ("check_task",),
+    "ade.orchestrator.watcher": ("Watcher",),
+    "ade.records.bindings": ("Binding", "GrpoBinding", "SftBinding"),
+    "ade.records.config": ("RunConfig",),
+    "ade.records.deliveries": ("MoveChoice",),
+    "ade.records.evidence": ("Table",),
+    "ade.records.problems": ("Group", "Problem"),
+    "ade.records.trajectories": ("Trajectory", "Turn"),
+    "ade.records.verdicts": ("Realization",),
+    "ade.tasks.calling": ("call_strategy",),
+    "ade.tasks.contract": ("Bench", "Contract", "Pool", "Training"),
+    "ade.tasks.curriculum.contract": ("CurriculumContract",),
+    "ade.tasks.curriculum.playbook": ("CURRICULUM_PLAYBOOK",),
+    "ade.tasks.data.problems": ("read_problems",),
+    "ade.tasks.data.trajectories": ("read_trajectories",),
+    "ade.tasks.judging": ("judge_callback",),
+    "ade.tasks.math_profiles": ("MATH_PROFILES",),
+    "ade.tasks.playbook": ("Diagnostic", "Move", "Playbook"),
+    "ade.tasks.registry": ("find_task",),
+    "ade.tasks.reward.contract": ("RewardContract",),
+    "ade.tasks.reward.playbook": ("REWARD_PLAYBOOK",),
+    "ade.tasks.task": ("Profile", "Task"),
+    "ade.tasks.testbed": ("ProblemSets",),
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'ade' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home), name)
+    raise AttributeError(f"module 'ade' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ade.cli import data, doctor, grade, inspecting, running
+from ade.cli import data, doctor, grade, inspecting, running, task
 from ade.errors import AdeError
 from ade.report.text import printable
 
@@ -18,7 +18,7 @@ def parser() -> argparse.ArgumentParser:
         epilog="Start with: ade run --task reward-math. Add --debug to any command to see a traceback.",
     )
     commands = root.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for module in (running, inspecting, grade, data, doctor):
+    for module in (running, inspecting, task, grade, data, doctor):
         module.register(commands)
     return root
 
@@ -48,6 +48,10 @@ def _explain(error: BaseException) -> str:
         return str(error)
     if isinstance(error, KeyboardInterrupt):
         return "Interrupted."
+    from ade.tasks.registry_faults import authors_fault
+
+    if fault := authors_fault(error):
+        return fault
     if isinstance(error, OSError):
         return f"{error}. Check the path, its permissions and the room on its disk."
     return f"An unexpected fault, {type(error).__name__}: {error}. Run it again with --debug for the traceback."

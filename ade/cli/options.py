@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
+TASK_HELP = "one of `ade task list`, or a task's .py file"
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 DURATION = re.compile(r"(\d+(?:\.\d+)?)([smhd])")
 FLAG_KEYS = {
@@ -45,7 +46,7 @@ def add_run_folder(command: argparse.ArgumentParser) -> None:
 
 def add_task_options(command: argparse.ArgumentParser, default_task: str | None = None) -> None:
     add = command.add_argument
-    add("--task", metavar="NAME", required=not default_task, default=default_task, help="such as reward-math")
+    add("--task", metavar="NAME", required=not default_task, default=default_task, help=TASK_HELP)
     add("--profile", metavar="P", help="tiny (the default), or small (the default with --model)")
     add("--config", metavar="F", type=Path, help="a TOML or YAML file of settings")
     add("--set", metavar="K=V", action="append", default=[], help="one setting, such as grpo.steps=10; may be repeated")

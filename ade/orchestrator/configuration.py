@@ -90,9 +90,8 @@ def configure(task: Task, layers: Sequence[Layer]) -> RunConfig:
     if given.get("task", task.name) != task.name:
         raise InputError(f"The configuration is for the task {given['task']!r}. Remove that key, or change --task.")
     try:
-        config = RunConfig.model_validate(
-            {**_merged(task.profiles[profile].settings, given), "task": task.name, "profile": profile}
-        )
+        named = {"task": task.name, "task_file": task.file, "profile": profile}
+        config = RunConfig.model_validate({**_merged(task.profiles[profile].settings, given), **named})
     except ValidationError as error:
         faults = (
             _explain([str(part) for part in each["loc"]], each["type"], each["msg"], layers) for each in error.errors()

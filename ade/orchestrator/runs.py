@@ -93,9 +93,9 @@ class Run:
         agents: "Mapping[Role, Agent] | None",
     ) -> None:
         from ade.orchestrator.session import Session
-        from ade.tasks.registry import find_task
+        from ade.tasks.registry import task_of
 
-        task = find_task(history.config.task)
+        task = task_of(history.config)
         with LocalExecutor(history.config.compute) as executor:
             Session(history.store, task, executor, watcher or Watcher(), agents or {}).carry_out(reason)
 
@@ -107,8 +107,10 @@ def start(
     watcher: Watcher | None = None,
     agents: "Mapping[Role, Agent] | None" = None,
 ) -> Run:
+    from ade.orchestrator.casting import check_playbook
     from ade.orchestrator.creation import claim_folder, create, discard
 
+    check_playbook(task, config, given=agents or ())
     watcher, existed = watcher or Watcher(), out is not None and out.exists()
     folder = claim_folder(task, out)
     with owning(folder):

@@ -16,10 +16,13 @@ COMMAND = "command:"
 
 
 class DataSettings(Record):
-    train: str | None = Field(default=None, description="Your training problems or trajectories, in place of the profile's.")
+    train: str | None = Field(
+        default=None, description="Your training problems or trajectories, in place of the profile's."
+    )
     val: str | None = Field(default=None, description="In-loop problems; split from `train` if unset.")
     test: tuple[str, ...] = Field(default=(), description="Held-out sets, a file each; split from `train` if unset.")
     columns: dict[str, str] = Field(default={}, description="Which of your columns holds each field.")
+    trajectory_columns: dict[str, str] = Field(default={}, description="Likewise, where `train` holds trajectories.")
     split_limit: int = Field(default=500, gt=0, description="A set split from `train` gets a tenth, and at most this.")
     drop_overlap: bool = Field(default=False, description="Drop problems that repeat an evaluation problem.")
 
@@ -81,8 +84,14 @@ class Limits(Record):
     max_time_s: float | None = Field(default=None, gt=0, description="No Trial starts that is likely to end later.")
 
 
+class TaskFile(Record):
+    path: str
+    digest: str
+
+
 class RunConfig(Record):
     task: str = Field(description="The task's name.")
+    task_file: TaskFile | None = Field(default=None, description="Where the task came from; `--task FILE.py` sets it.")
     profile: str = Field(description="The task's profile.")
     seed: int = Field(default=0, ge=0, description="Every other seed derives from it.")
     lanes: int = Field(default=1, gt=0, le=64, description="Coordinators that work at once.")

@@ -1,9 +1,20 @@
-"""Finding a task by name."""
+"""Finding a task: built in, installed under the `ade.tasks` entry points, or in a file."""
 
-from importlib import import_module
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
 
 from ade.errors import InputError, unknown
-from ade.tasks.task import Task
+from ade.records.base import digest_of
+from ade.records.config import RunConfig, TaskFile
+from ade.tasks.contract import Contract
+from ade.tasks.playbook import Playbook
+from ade.tasks.registry_faults import ENTRY_POINTS, FILE_MODULE, loading
+from ade.tasks.task import Profile, Task
 
 BUILT_IN = {
     "reward-math": "ade.tasks.reward.task:REWARD_MATH",
@@ -12,11 +23,106 @@ BUILT_IN = {
     "selection-code": "ade.tasks.selection.code:SELECTION_CODE",
     "algorithm-math": "ade.tasks.algorithm.task:ALGORITHM_MATH",
 }
+VARIABLE = "TASK"
+NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
+"""A name is also that of a Run's folder."""
+NAME_RULE = "Use up to 64 lower-case letters, digits, `-` and `_`, beginning with a letter."
+
+
+def task_names() -> list[str]:
+    installed = sorted(entry_points(group=ENTRY_POINTS).names)
+    return list(dict.fromkeys([*BUILT_IN, *installed]))
 
 
 def find_task(name: str) -> Task:
-    if name not in BUILT_IN:
-        raise InputError(unknown("task", name, BUILT_IN))
-    module, _, attribute = BUILT_IN[name].partition(":")
-    task: Task = getattr(import_module(module), attribute)
+    """`name` is a task's name, or the path of a Python file that sets `TASK`."""
+    if name.endswith(".py"):
+        return _from_file(Path(name), _read(Path(name), "Check the path."))
+    if name in BUILT_IN:
+        task: Task = EntryPoint(name, BUILT_IN[name], ENTRY_POINTS).load()
+        return task
+    entries = {entry.value: entry for entry in entry_points(group=ENTRY_POINTS, name=name)}
+    if len(entries) > 1:
+        raise InputError(f"The task {name!r} is installed as both {' and '.join(sorted(entries))}. Uninstall one.")
+    if entries:
+        return _from_entry_point(*entries.values())
+    if Path(name).is_dir() or len(Path(name).parts) > 1:
+        raise InputError(f"{name} is neither an installed task nor a task file. Give the path of its .py file.")
+    raise InputError(unknown("task", name, task_names()))
+
+
+def task_of(config: RunConfig) -> Task:
+    """The task that a Run began with. A file that has changed since is refused before any of it runs."""
+    if config.task_file is None:
+        return find_task(config.task)
+    path = Path(config.task_file.path)
+    content = _read(path, "It holds this Run's task: put it back there.")
+    if digest_of(content) != config.task_file.digest:
+        raise InputError(f"{path} has changed since this Run began. Restore it, or start a new Run.")
+    return _from_file(path, content)
+
+
+def _read(path: Path, cure: str) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. {cure}") from error
+
+
+def _from_file(path: Path, content: bytes) -> Task:
+    """Runs the very bytes that are hashed, which an import, with its cached bytecode, would not promise."""
+    file = TaskFile(path=str(path.resolve()), digest=digest_of(content))
+    module = ModuleType(FILE_MODULE + file.digest)
+    module.__file__ = file.path
+    sys.modules[module.__name__] = module
+    with loading(str(path)):
+        exec(compile(content, file.path, "exec", dont_inherit=True), vars(module))
+    if not hasattr(module, VARIABLE):
+        raise InputError(f"{path} does not set `{VARIABLE}`. Add `{VARIABLE} = ade.Task(...)`; see `ade task new`.")
+    task = _well_formed(getattr(module, VARIABLE), f"`{VARIABLE}` in {path}")
+    if task.name in BUILT_IN:
+        raise InputError(f"`{VARIABLE}` in {path} is named {task.name!r}, as a built-in task is. Give it its own name.")
+    return replace(task, file=file)
+
+
+def _from_entry_point(entry: EntryPoint) -> Task:
+    origin = f"The entry point `{entry.name} = {entry.value}`"
+    with loading(origin):
+        loaded = entry.load()
+    task = _well_formed(loaded, origin)
+    if task.name != entry.name:
+        raise InputError(f"{origin} gives a task named {task.name!r}. Use one name in both places.")
     return task
+
+
+def _well_formed(task: object, origin: str) -> Task:
+    if not isinstance(task, Task):
+        raise InputError(f"{origin} is a {type(task).__name__}. Make it an `ade.Task`.")
+    if fault := next(_shape_faults(task), None):
+        raise InputError(f"{origin}: {fault}")
+    return task
+
+
+def _shape_faults(task: Task) -> Iterator[str]:
+    """What a type checker would have told its author. Each test may rely on those before it."""
+    if not (isinstance(task.name, str) and NAME.fullmatch(task.name)):
+        yield f"{task.name!r} cannot be its `name`. {NAME_RULE}"
+    if not (isinstance(task.description, str) and task.description.strip()):
+        yield "`description` is no text. Say in a sentence what a strategy is to achieve; the agents read it."
+    if not isinstance(task.contract, Contract):
+        yield "`contract` is no instance of `ade.Contract`. Write it with brackets, as in `ade.RewardContract()`."
+    if not isinstance(getattr(task.contract, "name", None), str):
+        yield f'{type(task.contract).__name__} has no `name`. Add one to the class, such as `name = "mix"`.'
+    if not (isinstance(task.profiles, Mapping) and task.profiles):
+        yield '`profiles` holds no profile. Write it as `{"tiny": ade.Profile(...)}`.'
+    for name, profile in task.profiles.items():
+        if not (isinstance(profile, Profile) and isinstance(profile.settings, Mapping)):
+            yield f"the profile {name!r} is no `ade.Profile` with a dict of `settings`. Make it one."
+        if not callable(profile.problems):
+            yield f"`problems` of the profile {name!r} is no function. Pass the function itself, without calling it."
+        if task.contract.method == "sft" and not callable(profile.trajectories):
+            yield f"the profile {name!r} has no `trajectories`, which SFT trains on. Pass a function that gives them."
+    if task.order not in (("average", "pass"), ("pass", "average")):
+        yield '`order` must be ("average", "pass") or ("pass", "average").'
+    if not isinstance(task.playbook, Playbook | None):
+        yield "`playbook` is no `ade.Playbook`. Make it one, or leave it out."

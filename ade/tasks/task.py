@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from ade.records.config import TaskFile
 from ade.records.problems import Metric
 from ade.records.trajectories import Trajectory
 from ade.tasks.contract import Contract
@@ -38,3 +39,5 @@ class Task:
     """The first is the default."""
     order: tuple[Metric, Metric] = ("average", "pass")
     playbook: Playbook | None = None
+    file: TaskFile | None = None
+    """Set by ADE for a task that it loaded from a file, so that a Run finds it again."""
