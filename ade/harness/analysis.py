@@ -26,13 +26,14 @@ def design_review(context: Context, trial: str) -> None:
         return
     context.announce(trial, "designing the review")
     packaged = store.need(ev.EvidencePackaged, trial)
+    tables = _blind(packaged.tables)
     view = DesignView(
         subject=trial,
-        tables=packaged.tables,
+        tables=tables,
         task=task_brief(context),
         strategy=packaged.strategy,
-        coverage=_coverage(packaged.tables, context.config),
-        known_criteria=_known_criteria(context),
+        coverage=_coverage(tables, context.config),
+        known_criteria=_known_criteria(context, tables),
     )
     try:
         store.append(ev.ReviewDesigned(key=trial, design=consult(context, "design", view, ReviewDesign, _admit_design)))
@@ -51,7 +52,7 @@ def analyze(context: Context, trial: str) -> None:
         return
     view = FindingsView(
         subject=trial,
-        tables=context.history.tables(trial),
+        tables=_blind(context.history.tables(trial)),
         task=task_brief(context),
         strategy=store.need(ev.EvidencePackaged, trial).strategy,
         design=designed.design,
@@ -60,6 +61,10 @@ def analyze(context: Context, trial: str) -> None:
         store.append(ev.Analyzed(key=trial, analysis=consult(context, "findings", view, Analysis, _admit_analysis)))
     except DeliveryFailed as failure:
         store.append(ev.Analyzed(key=trial, analysis=None, failure=str(failure)))
+
+
+def _blind(tables: Sequence[TableRef]) -> tuple[TableRef, ...]:
+    return tuple(table for table in tables if not table.compares)
 
 
 def _coverage(tables: Sequence[TableRef], config: RunConfig) -> tuple[Coverage, ...]:
@@ -76,11 +81,12 @@ def _coverage(tables: Sequence[TableRef], config: RunConfig) -> tuple[Coverage, 
     return tuple(coverage)
 
 
-def _known_criteria(context: Context) -> dict[str, tuple[Criterion, ...]]:
+def _known_criteria(context: Context, tables: Sequence[TableRef]) -> dict[str, tuple[Criterion, ...]]:
     known: dict[str, tuple[Criterion, ...]] = {}
     if context.config.agents.of("review_worker") == BUILTIN:
         for diagnostic in diagnostics_of(context.task.playbook).values():
-            known[diagnostic.table] = (*known.get(diagnostic.table, ()), diagnostic.criterion)
+            if any(table.name == diagnostic.table and table.review_share for table in tables):
+                known[diagnostic.table] = (*known.get(diagnostic.table, ()), diagnostic.criterion)
     return known
 
 

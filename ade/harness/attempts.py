@@ -11,9 +11,10 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt
 from ade.errors import JobFailed, Paused
 from ade.harness.cache import CachedResult
 from ade.harness.context import Context, Halted
+from ade.harness.methods.method import TrainingJob
 from ade.records import events as ev
 from ade.records.base import digest_of
-from ade.records.jobs import EvalJob, GrpoJob, Result
+from ade.records.jobs import EvalJob, Result
 
 RETRIES = 3
 WORK_FOLDER = "work"
@@ -27,7 +28,9 @@ class Finished:
 
 
 @contextmanager
-def run_job(context: Context, step: str, job: EvalJob | GrpoJob, cache_for: str | None = None) -> Iterator[Finished]:
+def run_job(
+    context: Context, step: str, job: EvalJob | TrainingJob, cache_for: str | None = None
+) -> Iterator[Finished]:
     """`cache_for` is the digest of the job's model. The job's folder is removed once the caller has stored it."""
     folder = context.store.folder / WORK_FOLDER / digest_of(step)[:16]
     folder.mkdir(parents=True, exist_ok=True)
@@ -44,7 +47,7 @@ def run_job(context: Context, step: str, job: EvalJob | GrpoJob, cache_for: str 
     shutil.rmtree(folder)
 
 
-def _attempt(context: Context, step: str, job: EvalJob | GrpoJob, folder: Path) -> Result:
+def _attempt(context: Context, step: str, job: EvalJob | TrainingJob, folder: Path) -> Result:
     try:
         return context.executor.run(job, folder, lambda progress: context.activity(step, progress))
     except JobFailed as failure:

@@ -6,14 +6,11 @@ from ade.records.views import TaskBrief
 
 def task_brief(context: Context) -> TaskBrief:
     config, task, started = context.config, context.task, context.history.started
-    recipe = config.grpo
     return TaskBrief(
         name=task.name,
         description=task.description,
         order=started.order,
         contract=task.contract.guide(config),
-        recipe=f"GRPO on {config.model}: {recipe.steps} updates of {recipe.prompts_per_step} prompts x "
-        f"{recipe.group_size} samples, learning rate {recipe.learning_rate:g}, responses of up to {config.max_tokens} "
-        f"tokens. The best checkpoint is scored on {started.in_loop.count} problems x "
+        recipe=f"{context.method.recipe(config)} The best checkpoint is scored on {started.in_loop.count} problems x "
         f"{config.evaluation.score_samples} samples. None of this can be changed.",
     )

@@ -1,8 +1,6 @@
 """Getting a strategy from the Builder: each draft is admitted and run on fixed inputs, and nothing is trained."""
 
-from collections import Counter
 from dataclasses import dataclass
-from statistics import fmean
 
 from ade.errors import DeliveryFailed, StrategyError
 from ade.harness.blinding import blind
@@ -10,20 +8,15 @@ from ade.harness.briefs import task_brief
 from ade.harness.budget import BudgetSpent
 from ade.harness.consult import Rejected, consult
 from ade.harness.context import Context
-from ade.harness.experiments import load_rollouts
-from ade.harness.groups import groups_of, rewarded
 from ade.harness.jobs import binding_of
 from ade.records import events as ev
 from ade.records.bindings import Binding
 from ade.records.deliveries import Revision, Strategy
-from ade.records.evidence import Fields
 from ade.records.problems import Group
 from ade.records.verdicts import BASELINE, FailedStatus, Realization
 from ade.records.views import BuilderView, RevisionView, SourceStrategy
 
 REVISIONS = 2
-RECORDED_GROUPS = 32
-EXAMPLES = 6
 
 
 @dataclass(frozen=True)
@@ -106,8 +99,8 @@ def _twin(context: Context, realization: Realization) -> str | None:
 
 
 def _recorded(context: Context) -> list[Group]:
-    rollouts = load_rollouts(context.store.files, context.store.need(ev.Preflighted, ev.RUN).rollouts)
-    return rewarded(groups_of(rollouts, context.pool.problems, context.config.max_tokens))[:RECORDED_GROUPS]
+    record = context.store.files.get(context.store.need(ev.Preflighted, ev.RUN).rollouts)
+    return context.method.recorded_groups(context.config, context.pool, record)
 
 
 def _view(context: Context, trial: str) -> BuilderView:
@@ -116,7 +109,6 @@ def _view(context: Context, trial: str) -> BuilderView:
     memory = history.plan_memory(admitted.key, frozen.plan_memory_version)
     sources = [history.best_of_plan(source) for source in admitted.plan.sources] or [BASELINE]
     sources += [earlier.outcome.trial for earlier in memory.trials]
-    problems = context.pool.problems
     return BuilderView(
         subject=trial,
         task=task_brief(context),
@@ -127,16 +119,6 @@ def _view(context: Context, trial: str) -> BuilderView:
             for source in sources
             if source and (strategy := history.strategy(source))
         ),
-        examples=problems[:: max(len(problems) // EXAMPLES, 1)][:EXAMPLES],
-        statistics=_statistics(context),
+        examples=context.method.examples(context.pool),
+        statistics=context.method.statistics(context.pool),
     )
-
-
-def _statistics(context: Context) -> Fields:
-    pool = context.pool
-    return {
-        "training_problems": len(pool.problems),
-        "mean_prompt_tokens": round(fmean(pool.tokens.values()), 1),
-        "subjects": dict(sorted(Counter(str(problem.subject) for problem in pool.problems).items())),
-        "levels": dict(sorted(Counter(str(problem.level) for problem in pool.problems).items())),
-    }

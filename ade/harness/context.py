@@ -11,8 +11,10 @@ from ade.engine.protocols import Executor
 from ade.errors import Paused
 from ade.harness.budget import Budget
 from ade.harness.metering import metered_judge
+from ade.harness.methods import method_of
+from ade.harness.methods.method import Method
 from ade.memory.history import History
-from ade.memory.problem_sets import load_problems
+from ade.memory.problem_sets import load_problems, load_trajectories
 from ade.memory.store import Store
 from ade.records import events as ev
 from ade.records.config import Role, RunConfig
@@ -20,6 +22,7 @@ from ade.records.jobs import Progress
 from ade.records.problems import Problem
 from ade.roles.agent import Agent
 from ade.tasks.contract import Bench, Pool
+from ade.tasks.run_data import TrainingData
 from ade.tasks.task import Task
 
 T = TypeVar("T")
@@ -56,15 +59,22 @@ class Context:
     def config(self) -> RunConfig:
         return self.history.config
 
+    @property
+    def method(self) -> Method:
+        return method_of(self.task)
+
     @cached_property
     def in_loop(self) -> tuple[Problem, ...]:
         return load_problems(self.store.files, self.history.started.in_loop)
 
     @cached_property
+    def training_data(self) -> TrainingData:
+        files, started = self.store.files, self.history.started
+        return TrainingData(load_problems(files, started.train), load_trajectories(files, started.trajectories))
+
+    @cached_property
     def pool(self) -> Pool:
-        tokens = self.store.need(ev.ModelMeasured, ev.RUN).prompt_tokens
-        problems = load_problems(self.store.files, self.history.started.train)
-        return Pool(tuple(problem for problem in problems if problem.id in tokens), tokens)
+        return self.training_data.pool(self.store.need(ev.ModelMeasured, ev.RUN).prompt_tokens)
 
     def bench_for(self, subject: str) -> Bench:
         return Bench(self.config, lambda: self.pool, partial(metered_judge, self.history, self.budget, subject))

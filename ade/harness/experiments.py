@@ -10,12 +10,13 @@ from pydantic import TypeAdapter
 
 from ade.harness.attempts import run_job
 from ade.harness.context import Context
-from ade.harness.jobs import evaluation_job, training_job
+from ade.harness.jobs import evaluation_job, job_for, training_job
 from ade.memory.files import Files
 from ade.memory.problem_sets import load_problems
 from ade.records import events as ev
-from ade.records.jobs import MODEL_FOLDER, ROLLOUTS_FILE, EvalResult, TrainResult
-from ade.records.problems import Problem, Response, Rollout, Score
+from ade.records.bindings import Binding
+from ade.records.jobs import MODEL_FOLDER, EvalResult, TrainResult
+from ade.records.problems import Problem, Response, Score
 from ade.records.verdicts import BASE, BASELINE
 from ade.tasks.task import locate_model
 
@@ -33,11 +34,20 @@ def train(context: Context, training: str) -> ev.Trained:
         trained = ev.Trained(
             key=training,
             result=finished.result,
-            rollouts=files.put((finished.folder / ROLLOUTS_FILE).read_bytes()),
+            rollouts=files.put((finished.folder / context.method.record_file).read_bytes()),
             checkpoint=files.put_checkpoint(finished.folder / MODEL_FOLDER),
             reused=finished.reused,
         )
         return context.store.append(trained)
+
+
+def rerun(context: Context, training: str, binding: Binding) -> TrainResult:
+    """Another binding on the seed of `training`. The Run keeps nothing of it; the cache does."""
+    job = job_for(context, binding, training.split("/")[1])
+    model_digest = context.store.need(ev.ModelMeasured, ev.RUN).model_digest
+    with run_job(context, f"{training} reference", job, cache_for=model_digest) as finished:
+        assert isinstance(finished.result, TrainResult)
+        return finished.result
 
 
 def evaluate(context: Context, training: str) -> ev.Evaluated:
@@ -49,10 +59,6 @@ def evaluate_held_out(context: Context, training: str, problem_set: ev.ProblemSe
     problems = load_problems(context.store.files, problem_set)
     samples = context.config.evaluation.held_out_samples
     return _evaluate(context, ev.HeldOutEvaluated, training, problems, samples, problem_set.name)
-
-
-def load_rollouts(files: Files, blob: str) -> list[Rollout]:
-    return [Rollout.model_validate_json(line) for line in files.get(blob).splitlines()]
 
 
 def load_responses(files: Files, evaluation: ev.Evaluation) -> tuple[Response, ...]:

@@ -11,7 +11,7 @@ from ade.errors import AdeError
 from ade.harness.blinding import blind
 from ade.memory.files import digest_of_folder
 from ade.memory.history import History
-from ade.memory.problem_sets import load_problems
+from ade.memory.problem_sets import load_problems, load_trajectories
 from ade.records import events as ev
 from ade.records.evidence import TableRef
 from ade.records.verdicts import BASELINE
@@ -67,7 +67,7 @@ def _plans_frozen_and_hidden(history: History) -> Iterator[str]:
                 yield f"The view {shown.key} holds {', '.join(sorted(extra))}, which the analysis may not see."
             if "strategy" in view and view["strategy"] != blind(view["strategy"]):
                 yield f"The view {shown.key} holds the strategy with its author's remarks."
-            if any(table["trial"] != shown.subject for table in view["tables"]):
+            if any(table["trial"] != shown.subject or table.get("compares") for table in view["tables"]):
                 yield f"The view {shown.key} holds another Trial's evidence."
 
 
@@ -138,6 +138,7 @@ class _Quoting:
         secret = {each.text for ref in started.held_out for each in load_problems(files, ref)}
         # A problem that may be seen can contain a held-out one, such as "2 + 2?" in "12 + 2?", and leaks nothing.
         self._cleared = {each.text for ref in (started.train, started.in_loop) for each in load_problems(files, ref)}
+        self._cleared |= {turn.text for each in load_trajectories(files, started.trajectories) for turn in each.turns}
         self._cleared -= secret
         self._opening = min(map(len, secret))
         self._by_opening: dict[str, list[str]] = {}

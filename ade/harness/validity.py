@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from ade.records.jobs import StepMetrics
+from ade.records.jobs import SftStep, StepMetrics
 from ade.records.verdicts import CANARY_ROW, Light, ValidityRow
 
 QUIET_ENTROPY = 1e-3
@@ -75,13 +75,13 @@ def validity_table(steps: Sequence[StepMetrics], canary_misses: int) -> tuple[Va
     return (
         KL.row(max(_measured(step.kl for step in steps), default=None), "at most {:.3f} a token"),
         _entropy(_measured(step.entropy for step in steps)),
-        _gradient(steps),
+        gradient_row(GRADIENT, steps),
         GAP.row(max(_measured(step.logprob_gap for step in steps), default=None), "at most {:.1e}"),
         TRUNCATED.row(fmean(step.truncated for step in late), "{:.1%} of late responses"),
         SPREADS.row(fmean(step.spread for step in steps), "{:.1%} of groups"),
         DEGENERATE.row(fmean(step.degenerate for step in late), "{:.1%} of late responses"),
         MASKED.row(fmean(step.masked for step in steps), "{:.1%} of samples"),
-        _canary(sum(step.canaries for step in steps), canary_misses),
+        canary_row(sum(step.canaries for step in steps), canary_misses),
     )
 
 
@@ -92,16 +92,16 @@ def _entropy(values: Sequence[float]) -> ValidityRow:
     return (COLLAPSE if ratio < 1 else DIVERGENCE).row(ratio, f"from {values[0]:.3f} to {values[-1]:.3f}")
 
 
-def _gradient(steps: Sequence[StepMetrics]) -> ValidityRow:
+def gradient_row(limits: Limits, steps: Sequence[StepMetrics | SftStep]) -> ValidityRow:
     if broken := sum(step.skipped == "non_finite" for step in steps):
-        return GRADIENT.lit("red", f"not finite in {broken} of {len(steps)} updates, which were skipped")
+        return limits.lit("red", f"not finite in {broken} of {len(steps)} updates, which were skipped")
     norms = [norm for norm in _measured(step.grad_norm for step in steps) if norm > 0]
     if not norms:
-        return GRADIENT.lit("red", "zero in every update")
-    return GRADIENT.row(max(norms) / median(norms), f"median {median(norms):.3g}, at most {max(norms):.3g}")
+        return limits.lit("red", "zero in every update")
+    return limits.row(max(norms) / median(norms), f"median {median(norms):.3g}, at most {max(norms):.3g}")
 
 
-def _canary(passed: int, missed: int) -> ValidityRow:
+def canary_row(passed: int, missed: int) -> ValidityRow:
     if missed:
         return CANARY.lit("red", f"{missed} missed; training paused and went on from its last checkpoint")
     return CANARY.lit("green" if passed else "amber", f"{passed} known answers graded right")

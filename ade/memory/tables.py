@@ -15,6 +15,7 @@ def store_table(files: Files, trial: str, table: Table) -> TableRef:
         count=len(table.records),
         fields=tuple(dict.fromkeys(field for fields in table.records.values() for field in fields)),
         review_share=table.review_share,
+        compares=table.compares,
         blob=files.put(json.dumps(table.records, allow_nan=False)),
     )
 

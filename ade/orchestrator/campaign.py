@@ -41,7 +41,7 @@ def _prepare(context: Context) -> None:
     store, config, started = context.store, context.config, context.history.started
     context.announce("model", "loading")
     evaluation = [each for ref in (started.in_loop, *started.held_out) for each in load_problems(store.files, ref)]
-    measured = measure(context.executor, config, load_problems(store.files, started.train), evaluation)
+    measured = measure(context.executor, context.task, config, context.training_data, evaluation)
     context.activity("model", None)
     earlier = store.get(ev.ModelMeasured, ev.RUN) or store.append(measured)
     if earlier.model_digest != measured.model_digest:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from ade.roles.builtin.researcher import BuiltinResearcher
 from ade.roles.given import GivenStrategy
 from ade.roles.prompting import Prompts, prompt_sources
 from ade.tasks import testbed
+from ade.tasks.task import Task
 
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
 SHORTEST_SECRET = 16
@@ -51,6 +52,18 @@ def check_casting(config: RunConfig) -> None:
             raise InputError(
                 f"The configuration holds the value of {name}, and would store it. Leave it in the environment."
             )
+
+
+def check_playbook(task: Task, config: RunConfig, given: Collection[Role] = ()) -> None:
+    """`given` are the roles that the caller plays with agents of its own."""
+    searching: tuple[Role, ...] = ("coordinator", "builder")
+    unplayed = [role for role in searching if config.agents.of(role) == BUILTIN and role not in given]
+    if unplayed and task.playbook is None and config.strategy is None:
+        raise InputError(
+            f"{task.name} has no playbook for the built-in researcher, so it needs a model agent as its "
+            f"{' and '.join(unplayed)}. Add --agent openai:MODEL, anthropic:MODEL or command:CMD, or train a strategy "
+            "of your own with `ade try`."
+        )
 
 
 def casting_notes(config: RunConfig) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from ade.errors import AdeError, InputError
 from ade.memory.files import Files
 from ade.memory.history import History
-from ade.memory.problem_sets import store_problems
+from ade.memory.problem_sets import store_problems, store_trajectories
 from ade.memory.store import DATABASE, Store
 from ade.orchestrator.casting import casting_notes, check_casting, frozen_prompts
 from ade.orchestrator.ownership import LOCK_FILE
@@ -16,7 +16,7 @@ from ade.records.config import RunConfig
 from ade.records.memory import KeptLesson
 from ade.sandbox.isolation import isolation
 from ade.scoring.grader import open_grader
-from ade.tasks.problem_files import problem_sets
+from ade.tasks.run_data import run_data
 from ade.tasks.task import Task
 
 RUNS_FOLDER = Path("runs")
@@ -50,9 +50,9 @@ def create(task: Task, config: RunConfig, folder: Path) -> Store:
     check_casting(config)
     notes = [*_sandbox_notes(config), *casting_notes(config)]
     prompts = frozen_prompts(config)
-    sets = problem_sets(config, task.profiles[config.profile], notes)
+    sets = run_data(task, config, notes)
     with open_grader(config.scoring) as grader:
-        grader.check_canaries(sets.train)
+        grader.check_canaries(sets.training.problems or sets.in_loop)
     earlier = History(Store.open(Path(config.memory_from))) if config.memory_from else None
     imported = _imported(earlier, notes) if earlier else ()
     files = Files(folder)
@@ -63,7 +63,8 @@ def create(task: Task, config: RunConfig, folder: Path) -> Store:
         config_digest=config.digest(),
         contract=contract_name(task),
         order=task.order,
-        train=store_problems(files, "train", sets.train),
+        train=store_problems(files, "train", sets.training.problems),
+        trajectories=store_trajectories(files, sets.training.trajectories),
         in_loop=store_problems(files, "in-loop", sets.in_loop),
         held_out=held_out,
         earlier_looks=earlier.looks if earlier and set(earlier.started.held_out) & set(held_out) else 0,

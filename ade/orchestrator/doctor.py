@@ -15,7 +15,7 @@ from ade.records.base import Record
 from ade.records.config import RunConfig
 from ade.sandbox.isolation import isolation
 from ade.sandbox.process import Sandbox
-from ade.tasks.problem_files import problem_sets
+from ade.tasks.run_data import run_data
 from ade.tasks.task import Task
 
 READS_A_FILE = "def read(path):\n    return open(path).read(1)\n"
@@ -56,9 +56,9 @@ def _sandbox(config: RunConfig) -> str:
 
 
 def _engine(task: Task, config: RunConfig) -> str:
-    train = problem_sets(config, task.profiles[config.profile], notes=[]).train
+    data = run_data(task, config, notes=[]).training
     with LocalExecutor(config.compute.model_copy(update={"workers": 1})) as executor:
-        return f"loaded {config.model} on {measure(executor, config, train, evaluation=()).platform}"
+        return f"loaded {config.model} on {measure(executor, task, config, data, evaluation=()).platform}"
 
 
 def _model(config: RunConfig, spec: str) -> str:

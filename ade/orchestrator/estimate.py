@@ -1,11 +1,12 @@
 """`--dry-run`: what a Run would ask of its models, and the bill, with nothing called, trained or written."""
 
+from ade.harness.methods import method_of
 from ade.llm.client import is_model
-from ade.orchestrator.casting import check_casting, frozen_prompts
+from ade.orchestrator.casting import check_casting, check_playbook, frozen_prompts
 from ade.records.base import Record
 from ade.records.config import ROLES, Role, RunConfig, Spender
 from ade.records.llm import Usage
-from ade.tasks.problem_files import problem_sets
+from ade.tasks.run_data import run_data
 from ade.tasks.task import Task
 
 # For one Trial on `tiny`, rounded from the Run that docs/agents.md describes.
@@ -19,7 +20,6 @@ PER_TRIAL: dict[Role, Usage] = {
     "run_summarizer": Usage(input=4_000, output=600),
 }
 SAMPLE_BEHIND_PER_TRIAL = 32
-CHARACTERS_A_TOKEN = 3
 JUDGE_TOKENS_AROUND_A_RESPONSE = 100
 """A response's share of the rubric and the markers in a batched request."""
 JUDGE_TOKENS_OF_SCORES = 30
@@ -43,9 +43,10 @@ class Estimate(Record):
 
 def estimate(task: Task, config: RunConfig) -> Estimate:
     check_casting(config)
+    check_playbook(task, config)
     frozen_prompts(config)
     notes: list[str] = []
-    sets = problem_sets(config, task.profiles[config.profile], notes)
+    sets = run_data(task, config, notes)
     trials = config.lanes * config.plans * config.trials_per_plan
     fresh = (config.confirm.seeds or 0) if config.confirm.enabled else 0
     reviewed = config.review.sample or len(sets.in_loop) * config.evaluation.score_samples
@@ -58,12 +59,9 @@ def estimate(task: Task, config: RunConfig) -> Estimate:
     }
     lines = [_line(config, role, config.agents.of(role), PER_TRIAL[role], times[role]) for role in ROLES]
 
-    problem_tokens = sum(len(problem.text) for problem in sets.train) // len(sets.train) // CHARACTERS_A_TOKEN
-    judged = Usage(
-        input=problem_tokens + config.max_tokens + JUDGE_TOKENS_AROUND_A_RESPONSE, output=JUDGE_TOKENS_OF_SCORES
-    )
-    rollouts = (trials + fresh) * config.grpo.steps * config.grpo.prompts_per_step * config.grpo.group_size
-    lines.append(_line(config, "judge", config.scoring.judge.model, judged, rollouts))
+    judged = method_of(task).judged(config, sets.training, trials, fresh)
+    each = Usage(input=judged.tokens_each + JUDGE_TOKENS_AROUND_A_RESPONSE, output=JUDGE_TOKENS_OF_SCORES)
+    lines.append(_line(config, "judge", config.scoring.judge.model, each, judged.requests))
 
     billed = tuple(line for line in lines if is_model(line.model))
     prices = [line.usd for line in billed if line.usd is not None]

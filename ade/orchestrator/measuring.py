@@ -1,4 +1,4 @@
-"""Loading the model once before any training, to find what it cannot do and which problems fit."""
+"""Loading the model once before any training, to find what it cannot do and which training data fits."""
 
 import tempfile
 from collections.abc import Sequence
@@ -6,17 +6,24 @@ from pathlib import Path
 
 from ade.engine.protocols import Executor
 from ade.errors import InputError, JobFailed
+from ade.harness.methods import method_of
 from ade.records import events as ev
 from ade.records.config import RunConfig
 from ade.records.jobs import MeasureJob, MeasureResult
 from ade.records.problems import Problem
-from ade.tasks.task import locate_model
+from ade.tasks.run_data import TrainingData
+from ade.tasks.task import Task, locate_model
 
 
 def measure(
-    executor: Executor, config: RunConfig, train: Sequence[Problem], evaluation: Sequence[Problem]
+    executor: Executor, task: Task, config: RunConfig, data: TrainingData, evaluation: Sequence[Problem]
 ) -> ev.ModelMeasured:
-    job = MeasureJob(model=locate_model(config.model), prompting=config.prompt, problems=(*train, *evaluation))
+    job = MeasureJob(
+        model=locate_model(config.model),
+        prompting=config.prompt,
+        problems=(*data.problems, *evaluation),
+        trajectories=data.trajectories,
+    )
     try:
         with tempfile.TemporaryDirectory() as folder:
             result = executor.run(job, Path(folder), lambda _: None)
@@ -24,16 +31,9 @@ def measure(
         if failure.fault == "model":
             raise InputError(str(failure)) from failure
         raise
-    limit = _prompt_limit(config, result, result.prompt_tokens[len(train) :])
-    fitting = {each.id: count for each, count in zip(train, result.prompt_tokens, strict=False) if count <= limit}
-    notes = []
-    if len(fitting) < len(train):
-        notes.append(f"Left out {len(train) - len(fitting)} training problems whose prompts exceed {limit} tokens.")
-    if len(fitting) < config.grpo.prompts_per_step:
-        raise InputError(
-            f"A step needs {config.grpo.prompts_per_step} training problems, and {len(fitting)} of {len(train)} fit in "
-            f"{limit} prompt tokens. Give more problems, lower grpo.prompts_per_step, or raise prompt.max_tokens."
-        )
+    limit = _prompt_limit(config, result, result.prompt_tokens[len(data.problems) :])
+    fit = method_of(task).fit(config, data, result, limit)
+    notes = list(fit.notes)
     if unspelled := sum(count > 0 for count in result.unknown_tokens):
         notes.append(f"The model's tokenizer cannot spell {unspelled} of the problems.")
     return ev.ModelMeasured(
@@ -41,7 +41,7 @@ def measure(
         model_digest=result.model_digest,
         platform=result.platform,
         checkpoint_bytes=result.checkpoint_bytes,
-        prompt_tokens=fitting,
+        prompt_tokens=fit.tokens,
         notes=tuple(notes),
     )
 

@@ -16,9 +16,7 @@ COMMAND = "command:"
 
 
 class DataSettings(Record):
-    train: str | None = Field(
-        default=None, description="Your training problems or trajectories, in place of the profile's."
-    )
+    train: str | None = Field(default=None, description="Your problems or trajectories, in place of the profile's.")
     val: str | None = Field(default=None, description="In-loop problems; split from `train` if unset.")
     test: tuple[str, ...] = Field(default=(), description="Held-out sets, a file each; split from `train` if unset.")
     columns: dict[str, str] = Field(default={}, description="Which of your columns holds each field.")

@@ -49,6 +49,8 @@ class RunStarted(Event):
     contract: str
     order: tuple[Metric, Metric]
     train: ProblemSetRef
+    trajectories: ProblemSetRef | None = None
+    """The pool of a Run that trains by SFT, whose `train` is empty."""
     in_loop: ProblemSetRef
     held_out: tuple[ProblemSetRef, ...]
     earlier_looks: int = 0
@@ -63,7 +65,7 @@ class ModelMeasured(Event):
     platform: str
     checkpoint_bytes: int
     prompt_tokens: dict[str, int]
-    """For the training problems that fit the token limit."""
+    """For the training problems, or the whole trajectories, that fit the token limit."""
     notes: tuple[str, ...]
 
 
@@ -118,6 +120,7 @@ class Trained(Event):
 
     result: TrainResult
     rollouts: str
+    """The engine's record of what it trained on: rollouts under GRPO, consumed trajectories under SFT."""
     checkpoint: str
     reused: bool
 

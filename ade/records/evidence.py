@@ -18,6 +18,8 @@ class Table:
     records: dict[str, Fields]
     review_share: float = 0.0
     """The share of the records that a review design must cover."""
+    compares: bool = False
+    """It shows another training, so the blind analysis may not read it."""
 
 
 class TableRef(Record):
@@ -30,6 +32,7 @@ class TableRef(Record):
     fields: tuple[str, ...]
     review_share: float
     blob: str
+    compares: bool = False
 
     @property
     def id(self) -> str:

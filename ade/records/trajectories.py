@@ -25,3 +25,8 @@ class Trajectory(Record):
     def prompt(self) -> str:
         """What the user asks first."""
         return next(turn.text for turn in self.turns if turn.role == "user")
+
+    @property
+    def response(self) -> str:
+        """All that the assistant says."""
+        return "\n\n".join(turn.text for turn in self.turns if turn.role == "assistant")

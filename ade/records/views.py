@@ -10,6 +10,7 @@ from ade.records.deliveries import Analysis, Audit, Criterion, Plan, ReviewDesig
 from ade.records.evidence import Fields, TableRef
 from ade.records.memory import PlanMemory, RunMemory, TrialMemory
 from ade.records.problems import Metric, Problem, Score
+from ade.records.trajectories import Trajectory
 from ade.records.verdicts import Hypothesis, Outcome, Portfolio, Realization
 
 
@@ -85,7 +86,7 @@ class BuilderView(View):
     plan: Plan
     memory: PlanMemory
     sources: tuple[SourceStrategy, ...]
-    examples: tuple[Problem, ...]
+    examples: tuple[Problem | Trajectory, ...]
     statistics: Fields
 
 

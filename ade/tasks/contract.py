@@ -34,6 +34,10 @@ class Training:
     result: TrainResult
     consumed: tuple[tuple[str, ...], ...]
     """For each update, the ids of the problems or trajectories that it drew."""
+    groups: tuple[Group, ...]
+    """None under SFT."""
+    rerun: Callable[[Binding], TrainResult]
+    """Trains another binding on the same seed, or takes it from the cache."""
 
 
 @dataclass(frozen=True)

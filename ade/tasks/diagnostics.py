@@ -1,9 +1,10 @@
-"""Faults that can be read off one evaluation response or one training group, whatever the contract."""
+"""Faults that can be read off one evaluation response, training group or selected example, whatever the contract."""
 
 from collections import Counter
 from typing import cast
 
 from ade.records.evidence import Fields
+from ade.scoring.criteria import completeness, read_submission
 from ade.scoring.work import degenerate, written_steps
 from ade.tasks.playbook import Diagnostic, Playbook
 
@@ -22,6 +23,11 @@ def _shows_no_work(response: Fields) -> bool:
 
 def _unfinished(response: Fields) -> bool:
     return bool(response["truncated"]) or degenerate(str(response["response"]))
+
+
+def _never_ends(example: Fields) -> bool:
+    response = str(example["response"])
+    return degenerate(response) or not completeness(read_submission(str(example["problem"]), response))
 
 
 def _repeats_a_step(response: Fields) -> bool:
@@ -50,6 +56,7 @@ def _mostly_right(group: Fields) -> bool:
 SLIP = Diagnostic("slip", "responses", "contain a written step that is false", slips)
 NO_WORK = Diagnostic("no_work", "responses", "write no arithmetic step", _shows_no_work)
 UNFINISHED = Diagnostic("unfinished", "responses", "loop, are empty or are cut off", _unfinished)
+UNFINISHED_EXAMPLE = Diagnostic("unfinished_example", "examples", "loop or never reach an answer", _never_ends)
 REPEATED_STEP = Diagnostic("repeated_step", "responses", "write the same step twice", _repeats_a_step)
 TIED = Diagnostic("tied", "groups", "give every sibling the same reward", _teaches_nothing)
 ALL_WRONG_TIED = Diagnostic("all_wrong_tied", "groups", "are all wrong and rewarded alike", _all_wrong_and_tied)
@@ -60,6 +67,6 @@ MOSTLY_RIGHT = Diagnostic("mostly_right", "groups", "are mixed but mostly right 
 
 
 def diagnostics_of(playbook: Playbook | None) -> dict[str, Diagnostic]:
-    """The playbook's, and two general ones so that each table under review has at least one."""
+    """The playbook's, and general ones so that each table under review has at least one."""
     suggested = [move.diagnostic for move in playbook.moves] if playbook else []
-    return {diagnostic.name: diagnostic for diagnostic in (*suggested, UNFINISHED, TIED)}
+    return {diagnostic.name: diagnostic for diagnostic in (*suggested, UNFINISHED, TIED, UNFINISHED_EXAMPLE)}

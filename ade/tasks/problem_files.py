@@ -20,33 +20,46 @@ SMALLEST_SET = 2
 
 
 @dataclass(frozen=True)
-class _Set:
+class PlacedSet:
+    """Problems, with where each came from."""
+
     name: str
     problems: tuple[Problem, ...]
     places: Mapping[str, str]
 
-    def without(self, ids: set[str]) -> "_Set":
-        return _Set(self.name, tuple(problem for problem in self.problems if problem.id not in ids), self.places)
+    def without(self, ids: set[str]) -> "PlacedSet":
+        return PlacedSet(self.name, tuple(problem for problem in self.problems if problem.id not in ids), self.places)
 
 
 def problem_sets(config: RunConfig, profile: Profile, notes: list[str]) -> ProblemSets:
     data = config.data
     if not (data.train or data.val or data.test):
         return profile.problems()
+    train, val, tests = divide(
+        _read(data.train, "train", config, notes) if data.train else None, config, profile, notes
+    )
+    train = _apart(train, [val, *tests], config, notes)
+    return ProblemSets(train.problems, val.problems, {test.name: test.problems for test in tests})
+
+
+def divide(
+    train: PlacedSet | None, config: RunConfig, profile: Profile, notes: list[str]
+) -> tuple[PlacedSet, PlacedSet, list[PlacedSet]]:
+    """Training, in-loop and held-out sets. Those with no file are split from `train`, or else are the profile's."""
+    data = config.data
     val = _read(data.val, "val", config, notes) if data.val else None
     tests = [_read(file, name, config, notes) for file, name in zip(data.test, _set_names(data.test), strict=True)]
-    if data.train:
-        train = _read(data.train, "train", config, notes)
+    if train:
         train, val, tests = _split_missing(train, val, tests, config, notes)
     else:
         own = profile.problems()
         train, val = _own("training", own.train), val or _own("in-loop", own.in_loop)
         tests = tests or [_own(name, problems) for name, problems in own.held_out.items()]
-    train, val = _apart(train, [val, *tests], config, notes), _apart(val, tests, config, notes)
+    val = _apart(val, tests, config, notes)
     for each in (val, *tests):
         if len(each.problems) < SMALLEST_SET:
             raise InputError(f"The {each.name} set has {len(each.problems)} problems. Give it {SMALLEST_SET} or more.")
-    return ProblemSets(train.problems, val.problems, {test.name: test.problems for test in tests})
+    return train, val, tests
 
 
 def _set_names(files: Sequence[str]) -> list[str]:
@@ -54,22 +67,22 @@ def _set_names(files: Sequence[str]) -> list[str]:
     return stems if len(set(stems)) == len(stems) else [f"{stem}-{number}" for number, stem in enumerate(stems, 1)]
 
 
-def _own(name: str, problems: tuple[Problem, ...]) -> _Set:
-    return _Set(
+def _own(name: str, problems: tuple[Problem, ...]) -> PlacedSet:
+    return PlacedSet(
         name, problems, {problem.id: f"problem {problem.id} of the profile's {name} set" for problem in problems}
     )
 
 
-def _read(file: str, name: str, config: RunConfig, notes: list[str]) -> _Set:
+def _read(file: str, name: str, config: RunConfig, notes: list[str]) -> PlacedSet:
     dataset = read_problems(file, config.data.columns)
     notes += [f"{Path(file).name}: {note}" for note in dataset.notes]
     places = {problem.id: f"{file}, {place}" for problem, place in zip(dataset.rows, dataset.places, strict=True)}
-    return _Set(name, dataset.rows, places)
+    return PlacedSet(name, dataset.rows, places)
 
 
 def _split_missing(
-    train: _Set, val: _Set | None, tests: list[_Set], config: RunConfig, notes: list[str]
-) -> tuple[_Set, _Set, list[_Set]]:
+    train: PlacedSet, val: PlacedSet | None, tests: list[PlacedSet], config: RunConfig, notes: list[str]
+) -> tuple[PlacedSet, PlacedSet, list[PlacedSet]]:
     if val and tests:
         return train, val, tests
     # Rows that ask the same question move together, or a split would leak.
@@ -85,12 +98,12 @@ def _split_missing(
     shuffled = random.Random(config.seed).sample(list(copies.values()), len(copies))
     made = []
 
-    def split(name: str) -> _Set:
+    def split(name: str) -> PlacedSet:
         nonlocal train
         taken = [shuffled.pop() for _ in range(size)]
         train = train.without({problem.id for same in taken for problem in same})
         made.append(f"{size} {name}")
-        return _Set(name, tuple(same[0] for same in taken), train.places)
+        return PlacedSet(name, tuple(same[0] for same in taken), train.places)
 
     val, tests = val or split("in-loop"), tests or [split("held-out")]
     notes.append(
@@ -100,7 +113,7 @@ def _split_missing(
     return train, val, tests
 
 
-def _apart(own: _Set, others: Sequence[_Set], config: RunConfig, notes: list[str]) -> _Set:
+def _apart(own: PlacedSet, others: Sequence[PlacedSet], config: RunConfig, notes: list[str]) -> PlacedSet:
     for other in others:
         repeats = overlap((each.text for each in own.problems), (each.text for each in other.problems))
         if not repeats:

@@ -11,9 +11,9 @@ from ade.records.problems import Metric
 from ade.records.trajectories import Trajectory
 from ade.tasks.contract import Contract
 from ade.tasks.playbook import Playbook
-from ade.tasks.testbed import MATH_MODEL, ProblemSets
+from ade.tasks.testbed import CODE_MODEL, MATH_MODEL, ProblemSets
 
-PACKAGED_MODELS: Mapping[str, Path] = {"tiny-math": MATH_MODEL}
+PACKAGED_MODELS: Mapping[str, Path] = {"tiny-math": MATH_MODEL, "tiny-code": CODE_MODEL}
 
 
 def locate_model(name: str) -> str:

@@ -1,0 +1,200 @@
+"""Training by GRPO on a pool of problems."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from ade.errors import InputError
+from ade.harness.figures import fields_of, sample_fields
+from ade.harness.groups import groups_of, rewarded
+from ade.harness.methods.method import (
+    CHARACTERS_A_TOKEN,
+    EXAMPLES,
+    NEARLY_ALL,
+    REHEARSED_UPDATES,
+    Done,
+    Examined,
+    Fit,
+    Forecast,
+    Judged,
+    Method,
+    TrainingJob,
+    evenly_spaced,
+)
+from ade.harness.realization import check_realization
+from ade.harness.validity import SPREADS, validity_table
+from ade.records.bindings import Binding, GrpoBinding
+from ade.records.config import RunConfig
+from ade.records.evidence import Fields, Table
+from ade.records.jobs import ROLLOUTS_FILE, GrpoJob, MeasureResult, Selection, StepMetrics, TrainResult
+from ade.records.problems import Group, Problem, Rollout
+from ade.records.verdicts import ValidityRow
+from ade.tasks.contract import Pool
+from ade.tasks.run_data import TrainingData
+from ade.tasks.task import locate_model
+
+ROLLOUT_REVIEW_SHARE = 0.25
+RECORDED_GROUPS = 32
+EVALUATION_COST = 0.25
+"""What an evaluation sample costs, as a share of a training sample, which also needs a backward pass."""
+
+
+class GrpoMethod(Method):
+    record_file = ROLLOUTS_FILE
+
+    def recipe(self, config: RunConfig) -> str:
+        recipe = config.grpo
+        return (
+            f"GRPO on {config.model}: {recipe.steps} updates of {recipe.prompts_per_step} prompts x "
+            f"{recipe.group_size} samples, learning rate {recipe.learning_rate:g}, responses of up to "
+            f"{config.max_tokens} tokens."
+        )
+
+    def fit(self, config: RunConfig, data: TrainingData, measured: MeasureResult, prompt_limit: int) -> Fit:
+        counts = zip(data.problems, measured.prompt_tokens, strict=False)
+        fitting = {problem.id: count for problem, count in counts if count <= prompt_limit}
+        if len(fitting) < config.grpo.prompts_per_step:
+            raise InputError(
+                f"A step needs {config.grpo.prompts_per_step} training problems, and {len(fitting)} of "
+                f"{len(data.problems)} fit in {prompt_limit} prompt tokens. Give more problems, lower "
+                "grpo.prompts_per_step, or raise prompt.max_tokens."
+            )
+        left_out = len(data.problems) - len(fitting)
+        note = f"Left out {left_out} training problems whose prompts exceed {prompt_limit} tokens."
+        return Fit(fitting, [note] if left_out else [])
+
+    def job(self, config: RunConfig, pool: Pool, binding: Binding, selection: Selection | None, seed: int) -> GrpoJob:
+        assert isinstance(binding, GrpoBinding)
+        recipe = config.grpo
+        return GrpoJob(
+            model=locate_model(config.model),
+            prompting=config.prompt,
+            scoring=config.scoring,
+            recipe=recipe,
+            max_tokens=config.max_tokens,
+            thinking_budget=config.thinking_budget,
+            problems=pool.problems,
+            schedule=binding.schedule or _shuffled(pool.problems, recipe.steps, recipe.prompts_per_step, seed),
+            reward_source=binding.reward_source,
+            algorithm_source=binding.algorithm_source,
+            selection=selection,
+            seed=seed,
+        )
+
+    def rehearsal(self, job: TrainingJob, pool: Pool) -> GrpoJob:
+        assert isinstance(job, GrpoJob)
+        return job.model_copy(update={"schedule": job.schedule[:REHEARSED_UPDATES], "selection": None})
+
+    def forecast(self, config: RunConfig, rehearsed: Done, time_a_sample: Callable[[], float]) -> Forecast:
+        recipe, steps, groups = config.grpo, rehearsed.result.steps, _trained_groups(rehearsed)
+        step_seconds, step_samples = fmean(step.seconds for step in steps), recipe.prompts_per_step * recipe.group_size
+        return Forecast(
+            refusal=_refusal(config, steps, groups),
+            sample_variance=fmean(map(_sample_variance, groups)),
+            update_seconds=step_seconds * recipe.steps,
+            sample_seconds=EVALUATION_COST * step_seconds / step_samples,
+            checkpoints=math.ceil(recipe.steps / recipe.checkpoint_every),
+            stored_samples=recipe.steps * step_samples,
+        )
+
+    def validity(self, result: TrainResult, canary_misses: int) -> tuple[ValidityRow, ...]:
+        return validity_table(result.steps, canary_misses)
+
+    def examine(self, done: Done, pool: Pool) -> Examined:
+        assert isinstance(done.job, GrpoJob)
+        groups = _trained_groups(done)
+        drawn: dict[int, list[str]] = {step.step: [] for step in done.result.steps}
+        for group in groups:
+            drawn.setdefault(group.rollouts[0].step, []).append(group.rollouts[0].problem_id)
+        steps = {str(step.step): fields_of(step) for step in done.result.steps}
+        return Examined(
+            tables=(Table("steps", "Telemetry of each update.", steps), _groups_table(groups)),
+            realization=check_realization(done.job, groups),
+            consumed=tuple(map(tuple, drawn.values())),
+            groups=tuple(groups),
+        )
+
+    def recorded_groups(self, config: RunConfig, pool: Pool, record: bytes) -> list[Group]:
+        return rewarded(groups_of(_rollouts(record), pool.problems, config.max_tokens))[:RECORDED_GROUPS]
+
+    def examples(self, pool: Pool) -> tuple[Problem, ...]:
+        return evenly_spaced(pool.problems, EXAMPLES)
+
+    def statistics(self, pool: Pool) -> Fields:
+        return {
+            "training_problems": len(pool.problems),
+            "mean_prompt_tokens": round(fmean(pool.tokens.values()), 1),
+            "subjects": dict(sorted(Counter(str(problem.subject) for problem in pool.problems).items())),
+            "levels": dict(sorted(Counter(str(problem.level) for problem in pool.problems).items())),
+        }
+
+    def judged(self, config: RunConfig, data: TrainingData, trials: int, retrainings: int) -> Judged:
+        recipe = config.grpo
+        problem_tokens = sum(len(each.text) for each in data.problems) // len(data.problems) // CHARACTERS_A_TOKEN
+        rollouts = (trials + retrainings) * recipe.steps * recipe.prompts_per_step * recipe.group_size
+        return Judged(requests=rollouts, tokens_each=problem_tokens + config.max_tokens)
+
+
+def _shuffled(problems: Sequence[Problem], steps: int, size: int, seed: int) -> tuple[tuple[str, ...], ...]:
+    """Whole batches from one shuffle after another, so that no batch holds a problem twice."""
+    dice, ids = random.Random(seed), [problem.id for problem in problems]
+    batches: list[tuple[str, ...]] = []
+    while len(batches) < steps:
+        dice.shuffle(ids)
+        batches += [tuple(ids[start : start + size]) for start in range(0, len(ids) - size + 1, size)]
+    return tuple(batches[:steps])
+
+
+def _rollouts(record: bytes) -> list[Rollout]:
+    return [Rollout.model_validate_json(line) for line in record.splitlines()]
+
+
+def _trained_groups(done: Done) -> list[Group]:
+    assert isinstance(done.job, GrpoJob)
+    return groups_of(_rollouts(done.record), done.job.problems, done.job.max_tokens)
+
+
+def _sample_variance(group: Group) -> float:
+    size, right = len(group.rollouts), sum(rollout.correct is True for rollout in group.rollouts)
+    return 100**2 * right * (size - right) / (size * (size - 1))
+
+
+def _refusal(config: RunConfig, steps: Sequence[StepMetrics], groups: Sequence[Group]) -> str | None:
+    truncated, spread = fmean(step.truncated for step in steps), fmean(step.spread for step in steps)
+    grades = [rollout.correct is True for group in groups for rollout in group.rollouts]
+    solved = f"The model got {sum(grades)} of {len(grades)} samples right"
+    longer = f"raise max_tokens from {config.max_tokens} ({truncated:.0%} of responses were cut off)"
+    if spread < SPREADS.red:
+        cures = ["give harder problems"] if fmean(grades) > 0.5 else ["give easier problems", "use a stronger model"]
+        cures += [longer] if truncated > SPREADS.red else []
+        cures += [] if config.grpo.dynamic_sampling else ["add --set grpo.dynamic_sampling=true"]
+        return (
+            f"{solved}, so only {spread:.0%} of groups had any reward spread, and GRPO needs {SPREADS.red:.0%} to "
+            f"learn. To mend it: {'; or '.join(cures)}."
+        )
+    if truncated > NEARLY_ALL:
+        return f"{solved}, and nearly every response ran out of room before it ended. To mend it: {longer}."
+    return None
+
+
+def _groups_table(groups: Sequence[Group]) -> Table:
+    records: dict[str, Fields] = {
+        str(number): {
+            "step": group.rollouts[0].step,
+            "problem_id": group.rollouts[0].problem_id,
+            "problem": group.problem,
+            "type": group.kind,
+            "right": sum(rollout.correct is True for rollout in group.rollouts),
+            "rollouts": [_rollout(rollout) for rollout in group.rollouts],
+        }
+        for number, group in enumerate(groups)
+    }
+    description = "Every training group: its siblings, their rewards and their advantages."
+    return Table("groups", description, records, review_share=ROLLOUT_REVIEW_SHARE)
+
+
+def _rollout(rollout: Rollout) -> Fields:
+    judged: Fields = {"process": fields_of(rollout.process)} if rollout.process else {}
+    return {**sample_fields(rollout), **fields_of(rollout, only={"reward", "advantage"}), **judged}

@@ -1,0 +1,1 @@
+"""Data selection: a strategy chooses the trajectories that SFT trains on."""

@@ -1,0 +1,85 @@
+"""The selection contract: a strategy chooses a fixed number of trajectories from a pool."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from string import Template
+
+from ade.errors import StrategyError
+from ade.records.bindings import Binding, SftBinding
+from ade.records.config import BUILTIN, RunConfig
+from ade.records.evidence import Table
+from ade.records.problems import Group
+from ade.records.verdicts import Realization
+from ade.sandbox.process import Callback
+from ade.scoring.criteria import CRITERIA
+from ade.tasks.calling import call_strategy
+from ade.tasks.contract import Bench, Contract, Training
+from ade.tasks.judging import MOST_REQUESTS, Judging
+from ade.tasks.selection.admission import FUNCTION, selection_faults
+from ade.tasks.selection.distributions import distribution_table, selection_report
+from ade.tasks.selection.inventory import inventory
+
+RANDOM_SUBSET = '''"""A fixed random subset: the trajectories whose ids hash lowest."""
+
+import hashlib
+
+
+async def select_trajectories(candidate_inventory, select_size, judge):
+    ids = [candidate["trajectory_ids"][0] for candidate in candidate_inventory]
+    return sorted(ids, key=lambda each: hashlib.sha256(each.encode()).digest())[:select_size]
+'''
+JUDGE_REQUIRED = "This task requires that a selector use the Judge, and get at least one `completed` reply from it."
+
+
+class SelectionContract(Contract):
+    name = "selection"
+    method = "sft"
+
+    def guide(self, config: RunConfig) -> str:
+        return Template((files(__package__) / "guide.md").read_text(encoding="utf-8")).substitute(
+            size=config.selection.size,
+            seconds=f"{config.scoring.sandbox.timeout_s:g}",
+            most_requests=MOST_REQUESTS,
+            judge=_describe_judge(config),
+            judge_rule=JUDGE_REQUIRED if config.selection.require_judge else "Using the Judge is optional.",
+        )
+
+    def baseline(self) -> str:
+        return RANDOM_SUBSET
+
+    def bind(self, source: str, bench: Bench) -> SftBinding:
+        pool, settings = bench.pool, bench.config.selection
+        with bench.judge() as judge:
+            asked = Judging(judge)
+            returned = call_strategy(source, bench.config, FUNCTION, inventory(pool), settings.size, Callback(asked))
+        faults = list(selection_faults(returned, pool.tokens, settings.size))
+        judged = any(answer.status == "completed" for answer in asked.answers.values())
+        if settings.require_judge and not judged and source != RANDOM_SUBSET:
+            faults.append(f"{JUDGE_REQUIRED} It got none for {len(asked.answers)} requests.")
+        if faults:
+            raise StrategyError("\n".join(faults))
+        assert isinstance(returned, list)
+        # In the pool's order, so that two strategies that choose the same trajectories train the same.
+        chosen = set(returned)
+        return SftBinding(trajectory_ids=tuple(each.id for each in pool.trajectories if each.id in chosen))
+
+    def realize(self, binding: Binding, bench: Bench, recorded: Sequence[Group]) -> Realization:
+        return Realization(report=selection_report(bench.pool, _selected(binding)), fingerprint=binding.digest())
+
+    def evidence(self, binding: Binding, bench: Bench, training: Training) -> Sequence[Table]:
+        return (distribution_table(bench.pool, _selected(binding)),)
+
+
+def _selected(binding: Binding) -> set[str]:
+    assert isinstance(binding, SftBinding)
+    return set(binding.trajectory_ids)
+
+
+def _describe_judge(config: RunConfig) -> str:
+    if config.scoring.judge.model != BUILTIN:
+        return "The Judge is a language model. It reads any rubric, and each request is paid for."
+    known = "\n".join(f"- `{name}`: {criterion.description}" for name, criterion in CRITERIA.items())
+    return (
+        "The Judge is a program. It knows only these dimension ids, gives the highest level that its measure in "
+        f"[0, 1] reaches, and is `unavailable` where it cannot measure one of the rubric's dimensions:\n{known}"
+    )

@@ -1,0 +1,256 @@
+"""The built-in researcher's selection moves, and the strategy code that each stands for.
+
+Every strategy is a weighted draw with the baseline's own lots, and each move multiplies the weights. So any moves
+combine, a filter that leaves too few falls back on the next best, and a strategy differs from the baseline only by
+what its moves do.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ade.records.deliveries import MoveChoice
+from ade.tasks.diagnostics import UNFINISHED_EXAMPLE
+from ade.tasks.playbook import Move, Playbook
+from ade.tasks.selection import diagnostics
+
+STRENGTHS = (0.5, 0.9, 1.0)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A move with its code, which defines a function of the move's name.
+
+    `name(candidates, value)` returns a weight for each candidate. A `judged` one is `async name(candidates, value,
+    judge)`, and sees only a shortlist. Either may call `question(candidate)` and `response(candidate)`, and a judged
+    one `await judged(candidates, judge, strength, id=criterion, ...)`.
+    """
+
+    move: Move
+    code: str
+    judged: bool = False
+    imports: tuple[str, ...] = ()
+
+
+def on_domain(domain: str) -> Piece:
+    move = Move(
+        name="on_domain",
+        title=f"Keep to {domain}",
+        action=f"Discount trajectories from other domains than {domain}, at strength {{value}}.",
+        mechanism="The selection is small, and a trajectory from another domain takes the place of a relevant one.",
+        diagnostic=diagnostics.off_domain(domain),
+        values=STRENGTHS,
+    )
+    code = f"""
+def on_domain(candidates, strength):
+    return [1 if candidate["domain"] == {domain!r} else 1 - strength for candidate in candidates]
+"""
+    return Piece(move, code)
+
+
+FINISHED = Piece(
+    Move(
+        name="finished",
+        title="Drop loops and cut-offs",
+        action="Discount trajectories that the Judge finds repetitive or incomplete, at strength {value}.",
+        mechanism="A trajectory that loops or breaks off teaches the model not to reach an answer.",
+        diagnostic=UNFINISHED_EXAMPLE,
+        values=STRENGTHS,
+    ),
+    """
+async def finished(candidates, strength, judge):
+    return await judged(
+        candidates,
+        judge,
+        strength,
+        no_repetition="The response neither loops nor repeats a step.",
+        completeness="The response reaches an answer, and is not cut off.",
+    )
+""",
+    judged=True,
+)
+DISTINCT_PROBLEMS = Piece(
+    Move(
+        name="distinct_problems",
+        title="Drop repeated problems",
+        action="Discount each trajectory after a problem's first, at strength {value}.",
+        mechanism="A repeat adds no problem, and doubles the weight of whatever flaw it has.",
+        diagnostic=diagnostics.REPEATED_PROBLEM,
+        values=STRENGTHS,
+    ),
+    """
+def distinct_problems(candidates, strength):
+    weights, seen = [], set()
+    for candidate in candidates:
+        problem = " ".join(question(candidate).casefold().split())
+        weights.append(1 - strength if problem in seen else 1)
+        seen.add(problem)
+    return weights
+""",
+)
+LONGER = Piece(
+    Move(
+        name="longer",
+        title="Prefer long trajectories",
+        action="Weigh each trajectory by its token count to the power {value}.",
+        mechanism="A longer trajectory shows more work on a harder problem, so the same number of them teaches more.",
+        diagnostic=diagnostics.SHORT,
+        values=(1.0, 3.0, 8.0),
+    ),
+    """
+def longer(candidates, power):
+    return [candidate["token_count"] ** power for candidate in candidates]
+""",
+)
+SOUND_STEPS = Piece(
+    Move(
+        name="sound_steps",
+        title="Drop false steps",
+        action="Discount trajectories whose steps the Judge does not find all valid, at strength {value}.",
+        mechanism="SFT imitates every token, so a false step teaches that very mistake.",
+        diagnostic=diagnostics.FALSE_STEP,
+        values=STRENGTHS,
+    ),
+    """
+async def sound_steps(candidates, strength, judge):
+    return await judged(candidates, judge, strength, derivation_soundness="Steps are written, and each is valid.")
+""",
+    judged=True,
+)
+SHOWN_WORK = Piece(
+    Move(
+        name="shown_work",
+        title="Drop guesses",
+        action="Discount trajectories whose answer the Judge finds unsupported by their steps, at strength {value}.",
+        mechanism="An answer without the work behind it teaches guessing, even when it is right.",
+        diagnostic=diagnostics.UNSUPPORTED,
+        values=STRENGTHS,
+    ),
+    """
+async def shown_work(candidates, strength, judge):
+    return await judged(candidates, judge, strength, conclusion_support="The answer follows from the written steps.")
+""",
+    judged=True,
+)
+VALID_SYNTAX = Piece(
+    Move(
+        name="valid_syntax",
+        title="Drop code that does not parse",
+        action="Discount trajectories whose code the Judge finds malformed, at strength {value}.",
+        mechanism="A syntax error fails every test, and SFT teaches it like any other token.",
+        diagnostic=diagnostics.BROKEN_CODE,
+        values=STRENGTHS,
+    ),
+    """
+async def valid_syntax(candidates, strength, judge):
+    return await judged(candidates, judge, strength, code_syntax="The last fenced block is well-formed Python.")
+""",
+    judged=True,
+)
+RETURNS_A_RESULT = Piece(
+    Move(
+        name="returns_a_result",
+        title="Drop stubs and fixed answers",
+        action="Discount trajectories whose function returns nothing computed, at strength {value}.",
+        mechanism="A stub, a print or a constant looks like a solution, and teaches the model to skip the work.",
+        diagnostic=diagnostics.NO_RESULT,
+        values=STRENGTHS,
+    ),
+    r"""
+def returns_nothing_computed(text):
+    try:
+        tree = ast.parse(re.findall(r"```[^\n]*\n(.*?)```", text, re.DOTALL)[-1])
+    except (IndexError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    if not any(isinstance(node, ast.FunctionDef) for node in tree.body):
+        return False
+    returns = [node for node in ast.walk(tree) if isinstance(node, ast.Return)]
+    return not any(isinstance(part, ast.Name) for node in returns for part in ast.walk(node))
+
+
+def returns_a_result(candidates, strength):
+    return [1 - strength if returns_nothing_computed(response(candidate)) else 1 for candidate in candidates]
+""",
+    imports=("ast", "re"),
+)
+
+GENERAL_MOVES = (FINISHED, DISTINCT_PROBLEMS, LONGER)
+MATH_MOVES = (SOUND_STEPS, SHOWN_WORK, on_domain("math"))
+CODE_MOVES = (VALID_SYNTAX, RETURNS_A_RESULT, on_domain("code"))
+
+READING = """
+def turns(candidate, speaker):
+    return [turn["value"] for turn in candidate["training_examples"][0]["conversations"] if turn["from"] == speaker]
+
+
+def question(candidate):
+    return "\\n\\n".join(turns(candidate, "user"))
+
+
+def response(candidate):
+    return "\\n\\n".join(turns(candidate, "assistant"))
+"""
+JUDGING = """
+async def judged(candidates, judge, strength, **criteria):
+    levels = [{"value": 0, "standard": "Not throughout."}, {"value": 1, "standard": "Throughout."}]
+    dimensions = [
+        {"id": name, "criterion": criterion, "weight": 1 / len(criteria), "score_levels": levels}
+        for name, criterion in criteria.items()
+    ]
+    rubric = {"projection": {"dimensions": dimensions}}
+    replies = await judge(
+        [{"question": question(each), "response": response(each), "rubric": rubric} for each in candidates]
+    )
+    # One that the Judge cannot score stands halfway between a pass and a fail.
+    passed = [min(reply["scores_by_dimension"].values(), default=0.5) for reply in replies]
+    return [1 - strength * (1 - each) for each in passed]
+"""
+DRAWING = """
+WEIGHERS = [{weighers}]
+JUDGED_WEIGHERS = [{judged}]
+SHORTLIST = 5
+LEAST_WEIGHT = 1e-9
+
+
+def lot(candidate):
+    digest = hashlib.sha256(candidate["trajectory_ids"][0].encode()).digest()
+    return -math.log1p(-int.from_bytes(digest[:6], "big") / 2**48)
+
+
+def weighed(drawn, weights):
+    return [(key / max(weight, LEAST_WEIGHT), candidate) for (key, candidate), weight in zip(drawn, weights)]
+
+
+def lowest(drawn, count):
+    return sorted(drawn, key=lambda pair: pair[0])[:count]
+
+
+async def select_trajectories(candidate_inventory, select_size, judge):
+    drawn = [(lot(candidate), candidate) for candidate in candidate_inventory]
+    for weigher, value in WEIGHERS:
+        drawn = weighed(drawn, weigher(candidate_inventory, value))
+    # The Judge is paid by the request, so it reads only the likeliest candidates.
+    drawn = lowest(drawn, SHORTLIST * select_size)
+    for weigher, value in JUDGED_WEIGHERS:
+        drawn = weighed(drawn, await weigher([candidate for _, candidate in drawn], value, judge))
+    return [candidate["trajectory_ids"][0] for _, candidate in lowest(drawn, select_size)]
+"""
+
+
+def selection_playbook(pieces: Sequence[Piece]) -> Playbook:
+    return Playbook(moves=tuple(piece.move for piece in pieces), write=partial(_write, pieces))
+
+
+def _write(pieces: Sequence[Piece], choices: Sequence[MoveChoice]) -> str:
+    by_name = {piece.move.name: piece for piece in pieces}
+    chosen = [(by_name[choice.move], choice.value) for choice in choices]
+    actions = "\n".join(piece.move.action.format(value=value) for piece, value in chosen)
+    modules = sorted({"hashlib", "math", *(module for piece, _ in chosen for module in piece.imports)})
+    header = f'"""{actions}"""\n\n' + "".join(f"import {module}\n" for module in modules)
+
+    def listed(judged: bool) -> str:
+        return ", ".join(f"({piece.move.name}, {value})" for piece, value in chosen if piece.judged == judged)
+
+    helpers = [READING, JUDGING] if listed(judged=True) else [READING]
+    drawing = DRAWING.format(weighers=listed(judged=False), judged=listed(judged=True))
+    return "\n".join([header, *helpers, *(piece.code for piece, _ in chosen), drawing])

@@ -1,0 +1,54 @@
+"""The `selection-math` task."""
+
+from ade.tasks.selection.contract import SelectionContract
+from ade.tasks.selection.playbook import GENERAL_MOVES, MATH_MOVES, selection_playbook
+from ade.tasks.task import Profile, Task
+from ade.tasks.testbed import (
+    MATH_MAX_TOKENS,
+    MATH_SFT,
+    SELECT_SIZE,
+    SMALL_SELECT_SIZE,
+    SMALL_SFT,
+    arithmetic,
+    pools,
+    word_problems,
+)
+
+TINY = Profile(
+    settings={
+        "model": "tiny-math",
+        "max_tokens": MATH_MAX_TOKENS,
+        "sft": MATH_SFT.model_dump(mode="json"),
+        "selection": {"size": SELECT_SIZE},
+        # With a third sample, Pass would come too near 100 to rank by.
+        "evaluation": {"score_samples": 2, "held_out_samples": 2},
+        "baseline": {"seeds": 5},
+        "confirm": {"seeds": 5},
+        "compute": {"device": "cpu", "workers": 2, "threads": 1},
+    },
+    problems=arithmetic.problem_sets,
+    trajectories=pools.math_pool,
+)
+
+SMALL = Profile(
+    settings={
+        "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "max_tokens": word_problems.MAX_TOKENS,
+        "prompt": word_problems.PROMPTING.model_dump(mode="json"),
+        "sft": SMALL_SFT.model_dump(mode="json"),
+        "selection": {"size": SMALL_SELECT_SIZE},
+        "data": {"split_limit": 64},
+        "evaluation": {"score_samples": 2, "held_out_samples": 2},
+    },
+    problems=word_problems.problem_sets,
+    trajectories=pools.word_pool,
+)
+
+SELECTION_MATH = Task(
+    name="selection-math",
+    description="Choose the trajectories that SFT trains on, to raise accuracy on math problems.",
+    contract=SelectionContract(),
+    profiles={"tiny": TINY, "small": SMALL},
+    order=("pass", "average"),
+    playbook=selection_playbook((*MATH_MOVES, *GENERAL_MOVES)),
+)
