@@ -1,4 +1,4 @@
-"""Measures the `tiny` test bed's headroom on the in-loop set: `python scripts/measure_math.py`.
+"""Measures the `tiny` test bed's headroom on the in-loop set: `python -m scripts.measure_math`.
 
 Scores the untrained model, then trains it with the outcome reward on shuffled problems, once for each seed.
 """

@@ -1,27 +1,19 @@
-"""Makes the packaged model of the `tiny` profile: `python scripts/pretrain_math.py`.
+"""Makes the packaged math model: `python -m scripts.pretrain_math`.
 
 The model learns from solutions that are mostly flawed, so it can do the arithmetic but often does not, which leaves
-post-training something to fix. Everything is seeded, but another CPU or torch version may round differently.
+post-training something to fix.
 """
 
-import argparse
 from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
-
-import torch
-from tokenizers import AddedToken
-from tokenizers.pre_tokenizers import ByteLevel
-from transformers import Qwen2Config, Qwen2ForCausalLM, Qwen2Tokenizer
 
 from ade.tasks.testbed import MATH_MAX_TOKENS, MATH_MODEL
-from ade.tasks.testbed.arithmetic import HARDER_LEVELS, LEVELS, SUBJECTS, Exercise, other_exercises
+from ade.tasks.testbed.arithmetic import HARDER_LEVELS, LEVELS, SUBJECTS, other_exercises
 from ade.tasks.testbed.chains import OPERANDS, VALUES
 from ade.tasks.testbed.dice import Dice
 from ade.tasks.testbed.solutions import FILLERS, Flaw, pad, write_solution
+from scripts.pretraining import SEED, Course, Document, pretrain
 
-SEED = 0
+STEPS = 2000
 CORPUS_LEVELS = (1, *LEVELS, *HARDER_LEVELS)
 FLAW_PERCENTAGES = {
     Flaw.SOUND: 11,
@@ -35,164 +27,30 @@ FLAW_PERCENTAGES = {
 # Drawn apart from the flaw. Were only sound solutions padded, filler would be a shortcut to a right answer.
 PADDING_CHANCE = 0.25
 
-STEPS = 2000
-BATCH_SIZE = 48
-LENGTH_BUCKETS = 2
-LEARNING_RATE = 4e-3
-WARM_UP_STEPS = 40
-DECAY_SHARE = 0.5
-MAX_GRAD_NORM = 1.0
-LOG_EVERY = 100
-
-CONTEXT_TOKENS = 256
-END_OF_TEXT = "<|endoftext|>"
-NO_LOSS = -100
-CHAT_TEMPLATE = (
-    "{% for message in messages %}{{ message['content'] }}"
-    "{{ eos_token if message['role'] == 'assistant' else '\\n' }}{% endfor %}"
-)
-
-
-class Document(NamedTuple):
-    exercise: Exercise
-    flaw: Flaw
-    solution: str
-
-
-class Encoded(NamedTuple):
-    tokens: list[int]
-    labels: list[int]
-
 
 def corpus() -> Iterator[Document]:
-    """An endless stream, of which training reads the first `STEPS * BATCH_SIZE`."""
     dice = Dice("corpus", SEED)
     for exercise in other_exercises(CORPUS_LEVELS, dice):
         flaw = dice.weighted(FLAW_PERCENTAGES)
         solution = write_solution(exercise.chain, flaw, dice)
-        yield Document(exercise, flaw, pad(solution, dice) if dice.chance(PADDING_CHANCE) else solution)
+        if dice.chance(PADDING_CHANCE):
+            solution = pad(solution, dice)
+        yield Document(exercise.text(), solution, ends=flaw is not Flaw.LOOP)
 
 
-def build_tokenizer() -> Qwen2Tokenizer:
-    """Bytes, so that any text can be spelled, and one token for each number and stock phrase, so that ours is short.
-
-    The phrases are added tokens because BPE merges cannot cross Qwen2's splits at spaces and digits, and
-    transformers restores those splits whenever it loads a tokenizer that lies beside a Qwen2 configuration.
-    """
+def stock_phrases() -> list[str]:
     phrases = [". ", " = ", "\\boxed{", *FILLERS]
     phrases += [f" {sign} " for sign in OPERANDS]
     phrases += [str(value) for value in VALUES if len(str(value)) > 1]
     for subject in SUBJECTS:
         phrases += [f"{subject.opening} ", f". {subject.question}"]
         phrases += [f". {instruction} " for instruction in subject.instructions.values()]
-
-    vocabulary = {token: index for index, token in enumerate([END_OF_TEXT, *sorted(ByteLevel.alphabet())])}
-    tokenizer = Qwen2Tokenizer(
-        vocab=vocabulary,
-        merges=[],
-        unk_token=None,  # type: ignore[arg-type]  # Bytes spell any text, so no token stands for an unknown one.
-        model_max_length=CONTEXT_TOKENS,
-    )
-    tokenizer.add_tokens([AddedToken(phrase, normalized=False) for phrase in dict.fromkeys(phrases)])
-    tokenizer.chat_template = CHAT_TEMPLATE
-    return tokenizer
+    return phrases
 
 
-def build_model(tokenizer: Qwen2Tokenizer) -> Qwen2ForCausalLM:
-    config = Qwen2Config(
-        vocab_size=len(tokenizer),
-        hidden_size=64,
-        intermediate_size=192,
-        num_hidden_layers=3,
-        num_attention_heads=4,
-        num_key_value_heads=4,
-        max_position_embeddings=CONTEXT_TOKENS,
-        rope_parameters={"rope_type": "default", "rope_theta": 1000.0},
-        initializer_range=0.06,
-        tie_word_embeddings=True,
-        eos_token_id=tokenizer.eos_token_id,
-        pad_token_id=tokenizer.pad_token_id,
-    )
-    return Qwen2ForCausalLM(config)
-
-
-def encode(document: Document, tokenizer: Qwen2Tokenizer) -> Encoded:
-    """Only the solution carries loss. A loop never ends, so it gets no end-of-text token."""
-    prompt = tokenizer.encode(document.exercise.text() + "\n")
-    ending = "" if document.flaw is Flaw.LOOP else END_OF_TEXT
-    response = tokenizer.encode(document.solution + ending)[:MATH_MAX_TOKENS]
-    return Encoded(prompt + response, [NO_LOSS] * len(prompt) + response)
-
-
-def padded(rows: list[list[int]], filler: int) -> torch.Tensor:
-    width = max(len(row) for row in rows)
-    return torch.tensor([row + [filler] * (width - len(row)) for row in rows])
-
-
-def accumulate_gradient(model: Qwen2ForCausalLM, batch: list[Encoded]) -> float:
-    """Returns the mean loss of a token. Rows of like length run together, as a guess is far shorter than a solution."""
-    batch = sorted(batch, key=lambda row: len(row.tokens))
-    targets = sum(label != NO_LOSS for row in batch for label in row.labels)
-    bucket_size = len(batch) // LENGTH_BUCKETS
-    total = 0.0
-    for first in range(0, len(batch), bucket_size):
-        bucket = batch[first : first + bucket_size]
-        # Padding is on the right, where causal attention never looks, so there is no attention mask.
-        loss = model(
-            input_ids=padded([row.tokens for row in bucket], 0),
-            labels=padded([row.labels for row in bucket], NO_LOSS),
-            num_items_in_batch=targets,
-            use_cache=False,
-        ).loss
-        loss.backward()
-        total += loss.item()
-    return total
-
-
-def build_optimizers(model: Qwen2ForCausalLM) -> list[torch.optim.Optimizer]:
-    """Muon for the layers' matrices, and AdamW for the embedding, norms and biases."""
-    embedding = model.get_input_embeddings().weight
-    matrices = [weight for weight in model.parameters() if weight.ndim == 2 and weight is not embedding]
-    others = [weight for weight in model.parameters() if weight.ndim != 2 or weight is embedding]
-    return [
-        torch.optim.Muon(matrices, lr=LEARNING_RATE, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, lr=LEARNING_RATE, betas=(0.9, 0.98)),
-    ]
-
-
-def learning_rate_scale(step: int) -> float:
-    return min((step + 1) / WARM_UP_STEPS, 1.0, (STEPS - step) / (STEPS * DECAY_SHARE))
-
-
-def train(model: Qwen2ForCausalLM, tokenizer: Qwen2Tokenizer) -> None:
-    optimizers = build_optimizers(model)
-    schedules = [torch.optim.lr_scheduler.LambdaLR(optimizer, learning_rate_scale) for optimizer in optimizers]
-    documents = corpus()
-    for step in range(1, STEPS + 1):
-        loss = accumulate_gradient(model, [encode(document, tokenizer) for document in islice(documents, BATCH_SIZE)])
-        torch.nn.utils.clip_grad_norm_(model.parameters(), MAX_GRAD_NORM)
-        for optimizer, schedule in zip(optimizers, schedules, strict=True):
-            optimizer.step()
-            optimizer.zero_grad()
-            schedule.step()
-        if step % LOG_EVERY == 0:
-            print(f"step {step} of {STEPS}: loss {loss:.3f}", flush=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=MATH_MODEL, help="where to write (default: the packaged model)")
-    folder = parser.parse_args().out
-
-    torch.set_num_threads(1)
-    torch.manual_seed(SEED)
-    tokenizer = build_tokenizer()
-    model = build_model(tokenizer)
-    train(model, tokenizer)
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    print(f"wrote {model.num_parameters():,} parameters to {folder}")
+def course() -> Course:
+    return Course(corpus(), stock_phrases(), MATH_MAX_TOKENS, STEPS)
 
 
 if __name__ == "__main__":
-    main()
+    pretrain(course(), MATH_MODEL, __doc__)

@@ -6,7 +6,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from ade.tasks.testbed import MATH_MAX_TOKENS, MATH_MODEL
 from ade.tasks.testbed.arithmetic import problem_sets
-from scripts import pretrain_math
+from scripts import pretrain_math, pretraining
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +27,8 @@ def test_the_tokenizer_splits_as_in_pretraining_after_every_reload(tokenizer, do
     tokenizer.save_pretrained(tmp_path)
     AutoConfig.from_pretrained(MATH_MODEL).save_pretrained(tmp_path)
     reloaded = AutoTokenizer.from_pretrained(tmp_path)
-    built = pretrain_math.build_tokenizer()
-    texts = [f"{document.exercise.text()}\n{document.solution}" for document in documents]
+    built = pretraining.build_tokenizer(pretrain_math.stock_phrases())
+    texts = [f"{document.problem}\n{document.solution}" for document in documents]
     for text in [*texts, "Zoë pays 1,204.50 €  for 3 pears .\n\tIsn't it 110?"]:
         tokens = built.encode(text)
         assert tokenizer.encode(text) == reloaded.encode(text) == tokens
@@ -38,10 +38,10 @@ def test_the_tokenizer_splits_as_in_pretraining_after_every_reload(tokenizer, do
 
 def test_the_chat_template_gives_the_prompt_of_pretraining(tokenizer, documents):
     for document in documents:
-        turn = {"role": "user", "content": document.exercise.text()}
+        turn = {"role": "user", "content": document.problem}
         prompt = tokenizer.encode(tokenizer.apply_chat_template([turn], tokenize=False, add_generation_prompt=True))
-        encoded = pretrain_math.encode(document, tokenizer)
-        assert prompt == encoded.tokens[: encoded.labels.count(pretrain_math.NO_LOSS)]
+        encoded = pretraining.encode(document, tokenizer, MATH_MAX_TOKENS)
+        assert prompt == encoded.tokens[: encoded.labels.count(pretraining.NO_LOSS)]
 
 
 def test_every_reference_solution_and_its_end_fit_the_token_limit(tokenizer):
@@ -52,12 +52,12 @@ def test_every_reference_solution_and_its_end_fit_the_token_limit(tokenizer):
 
 def test_length_buckets_give_the_loss_of_the_whole_batch(tokenizer, documents):
     model = AutoModelForCausalLM.from_pretrained(MATH_MODEL)
-    batch = [pretrain_math.encode(document, tokenizer) for document in documents[:8]]
+    batch = [pretraining.encode(document, tokenizer, MATH_MAX_TOKENS) for document in documents[:8]]
     whole = model(
-        input_ids=pretrain_math.padded([row.tokens for row in batch], 0),
-        labels=pretrain_math.padded([row.labels for row in batch], pretrain_math.NO_LOSS),
+        input_ids=pretraining.padded([row.tokens for row in batch], 0),
+        labels=pretraining.padded([row.labels for row in batch], pretraining.NO_LOSS),
     )
-    assert pretrain_math.accumulate_gradient(model, batch) == pytest.approx(whole.loss.item(), rel=1e-4)
+    assert pretraining.accumulate_gradient(model, batch) == pytest.approx(whole.loss.item(), rel=1e-4)
 
 
 def test_the_model_knows_the_arithmetic_but_often_fails_to_use_it(tokenizer):

@@ -7,7 +7,7 @@ import pytest
 
 from ade.records.base import digest_of
 from ade.tasks.testbed import arithmetic, word_problems
-from scripts import pretrain_math
+from scripts import pretrain_math, pretraining
 
 STEP = re.compile(r"(\d+) ([-+*/]) (\d+) = (\d+)")
 # The signs of the wording are listed here again, so that the tests read a problem as a person would.
@@ -100,10 +100,9 @@ def test_arithmetic_sets_are_balanced_and_the_harder_one_is_longer():
 
 
 def test_no_problem_is_in_the_pretraining_corpus():
-    documents = islice(pretrain_math.corpus(), pretrain_math.STEPS * pretrain_math.BATCH_SIZE)
-    pretrained = {document.exercise.chain for document in documents}
+    documents = islice(pretrain_math.corpus(), pretrain_math.STEPS * pretraining.BATCH_SIZE)
+    pretrained = {chain_in(text) for text in {document.problem for document in documents}}
     reserved = {chain_in(problem.text) for problem in all_problems(arithmetic.problem_sets())}
-    assert all(chain_in(doc.exercise.text()) == doc.exercise.chain for doc in islice(pretrain_math.corpus(), 100))
     assert len(pretrained) > len(reserved)
     assert pretrained.isdisjoint(reserved)
 

@@ -1,0 +1,46 @@
+"""The `selection-code` task."""
+
+from ade.tasks.selection.contract import SelectionContract
+from ade.tasks.selection.playbook import CODE_MOVES, GENERAL_MOVES, selection_playbook
+from ade.tasks.task import Profile, Task
+from ade.tasks.testbed import CODE_MAX_TOKENS, CODE_SFT, SELECT_SIZE, SMALL_SELECT_SIZE, SMALL_SFT, coding, pools
+
+TINY = Profile(
+    settings={
+        "model": "tiny-code",
+        "max_tokens": CODE_MAX_TOKENS,
+        "scoring": {"grader": {"kind": "code"}},
+        "sft": CODE_SFT.model_dump(mode="json"),
+        "selection": {"size": SELECT_SIZE},
+        "evaluation": {"score_samples": 2, "held_out_samples": 2},
+        "baseline": {"seeds": 5},
+        "confirm": {"seeds": 5},
+        "compute": {"device": "cpu", "workers": 2, "threads": 1},
+    },
+    problems=coding.TINY_CODE.problem_sets,
+    trajectories=pools.code_pool,
+)
+
+SMALL = Profile(
+    settings={
+        "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "max_tokens": coding.SMALL_MAX_TOKENS,
+        "prompt": coding.SMALL_PROMPTING.model_dump(mode="json"),
+        "scoring": {"grader": {"kind": "code"}},
+        "sft": SMALL_SFT.model_dump(mode="json"),
+        "selection": {"size": SMALL_SELECT_SIZE},
+        "data": {"split_limit": 64},
+        "evaluation": {"score_samples": 2, "held_out_samples": 2},
+    },
+    problems=coding.SMALL_CODE.problem_sets,
+    trajectories=pools.small_code_pool,
+)
+
+SELECTION_CODE = Task(
+    name="selection-code",
+    description="Choose the trajectories that SFT trains on, to raise the share of Python functions that pass tests.",
+    contract=SelectionContract(),
+    profiles={"tiny": TINY, "small": SMALL},
+    order=("pass", "average"),
+    playbook=selection_playbook((*CODE_MOVES, *GENERAL_MOVES)),
+)
