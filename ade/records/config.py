@@ -84,7 +84,7 @@ class Limits(Record):
 
 class TaskFile(Record):
     path: str
-    digest: str
+    sha256: str
 
 
 class RunConfig(Record):

@@ -14,7 +14,7 @@ MOST_REQUESTS = 50_000
 
 
 class Judging:
-    """Answers one strategy's requests. A repeated request gets its first answer, so a second run sees the same Judge."""
+    """Answers one strategy. A repeated request gets its first answer, so a second run sees the same Judge."""
 
     def __init__(self, judge: Judge) -> None:
         self._judge = judge

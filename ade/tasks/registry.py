@@ -57,7 +57,7 @@ def task_of(config: RunConfig) -> Task:
         return find_task(config.task)
     path = Path(config.task_file.path)
     content = _read(path, "It holds this Run's task: put it back there.")
-    if digest_of(content) != config.task_file.digest:
+    if digest_of(content) != config.task_file.sha256:
         raise InputError(f"{path} has changed since this Run began. Restore it, or start a new Run.")
     return _from_file(path, content)
 
@@ -71,8 +71,8 @@ def _read(path: Path, cure: str) -> bytes:
 
 def _from_file(path: Path, content: bytes) -> Task:
     """Runs the very bytes that are hashed, which an import, with its cached bytecode, would not promise."""
-    file = TaskFile(path=str(path.resolve()), digest=digest_of(content))
-    module = ModuleType(FILE_MODULE + file.digest)
+    file = TaskFile(path=str(path.resolve()), sha256=digest_of(content))
+    module = ModuleType(FILE_MODULE + file.sha256)
     module.__file__ = file.path
     sys.modules[module.__name__] = module
     with loading(str(path)):

@@ -1,0 +1,14 @@
+import pytest
+
+
+@pytest.fixture
+def short_run():
+    """Settings for a Run of one Trial with two updates."""
+    return {
+        "plans": 1,
+        "grpo": {"steps": 2},
+        "baseline": {"seeds": 1},
+        "evaluation": {"score_samples": 1},
+        "compute": {"workers": 1},
+        "confirm": {"enabled": False},
+    }
