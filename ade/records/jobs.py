@@ -81,7 +81,6 @@ class GrpoJob(BaseJob):
     schedule: tuple[tuple[str, ...], ...] = Field(description="Problem ids for each step, consumed in this order.")
     reward_source: str | None = Field(description="A reward strategy; without one the reward is the outcome.")
     algorithm_source: str | None = Field(default=None, description="An algorithm strategy; without one, plain GRPO.")
-    switched_off: tuple[str, ...] = Field(default=(), description="Components of its method card to train without.")
     selection: Selection | None = Field(description="Without one, no checkpoint is scored or kept.")
     seed: int
 
@@ -156,6 +155,9 @@ class TrainResult(Record):
     sft_steps: tuple[SftStep, ...] = Field(default=(), description="Of an SFT job.")
     checkpoints: tuple[CheckpointScore, ...]
     selected_step: int | None
+    probe_pushes: tuple[float, ...] = Field(
+        default=(), description="What an algorithm strategy made of the probe batch after the last update."
+    )
     seconds: float
 
 

@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 from pathlib import Path
@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from ade.sandbox import confine
 from ade.sandbox.reasons import explain
-from ade.sandbox.wire import FILENAME, MAX_REPLY_BYTES, MAX_REPLY_MB, STACK_SIGNAL, encode
+from ade.sandbox.wire import FILENAME, MAX_REPLY_BYTES, MAX_REPLY_MB, STACK_SIGNAL, Unsendable, encode
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -35,10 +35,7 @@ class Setup(TypedDict):
     packages: dict[str, str]
     readable: list[str]
     hidden: list[str]
-
-
-class Unsendable(Exception):
-    """A value cannot cross the pipe. The message completes "returned ..."."""
+    tensors: bool
 
 
 class PackageFinder:
@@ -50,7 +47,8 @@ class PackageFinder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in self._folders:
             return None
-        return spec_from_file_location(name, Path(self._folders[name], "__init__.py"))
+        found = Path(self._folders[name])
+        return spec_from_file_location(name, found if found.suffix == ".py" else found / "__init__.py")
 
 
 class Server:
@@ -65,6 +63,8 @@ class Server:
         self._callback_lock = threading.Lock()
         self._module = ModuleType(Path(FILENAME).stem)
         self._source = ""
+        self.adapter: Callable[..., object] | None = None
+        """Stands between the pipe and each function, which it gets as its first argument."""
 
     def serve(self) -> None:
         self._send(encode("ready"))
@@ -85,6 +85,7 @@ class Server:
 
     def _load(self, source: str) -> None:
         self._source = source.removeprefix("\N{BYTE ORDER MARK}")
+        self._module = ModuleType(Path(FILENAME).stem)
         self._module.__file__ = FILENAME
         sys.modules[self._module.__name__] = self._module
         exec(compile(self._source, FILENAME, "exec", dont_inherit=True), vars(self._module))
@@ -92,6 +93,8 @@ class Server:
 
     def _call_each(self, name: str, calls: list[list[object]], callbacks: list[list[int]]) -> None:
         function = getattr(self._module, name)
+        if self.adapter:
+            function = partial(self.adapter, function)
         for arguments, positions in zip(calls, callbacks, strict=True):
             for position in positions:
                 arguments[position] = self._callback(position)
@@ -177,16 +180,33 @@ def _confine(setup: Setup) -> None:
         confine.restrict_syscalls()
 
 
+def _import_torch(setup: Setup) -> Callable[..., object]:
+    """Comes before confinement, as torch looks around the machine while it loads. Returns the adapter for tensors."""
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    from ade.sandbox.tensors_child import apply
+
+    if sys.platform == "linux":
+        # Landlock and seccomp bind only the thread that asks for them, and those that it starts later.
+        if len(list(Path("/proc/self/task").iterdir())) > 1:
+            sys.exit("loading torch started a thread, which could not be confined")
+        # What torch maps is not the strategy's to pay for: a CUDA build maps gigabytes.
+        mapped_pages = int(Path("/proc/self/statm").read_text().split()[0])
+        setup["memory_mb"] += mapped_pages * os.sysconf("SC_PAGE_SIZE") // confine.MEGABYTE
+    return apply
+
+
 def main(setup: Setup, standard_path: list[str]) -> None:
     confine.die_with_parent(setup["parent_pid"])
     server = Server(setup["memory_mb"])
     faulthandler.enable(all_threads=False)
     faulthandler.register(STACK_SIGNAL, all_threads=False, chain=True)
+    sys.meta_path.insert(sys.meta_path.index(PathFinder) + 1, PackageFinder(setup["packages"]))
+    if setup["tensors"]:
+        server.adapter = _import_torch(setup)
     _confine(setup)
     os.environ.pop("LD_LIBRARY_PATH", None)
     del sys.argv[1:]
     sys.path[:] = standard_path
     for name in [name for name in sys.modules if name.partition(".")[0] in STARTUP_MODULES]:
         del sys.modules[name]
-    sys.meta_path.insert(sys.meta_path.index(PathFinder) + 1, PackageFinder(setup["packages"]))
     server.serve()

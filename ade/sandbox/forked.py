@@ -205,6 +205,7 @@ def _command(settings: SandboxSettings) -> list[str]:
         packages={name: str(folder) for name, folder in packages.items()},
         readable=[str(path) for path in readable],
         hidden=[str(path) for path in hidden],
+        tensors=False,
     )
     import_path = dict.fromkeys(str(path.parent) for path in startup.values())
     command = [sys.executable, *PYTHON_FLAGS, "-c", BOOTSTRAP, json.dumps(setup), *import_path]

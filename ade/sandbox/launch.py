@@ -16,6 +16,8 @@ from ade.sandbox.child import STARTUP_MODULES, Setup
 from ade.sandbox.isolation import SANDBOX_EXEC, isolation
 
 PERMITTED_PACKAGES = ("numpy",)
+# torch, what it imports as it loads or on first use, and the format that tensors cross the pipe in.
+TENSOR_PACKAGES = ("torch", "torchgen", "typing_extensions", "tqdm", "sympy", "mpmath", "safetensors")
 ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     "LC_ALL": "C",
@@ -36,14 +38,14 @@ main(json.loads(sys.argv[1]), standard_path)
 """
 
 
-def launch(settings: SandboxSettings) -> subprocess.Popen[bytes]:
+def launch(settings: SandboxSettings, tensors: bool = False) -> subprocess.Popen[bytes]:
     system = isolation()
     if not system.complete and not settings.unsafe:
         raise AdeError(
             f"This system cannot isolate a strategy: {'; '.join(system.missing)}. "
             "Fix that, or pass --unsafe-no-sandbox to let strategies run with your own access to files and the network."
         )
-    packages = _locate(PERMITTED_PACKAGES)
+    packages = _locate(PERMITTED_PACKAGES + (TENSOR_PACKAGES if tensors else ()))
     # A wheel keeps the shared libraries that it brings in a folder beside the package.
     readable = [path for folder in packages.values() for path in (folder, folder.with_suffix(".libs"))]
     startup = _locate(STARTUP_MODULES)
@@ -55,6 +57,7 @@ def launch(settings: SandboxSettings) -> subprocess.Popen[bytes]:
         packages={name: str(folder) for name, folder in packages.items()},
         readable=[str(path) for path in readable],
         hidden=[str(path) for path in hidden],
+        tensors=tensors,
     )
     import_path = dict.fromkeys(str(path.parent) for path in startup.values())
     command = [sys.executable, *PYTHON_FLAGS, "-c", BOOTSTRAP, json.dumps(setup), *import_path]

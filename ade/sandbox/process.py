@@ -44,14 +44,19 @@ class _Failure(Exception):
 class Sandbox:
     """Usable again after the strategy raises. After a timeout, a crash or lack of memory it is no longer `alive`."""
 
-    def __init__(self, source: str, settings: SandboxSettings, lifetime_s: float = math.inf) -> None:
-        """No call begins after `lifetime_s`, which bounds many calls that are each just within the time limit."""
+    def __init__(
+        self, source: str, settings: SandboxSettings, lifetime_s: float = math.inf, tensors: bool = False
+    ) -> None:
+        """No call begins after `lifetime_s`, which bounds many calls that are each just within the time limit.
+
+        With `tensors` the strategy may import torch, and its functions are called through `call_on_tensors`.
+        """
         self._started = time.monotonic()
         self._lifetime_s = lifetime_s
         self._source = source
         self._settings = settings
         self._lock = threading.Lock()
-        self._channel = Channel(launch(settings))
+        self._channel = Channel(launch(settings, tensors))
         try:
             self._await_confinement()
             self.functions = self._load()
@@ -77,6 +82,12 @@ class Sandbox:
         self._channel.process.kill()  # First, so that a call in another thread ends and gives up the lock.
         with self._lock:
             self._channel.close()
+
+    def reload(self, source: str) -> None:
+        """Imports a source afresh in the same process, where what earlier ones did to their libraries remains."""
+        with self._lock:
+            self._source = source
+            self.functions = self._load()
 
     def call(self, name: str, *arguments: object) -> JsonValue:
         """Arguments are JSON values or `Callback`s. Keys come back as strings, and NaN as NaN."""

@@ -1,6 +1,7 @@
 """Words a strategy's failure for its author."""
 
 import re
+import sys
 import traceback
 
 from ade.sandbox.wire import FILENAME
@@ -32,7 +33,8 @@ def explain(error: BaseException, source: str, memory_mb: int) -> str:
 
 def _cure(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError):
-        return " A strategy may import only the standard library and numpy."
+        libraries = ", numpy and torch" if "torch" in sys.modules else " and numpy"
+        return f" A strategy may import only the standard library{libraries}."
     if isinstance(error, OSError):
         return " A strategy cannot open files or sockets, or start or signal processes: compute from its arguments."
     return ""

@@ -15,8 +15,14 @@ MAX_REPLY_MB = 16
 MAX_REPLY_BYTES = MAX_REPLY_MB << 20
 # Makes the child print its stack and end, even from inside a C function.
 STACK_SIGNAL = signal.SIGUSR1
+VALUE = "value"
+"""In the reply to a call on tensors, the name of what the function returned."""
 
 _encoder = json.JSONEncoder(separators=(",", ":"))
+
+
+class Unsendable(Exception):
+    """A value cannot cross the pipe. The message completes "returned ..."."""
 
 
 def encode(*message: object) -> bytes:

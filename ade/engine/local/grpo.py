@@ -5,6 +5,8 @@ Each batch of rollouts is used for one update, by the policy that sampled it. Th
 the response tokens of the step that the model itself chose, of
 
     -advantage * ratio + kl_weight * KL(policy, starting model) - entropy_bonus * entropy
+
+An algorithm strategy may replace the advantages, the loss or both; `algorithm.py` then makes the gradient.
 """
 
 import math
@@ -18,6 +20,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ade.engine.local.algorithm import AlgorithmLoss
 from ade.engine.local.checkpoints import Checkpoints
 from ade.engine.local.evaluation import evaluate, score_of
 from ade.engine.local.groups import DrawnGroup, Measures, Update, step_metrics
@@ -31,13 +34,11 @@ from ade.records.base import derive_seed
 from ade.records.jobs import ROLLOUTS_FILE, GrpoJob, Progress, StepMetrics, TrainResult
 from ade.records.problems import Group, Problem, Rollout
 from ade.records.recipe import Decoding, Grpo
+from ade.scoring.algorithm import MAX_LOG_RATIO, Algorithm
 from ade.scoring.grader import open_grader
 from ade.scoring.judge import open_judge, process_scores
 from ade.scoring.reward import RewardStrategy
 from ade.scoring.reward_advantages import advantages
-
-# The KL estimate takes the exponential of a log-ratio, which would overflow near 88.
-MAX_LOG_RATIO = 20.0
 
 
 def train(job: GrpoJob, model: LoadedModel, folder: Path, report: Report) -> TrainResult:
@@ -54,7 +55,8 @@ def train(job: GrpoJob, model: LoadedModel, folder: Path, report: Report) -> Tra
                     checkpoints.offer(score_of(responses), selection.order)
                 checkpoints.save()
             report(Progress(stage="train", done=step, total=steps))
-    return checkpoints.finish(model)
+        probed = trainer.algorithm.probe() if trainer.algorithm else ()
+    return checkpoints.finish(model).model_copy(update={"probe_pushes": probed})
 
 
 class _Trainer:
@@ -72,6 +74,10 @@ class _Trainer:
         if job.reward_source is not None:
             self._judge = resources.enter_context(open_judge(job.scoring.judge))
             self._strategy = resources.enter_context(RewardStrategy(job.reward_source, job.scoring))
+        self.algorithm = None
+        if job.algorithm_source is not None:
+            algorithm = resources.enter_context(Algorithm(job.algorithm_source, recipe, job.scoring.sandbox))
+            self.algorithm = AlgorithmLoss(algorithm, model, self.policy, self.prompter, recipe)
         decoding = Decoding(
             temperature=recipe.temperature, max_tokens=job.max_tokens, thinking_budget=job.thinking_budget
         )
@@ -89,7 +95,7 @@ class _Trainer:
             if sum(group.has_spread for group in drawn) >= self._recipe.prompts_per_step:
                 break
         trained = self._choose(drawn)
-        update = self._update(self._credit(trained))
+        update = self._update(trained)
         metrics = step_metrics(step, drawn, trained, update, canaries, time.perf_counter() - started)
         return metrics, [rollout for group in drawn for rollout in group.rollouts]
 
@@ -162,9 +168,15 @@ class _Trainer:
                     credited.append((group.samples[rollout.sample], advantage))
         return credited
 
-    def _update(self, credited: list[tuple[Sample, float]]) -> Update:
-        measures = accumulate_gradient(self.policy, self._reference, credited, self._recipe)
+    def _update(self, groups: list[DrawnGroup]) -> Update:
+        credited = self._credit(groups)
+        if self.algorithm:
+            measures = self.algorithm.accumulate_gradient(groups)
+        else:
+            measures = accumulate_gradient(self.policy, self._reference, credited, self._recipe)
         weights = [weight for weight in self.policy.model.parameters() if weight.grad is not None]
+        if not weights and math.isinf(measures.loss):
+            return Update(measures, grad_norm=math.nan, skipped="non_finite")
         if not weights:
             # A step on no gradient would still move the weights, by momentum and decay.
             return Update(measures, grad_norm=0.0 if credited else math.nan, skipped="nothing_to_learn")

@@ -1,0 +1,108 @@
+"""What each component of an algorithm contributed, found by retraining without it.
+
+It only reads the Run. Its seeds are new, since the Trial's own score was picked for being high, and it scores on the
+in-loop problems, so the held-out sets stay shut.
+"""
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ade import stats
+from ade.engine.executor import LocalExecutor
+from ade.errors import InputError
+from ade.harness.context import Context
+from ade.harness.jobs import binding_of, evaluation_job, job_for
+from ade.memory.history import History
+from ade.memory.store import Store
+from ade.records import events as ev
+from ade.records.base import Record
+from ade.records.bindings import Binding, GrpoBinding
+from ade.records.jobs import MODEL_FOLDER, TrainResult
+from ade.records.verdicts import Interval
+from ade.scoring.algorithm_card import read_card, switched_off
+from ade.tasks.algorithm.curves import curve_gain
+from ade.tasks.registry import task_of
+
+
+class Contribution(Record):
+    """The whole method less the method without this component, in points."""
+
+    component: str
+    average: Interval
+    curve: Interval | None
+
+
+class Ablation(Record):
+    trial: str
+    seeds: int
+    average: float
+    """Of the whole method, on the new seeds."""
+    contributions: tuple[Contribution, ...]
+
+
+@dataclass(frozen=True)
+class _Retrained:
+    result: TrainResult
+    scores: list[float]
+    """Percent correct for each in-loop problem."""
+
+
+def ablate(folder: Path, trial: str, seeds: int | None, say: Callable[[str], None]) -> Ablation:
+    """`seeds` is for each variant; by default as many as the baseline had."""
+    store = Store.open(folder)
+    config = History(store).config
+    seeds = config.baseline.seeds if seeds is None else seeds
+    if seeds < 1:
+        raise InputError("An ablation needs a seed or more. Give --seeds 3, say.")
+    if not store.get(ev.StrategyAdmitted, trial):
+        known = ", ".join(each.key for each in store.all(ev.StrategyAdmitted)) or "none yet"
+        raise InputError(f"{folder} has no Trial {trial!r} with an admitted strategy. It has: {known}.")
+    with LocalExecutor(config.compute) as executor:
+        context = Context(store, task_of(config), executor, {}, lambda subject, progress: None)
+        binding = binding_of(context, trial)
+        source = binding.algorithm_source if isinstance(binding, GrpoBinding) else None
+        if source is None or not (components := read_card(source).components):
+            raise InputError(f"{trial} has no component to switch off. Give a Trial of an algorithm task.")
+        variants = {"the whole method": source} | {
+            f"without {each}": switched_off(source, [each]) for each in components
+        }
+        say(f"Training {len(variants)} variants of {trial} on {seeds} new seed{'s' * (seeds > 1)} each.")
+
+        def retrain(name: str, seed: int) -> _Retrained:
+            retrained = _retrain(context, binding.model_copy(update={"algorithm_source": variants[name]}), f"a{seed}")
+            say(f"Seed {seed + 1}, {name}: {np.mean(retrained.scores):.1f}")
+            return retrained
+
+        done = context.together(partial(retrain, name, seed) for name in variants for seed in range(seeds))
+    whole, *others = (done[start : start + seeds] for start in range(0, len(done), seeds))
+    contributions = tuple(
+        Contribution(
+            component=component,
+            average=stats.compare(_arm(whole), _arm(without)),
+            curve=curve_gain([each.result for each in whole], [each.result for each in without]),
+        )
+        for component, without in zip(components, others, strict=True)
+    )
+    return Ablation(trial=trial, seeds=seeds, average=float(_arm(whole).seed_means.mean()), contributions=contributions)
+
+
+def _retrain(context: Context, binding: Binding, seed_name: str) -> _Retrained:
+    config, problems = context.config, context.in_loop
+    samples = config.evaluation.score_samples
+    with tempfile.TemporaryDirectory(prefix="ade-ablate-") as scratch:
+        folder = Path(scratch)
+        result = context.executor.run(job_for(context, binding, seed_name), folder, lambda progress: None)
+        job = evaluation_job(config, str(folder / MODEL_FOLDER), problems, samples, "score", seed_name)
+        responses = context.executor.run(job, folder, lambda progress: None).responses
+    right = Counter(response.problem_id for response in responses if response.correct)
+    return _Retrained(result, [100 * right[problem.id] / samples for problem in problems])
+
+
+def _arm(trainings: Sequence[_Retrained]) -> stats.Arm:
+    return stats.Arm([np.array([training.scores for training in trainings])])

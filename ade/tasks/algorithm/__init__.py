@@ -1,0 +1,1 @@
+"""Algorithm design: a strategy replaces the advantages or the loss of GRPO."""
