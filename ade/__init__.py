@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ade.records.problems import Group, Problem
     from ade.records.trajectories import Trajectory, Turn
     from ade.records.verdicts import Realization
+    from ade.tasks.algorithm.contract import AlgorithmContract
     from ade.tasks.calling import call_strategy
     from ade.tasks.contract import Bench, Contract, Pool, Training
     from ade.tasks.curriculum.contract import CurriculumContract
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from ade.tasks.registry import find_task
     from ade.tasks.reward.contract import RewardContract
     from ade.tasks.reward.playbook import REWARD_PLAYBOOK
+    from ade.tasks.selection.contract import SelectionContract
     from ade.tasks.task import Profile, Task
     from ade.tasks.testbed import ProblemSets
 
@@ -38,6 +40,7 @@ __all__ = [
     "MATH_PROFILES",
     "REWARD_PLAYBOOK",
     "AdeError",
+    "AlgorithmContract",
     "Bench",
     "Binding",
     "Contract",
@@ -56,6 +59,7 @@ __all__ = [
     "RewardContract",
     "Run",
     "RunConfig",
+    "SelectionContract",
     "SftBinding",
     "StrategyError",
     "Table",
@@ -87,6 +91,7 @@ _HOMES = {
     "ade.records.problems": ("Group", "Problem"),
     "ade.records.trajectories": ("Trajectory", "Turn"),
     "ade.records.verdicts": ("Realization",),
+    "ade.tasks.algorithm.contract": ("AlgorithmContract",),
     "ade.tasks.calling": ("call_strategy",),
     "ade.tasks.contract": ("Bench", "Contract", "Pool", "Training"),
     "ade.tasks.curriculum.contract": ("CurriculumContract",),
@@ -99,6 +104,7 @@ _HOMES = {
     "ade.tasks.registry": ("find_task",),
     "ade.tasks.reward.contract": ("RewardContract",),
     "ade.tasks.reward.playbook": ("REWARD_PLAYBOOK",),
+    "ade.tasks.selection.contract": ("SelectionContract",),
     "ade.tasks.task": ("Profile", "Task"),
     "ade.tasks.testbed": ("ProblemSets",),
 }

@@ -29,12 +29,23 @@ def faults(checks):
     return "\n".join(check.fault for check in checks if check.fault)
 
 
-@pytest.mark.parametrize("name", [*BUILT_IN, *(path.name for path in sorted(EXAMPLES.glob("*.py")))])
-def test_each_built_in_task_and_each_example_conforms(name, executor):
-    task = ade.find_task(name if name in BUILT_IN else str(EXAMPLES / name))
+def own_part(file):
+    """Without a built-in playbook, which is slow to check and is checked with its own task."""
+    task = ade.find_task(str(file))
+    return replace(task, playbook=None) if task.playbook in (ade.REWARD_PLAYBOOK, ade.CURRICULUM_PLAYBOOK) else task
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_each_built_in_task_conforms(name, executor):
+    task = ade.find_task(name)
     checks = list(task_checks(task, executor))
     assert faults(checks) == ""
     assert len(checks) == len(task.profiles) + 5
+
+
+@pytest.mark.parametrize("name", ["long_chains.py", "source_mix.py"])
+def test_each_example_conforms(name, executor):
+    assert faults(task_checks(own_part(EXAMPLES / name), executor)) == ""
 
 
 class Pick(ade.Contract):
@@ -97,8 +108,7 @@ def test_each_broken_promise_is_found(flaw, fault):
 def test_a_new_task_conforms_and_a_wrong_setting_in_it_is_named(tmp_path, executor, capsys):
     assert main(["task", "new", "my-sums", "--out", str(tmp_path)]) == 0
     file = tmp_path / "my_sums_task.py"
-    # Its playbook is that of reward-math, which is checked above.
-    assert faults(task_checks(replace(ade.find_task(str(file)), playbook=None), executor)) == ""
+    assert faults(task_checks(own_part(file), executor)) == ""
     file.write_text(file.read_text().replace(".settings}", '.settings, "grpo": {"step": 3}}'))
     assert main(["task", "check", str(file)]) == 1
     assert "Did you mean 'grpo.steps'?" in capsys.readouterr().out

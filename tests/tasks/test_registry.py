@@ -44,7 +44,7 @@ def install(tmp_path, monkeypatch):
 def test_every_public_name_loads_and_the_built_in_tasks_are_made_of_them():
     public = [getattr(ade, name) for name in ade.__all__]
     for task in map(ade.find_task, BUILT_IN):
-        assert all(any(part is each for each in public) for part in (type(task), type(task.contract), task.playbook))
+        assert all(any(part is each for each in public) for part in map(type, (task, task.contract, task.playbook)))
 
 
 @pytest.mark.parametrize(

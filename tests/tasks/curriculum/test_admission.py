@@ -15,9 +15,10 @@ HEAD = "async def build_curriculum(items, steps, size, judge_batch):\n    ids = 
 CONTRACT = ade.CurriculumContract()
 
 sound = st.lists(st.lists(st.sampled_from(IDS), min_size=4, max_size=4, unique=True), min_size=3, max_size=3)
+text = st.text("p1 \n\x1b\u202e")
 any_json = st.recursive(
-    st.none() | st.booleans() | st.floats() | st.integers() | st.text() | st.sampled_from(IDS),
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(), inner, max_size=3),
+    st.none() | st.booleans() | st.floats() | st.integers() | text | st.sampled_from(IDS),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(text, inner, max_size=3),
 )
 
 
