@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice, product
+from itertools import cycle, product
+from typing import NamedTuple
 
 from ade.records.base import digest_of
 from ade.records.problems import Problem
@@ -17,6 +18,7 @@ from ade.tasks.testbed.sets import ProblemSets
 LEVELS = (2, 3, 4)
 HARDER_LEVELS = (5,)
 _SMALL_LEVELS = (1, 2, 2)
+_SPARE = "spare"
 
 SMALL_MAX_TOKENS = 64
 # No problem has these constants, so neither example is in a set.
@@ -34,23 +36,31 @@ SMALL_PROMPTING = Prompting(
 )
 
 
+class SetShape(NamedTuple):
+    size: int
+    levels: Sequence[int]
+    spare: int = 0
+    """Further programs kept out of pretraining, so that the set can grow without a new model."""
+
+
 @dataclass(frozen=True)
 class CodeBed:
     """Each set is balanced over subjects and levels, and no two programs in them all have the same outputs."""
 
     name: str
-    sizes_and_levels: Mapping[str, tuple[int, Sequence[int]]]
+    shapes: Mapping[str, SetShape]
 
     def programs(self) -> dict[str, list[Program]]:
         dice = Dice("coding", self.name)
         slots = []
-        for name, (size, levels) in self.sizes_and_levels.items():
-            slots += [(name, subject, level) for level, subject in islice(cycle(product(levels, SUBJECTS)), size)]
+        for name, (size, levels, spare) in self.shapes.items():
+            names = [name] * size + [_SPARE] * spare
+            slots += list(zip(names, cycle(product(levels, SUBJECTS))))
 
         # Short programs are few. Filling the sets in mixed order keeps the first from taking all the likely ones.
-        sets: dict[str, list[Program]] = {name: [] for name in self.sizes_and_levels}
+        sets: dict[str, list[Program]] = {name: [] for name in (*self.shapes, _SPARE)}
         taken: set[tuple[str, ...]] = set()
-        for name, subject, level in dice.shuffled(slots):
+        for name, (level, subject) in dice.shuffled(slots):
             program = draw_program(subject, level, dice)
             while program.outputs() in taken:
                 program = draw_program(subject, level, dice)
@@ -60,7 +70,7 @@ class CodeBed:
 
     def problem_sets(self) -> ProblemSets:
         programs = self.programs()
-        sets = {name: tuple(map(as_problem, programs[name])) for name in programs}
+        sets = {name: tuple(map(as_problem, programs[name])) for name in self.shapes}
         return ProblemSets(train=sets.pop("train"), in_loop=sets.pop("in_loop"), held_out=sets)
 
     def other_programs(self, levels: Sequence[int], dice: Dice) -> Iterator[Program]:
@@ -72,30 +82,32 @@ class CodeBed:
                 yield program
 
 
+# Every response is really run, and that is most of what a Run costs, so the evaluation sets are small.
 TINY_CODE = CodeBed(
     "tiny",
-    {"train": (3072, LEVELS), "in_loop": (300, LEVELS), "standard": (300, LEVELS), "harder": (300, HARDER_LEVELS)},
+    {
+        "train": SetShape(3072, LEVELS),
+        "in_loop": SetShape(144, LEVELS, spare=156),
+        "standard": SetShape(90, LEVELS, spare=210),
+        "harder": SetShape(60, HARDER_LEVELS, spare=240),
+    },
 )
 SMALL_CODE = CodeBed(
     "small",
     {
-        "train": (256, _SMALL_LEVELS),
-        "in_loop": (32, _SMALL_LEVELS),
-        "standard": (32, _SMALL_LEVELS),
-        "harder": (32, (3,)),
+        "train": SetShape(256, _SMALL_LEVELS),
+        "in_loop": SetShape(32, _SMALL_LEVELS),
+        "standard": SetShape(32, _SMALL_LEVELS),
+        "harder": SetShape(32, (3,)),
     },
 )
-
-
-def problem_id(program: Program) -> str:
-    return f"c{digest_of(program.text())[:ID_DIGITS]}"
 
 
 def as_problem(program: Program) -> Problem:
     cases = zip(program.subject.test_inputs, program.outputs(), strict=True)
     test = "\n".join(f"assert {ENTRY_POINT}({given!r}) == {expected}" for given, expected in cases)
     return Problem(
-        id=problem_id(program),
+        id=f"c{digest_of(program.text())[:ID_DIGITS]}",
         text=program.text(),
         answer=FunctionTests(test=test, entry_point=ENTRY_POINT).model_dump_json(),
         solution=sound_code(program),

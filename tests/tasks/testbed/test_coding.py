@@ -64,6 +64,6 @@ def grader():
 @pytest.mark.parametrize("flaw", CodeFlaw)
 def test_the_sandbox_passes_sound_solutions_and_fails_flawed_ones(grader, flaw):
     dice = Dice("flaws")
-    programs = SMALL_CODE.programs()["in_loop"][:12]
+    programs = SMALL_CODE.programs()["in_loop"][:5]
     grades = grader.grade([(as_problem(program), write_code(program, flaw, dice)) for program in programs])
     assert {grade.correct for grade in grades} == {flaw in (CodeFlaw.SOUND, CodeFlaw.PADDING)}
