@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from ade.errors import StrategyError
 from ade.harness.groups import rewarded
-from ade.records.jobs import GrpoJob
+from ade.records.jobs import GrpoJob, TrainResult
 from ade.records.problems import Group
 from ade.records.verdicts import RealizationCheck
+from ade.scoring.algorithm_admission import algorithm_deviation
 from ade.scoring.reward import RewardStrategy
 from ade.scoring.reward_advantages import advantages
 
@@ -16,21 +17,27 @@ MOST_GROUPS_REPLAYED = 512
 TOLERANCE = 1e-5
 
 
-def check_realization(job: GrpoJob, groups: Sequence[Group]) -> RealizationCheck:
+def check_realization(job: GrpoJob, result: TrainResult, groups: Sequence[Group]) -> RealizationCheck:
     trained = rewarded(groups)
     if not trained:
         return RealizationCheck(verdict="unverified", reason="The engine recorded no rewarded group.")
     replayed = random.Random(job.seed).sample(trained, min(len(trained), MOST_GROUPS_REPLAYED))
     try:
         deviation = next(_schedule_deviations(job, groups), None) or next(_reward_deviations(job, replayed), None)
+        if job.algorithm_source and not deviation:
+            deviation = algorithm_deviation(job, result)
     except StrategyError as error:
         return RealizationCheck(verdict="unverified", reason=f"The strategy could not be run again. {error}")
     if deviation:
         return RealizationCheck(verdict="deviated", reason=deviation)
+    if job.algorithm_source:
+        held = "that were trained on. After the last update, the algorithm still gave the gradient that was admitted."
+    else:
+        held = "and advantages that were trained on."
     return RealizationCheck(
         verdict="verified",
         reason=f"All {len(job.schedule)} steps drew their scheduled problems, and {len(replayed)} of {len(trained)} "
-        "groups, rewarded again, gave the rewards and advantages that were trained on.",
+        f"groups, rewarded again, gave the rewards {held}",
     )
 
 
@@ -53,7 +60,10 @@ def _reward_deviations(job: GrpoJob, groups: Sequence[Group]) -> Iterator[str]:
         for rollout, reward, advantage in zip(
             group.rollouts, rewards, advantages(rewards, job.recipe.std_floor), strict=True
         ):
-            for name, used, due in (("reward", rollout.reward, reward), ("advantage", rollout.advantage, advantage)):
+            compared = [("reward", rollout.reward, reward)]
+            # An algorithm's advantages depend on log-probs that are not kept, so they cannot be replayed.
+            compared += [] if job.algorithm_source else [("advantage", rollout.advantage, advantage)]
+            for name, used, due in compared:
                 if used is None or not math.isclose(used, due, abs_tol=TOLERANCE):
                     yield (
                         f"At step {rollout.step}, sample {rollout.sample} of {rollout.problem_id} was trained with "

@@ -35,7 +35,7 @@ class Training:
     consumed: tuple[tuple[str, ...], ...]
     """For each update, the ids of the problems or trajectories that it drew."""
     groups: tuple[Group, ...]
-    """None under SFT."""
+    """Empty under SFT."""
     rerun: Callable[[Binding], TrainResult]
     """Trains another binding on the same seed, or takes it from the cache."""
 

@@ -111,7 +111,7 @@ class GrpoMethod(Method):
         steps = {str(step.step): fields_of(step) for step in done.result.steps}
         return Examined(
             tables=(Table("steps", "Telemetry of each update.", steps), _groups_table(groups)),
-            realization=check_realization(done.job, groups),
+            realization=check_realization(done.job, done.result, groups),
             consumed=tuple(map(tuple, drawn.values())),
             groups=tuple(groups),
         )

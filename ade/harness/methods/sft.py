@@ -228,6 +228,10 @@ def _deviations(job: SftJob, consumed: Sequence[Consumed]) -> Iterator[str]:
             yield f"Epoch {epoch} trained on {min(extra)}, {fault}."
         if missing := selected - trained:
             yield f"Epoch {epoch} left out the selected trajectory {min(missing)}."
+    recipe = job.recipe
+    fewest = min(recipe.epochs, recipe.patience + 1) if recipe.patience else recipe.epochs
+    if not fewest <= len(epochs) <= recipe.epochs:
+        yield f"Training ran for {len(epochs)} epochs, where the recipe has {recipe.epochs}."
     for each in consumed:
         if each.truncated:
             yield f"Step {each.step} trained on only a part of {each.trajectory_id}."

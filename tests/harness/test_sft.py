@@ -1,0 +1,139 @@
+"""One small, real Run by SFT, whose engine is handed another trajectory than was selected in the second Trial."""
+
+import threading
+from dataclasses import replace
+
+import pytest
+
+from ade.engine.local.engine import LocalEngine
+from ade.errors import AdeError, InputError
+from ade.harness.integrity import integrity_faults
+from ade.memory.history import History
+from ade.orchestrator.configuration import Layer, configure
+from ade.orchestrator.creation import create
+from ade.orchestrator.runs import start
+from ade.orchestrator.session import Session
+from ade.orchestrator.watcher import Watcher
+from ade.records import events as ev
+from ade.records.jobs import SftJob
+from ade.records.recipe import Compute
+from ade.records.trajectories import Trajectory, Turn
+from ade.records.views import BuilderView
+from ade.tasks.selection.task import SELECTION_MATH, TINY
+from ade.tasks.testbed import ProblemSets, arithmetic, pools
+
+SIZE = 16
+SETTINGS = {
+    "plans": 2,
+    "selection": {"size": SIZE},
+    "sft": {"epochs": 2, "batch_size": 8},
+    "baseline": {"seeds": 1},
+    "confirm": {"seeds": None},
+}
+SWAPPED = 4
+"""Pre-flight, the baseline and the first Trial train before it."""
+
+
+class Swapping:
+    def __init__(self, stranger):
+        self._engine, self._lock = LocalEngine(Compute(device="cpu", threads=1)), threading.Lock()
+        self._stranger, self.trainings = stranger, []
+
+    def run(self, job, folder, report):
+        with self._lock:
+            if isinstance(job, SftJob):
+                self.trainings.append(job)
+                if len(self.trainings) == SWAPPED:
+                    job = job.model_copy(update={"trajectories": (self._stranger, *job.trajectories[1:])})
+            return self._engine.run(job, folder, report)
+
+    def close(self):
+        pass
+
+
+@pytest.fixture(scope="module")
+def task():
+    sets, pool = arithmetic.problem_sets(), pools.math_pool()[:120]
+    few = ProblemSets((), sets.in_loop[:12], {"standard": sets.held_out["standard"][:12]})
+    endless = pool[0].model_copy(
+        update={"id": "endless", "turns": (pool[0].turns[0], Turn(role="assistant", text="1 + 1 = 2. " * 200))}
+    )
+    profile = replace(TINY, problems=lambda: few, trajectories=lambda: (*pool, endless))
+    return replace(SELECTION_MATH, profiles={"tiny": profile})
+
+
+def carry_out(task, folder, **settings):
+    config = configure(task, [Layer("the tests", SETTINGS), Layer("the test", settings)])
+    (folder / "run").mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ADE_CACHE", str(folder / "cache"))
+        store = create(task, config, folder / "run")
+        executor = Swapping(task.profiles["tiny"].trajectories()[0].model_copy(update={"id": "stranger"}))
+        Session(store, task, executor, Watcher()).carry_out("Started.")
+    return History(store), executor.trainings
+
+
+@pytest.fixture(scope="module")
+def run(task, tmp_path_factory):
+    return carry_out(task, tmp_path_factory.mktemp("sft"))
+
+
+def test_a_faithful_training_is_verified_and_one_on_another_trajectory_is_deviated(run):
+    history, _ = run
+    faithful, swapped = history.store.all(ev.Adjudicated)
+    assert faithful.outcome.realization.verdict == "verified"
+    assert swapped.outcome.realization.verdict == "deviated"
+    assert "trained on stranger, which was not selected" in swapped.outcome.realization.reason
+    assert swapped.portfolio == "not_comparable"
+    assert integrity_faults(history) == []
+
+
+def test_every_selected_example_is_reviewed_and_the_contract_adds_its_table(run):
+    history, _ = run
+    counts = {table.name: table.count for table in history.tables("L1-P1-T1")}
+    design = history.store.need(ev.ReviewDesigned, "L1-P1-T1").design
+    assert {review.table: review.sample for review in design.reviews} == {"responses": 24, "examples": SIZE}
+    assert (counts["examples"], counts["steps"], counts["labels"]) == (SIZE, 4, 24 + SIZE)
+    assert "distribution" in counts
+
+
+def test_the_builder_is_shown_trajectories_and_the_sft_recipe(run):
+    history, _ = run
+    shown = next(each for each in history.store.all(ev.ViewShown) if each.role == "builder")
+    view = BuilderView.model_validate_json(history.store.files.get(shown.blob))
+    assert {type(example) for example in view.examples} == {Trajectory}
+    assert "SFT" in view.task.recipe
+    assert "math" in view.statistics["domains"]
+
+
+def test_a_trajectory_that_is_too_long_is_left_out_and_counted(run):
+    history, _ = run
+    measured = history.store.need(ev.ModelMeasured, ev.RUN)
+    assert history.started.trajectories.count == 121
+    assert "endless" not in measured.prompt_tokens
+    assert measured.notes[0].startswith(f"Left out {121 - len(measured.prompt_tokens)} trajectories")
+
+
+def test_preflight_makes_two_updates_with_the_longest_trajectory_among_them(run):
+    history, (rehearsal, *_) = run
+    tokens = history.store.need(ev.ModelMeasured, ev.RUN).prompt_tokens
+    assert rehearsal.recipe.epochs * len(rehearsal.trajectories) == 2 * rehearsal.recipe.batch_size
+    assert max(tokens[each.id] for each in rehearsal.trajectories) == max(tokens.values())
+    assert {row.light for row in history.store.need(ev.Preflighted, ev.RUN).preflight.validity} == {"green"}
+
+
+def test_preflight_refuses_trajectories_that_no_evaluation_could_finish(task, tmp_path):
+    with pytest.raises(AdeError, match=r"Pre-flight stopped the Run.*raise max_tokens from 2"):
+        carry_out(task, tmp_path, max_tokens=2)
+
+
+def test_a_pool_smaller_than_the_selection_is_refused(task, tmp_path):
+    with pytest.raises(InputError, match=r"needs 500 trajectories.*lower selection.size"):
+        carry_out(task, tmp_path, selection={"size": 500})
+
+
+def test_a_task_with_no_playbook_needs_a_model_agent(task, tmp_path):
+    task = replace(task, playbook=None)
+    with pytest.raises(InputError, match="needs a model agent as its coordinator and builder"):
+        start(task, configure(task, []), tmp_path / "run")
+    assert not (tmp_path / "run").exists()

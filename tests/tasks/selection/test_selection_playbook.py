@@ -1,0 +1,58 @@
+from bisect import bisect_left
+
+import pytest
+
+from ade.records.deliveries import MoveChoice
+from ade.tasks.data.overlap import duplicates
+from ade.tasks.selection.contract import SelectionContract
+from ade.tasks.selection.playbook import CODE_MOVES, GENERAL_MOVES, MATH_MOVES, selection_playbook
+from ade.tasks.testbed.pools import code_pool
+
+CONTRACT = SelectionContract()
+
+
+def faulty(diagnostic, source, bench):
+    pool, chosen = bench.pool, set(CONTRACT.bind(source, bench).trajectory_ids)
+    selected, lengths = [each for each in pool.trajectories if each.id in chosen], sorted(pool.tokens.values())
+    repeats = duplicates(each.prompt for each in selected)
+    examples = (
+        {
+            "problem": each.prompt,
+            "response": each.response,
+            "domain": each.domain,
+            "length_percentile": 100 * bisect_left(lengths, pool.tokens[each.id]) / len(lengths),
+            "repeats_a_problem": number in repeats,
+        }
+        for number, each in enumerate(selected)
+    )
+    return sum(diagnostic.test(example) is True for example in examples)
+
+
+@pytest.fixture(scope="module")
+def benches(bench_with):
+    math = bench_with().pool.trajectories[:200]
+    copies = [each.model_copy(update={"id": f"{each.id}-copy"}) for each in math]
+    return {"math": bench_with([*math, *copies], size=60), "code": bench_with(code_pool()[:400], size=60)}
+
+
+@pytest.mark.parametrize(
+    ("domain", "piece"),
+    [*(("math", piece) for piece in MATH_MOVES + GENERAL_MOVES), *(("code", piece) for piece in CODE_MOVES)],
+    ids=lambda each: each if isinstance(each, str) else each.move.name,
+)
+def test_a_move_at_its_strongest_removes_the_fault_that_it_names(benches, domain, piece):
+    move, bench = piece.move, benches[domain]
+    source = selection_playbook([piece]).write([MoveChoice(move=move.name, value=move.values[-1])])
+    assert faulty(move.diagnostic, source, bench) < faulty(move.diagnostic, CONTRACT.baseline(), bench) / 4
+
+
+def test_no_move_at_all_selects_what_the_baseline_does(bench_with):
+    bench = bench_with()
+    assert CONTRACT.bind(selection_playbook([]).write([]), bench) == CONTRACT.bind(CONTRACT.baseline(), bench)
+
+
+def test_filters_that_leave_too_few_still_fill_the_selection(bench_with):
+    pieces = MATH_MOVES + GENERAL_MOVES
+    choices = [MoveChoice(move=piece.move.name, value=piece.move.values[-1]) for piece in pieces]
+    bench = bench_with(bench_with().pool.trajectories[:44])
+    assert len(CONTRACT.bind(selection_playbook(pieces).write(choices), bench).trajectory_ids) == 40
