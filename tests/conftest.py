@@ -14,3 +14,48 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("no shared/data folder beside the checkout")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_shared_fixtures(tmp_path_factory):
+    """Runs that several tests share train their baseline once, and never touch the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ADE_CACHE", str(tmp_path_factory.mktemp("shared-cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def scratch_cache(tmp_path_factory, monkeypatch):
+    """Each test starts with an empty cache of its own."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("ADE_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def quick(tmp_path_factory):
+    """Starts small, real Runs: see `tests.support.runs.Quick`."""
+    from tests.support.runs import Quick
+
+    return Quick(tmp_path_factory.mktemp("quick"))
+
+
+@pytest.fixture(scope="session")
+def sound_run(quick):
+    """An undisturbed Run of the built-in researcher. Tests share it, so those that change it take `quick.copy`."""
+    from tests.support.runs import SOUND
+
+    return quick.run(**SOUND)
+
+
+@pytest.fixture
+def ade_command(capsys):
+    """Calls the command line in this process, and returns its exit code, stdout and stderr."""
+    from ade.cli.main import main
+
+    def call(*words):
+        capsys.readouterr()
+        code = main([str(word) for word in words])
+        return code, *capsys.readouterr()
+
+    return call

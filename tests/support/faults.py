@@ -1,0 +1,30 @@
+"""Ways for the real engine to go wrong, to pass to a quick Run as `around`."""
+
+from ade.records.jobs import EvalJob, GrpoJob
+
+
+def wrecked(job):
+    """The same training at a learning rate that ruins the model."""
+    return job.model_copy(update={"recipe": job.recipe.model_copy(update={"learning_rate": 0.1})})
+
+
+def is_baseline_training(job):
+    return isinstance(job, GrpoJob) and job.reward_source is None and job.selection is not None
+
+
+def is_trial_training(job):
+    return isinstance(job, GrpoJob) and job.reward_source is not None
+
+
+def unlucky_baseline():
+    """A sound baseline with a very poor in-loop score, so that the first Trial takes the lead without deserving it."""
+    struck = []
+
+    def around(job, run):
+        if isinstance(job, EvalJob) and "checkpoints" in job.model and not struck:
+            struck.append(job)
+            noisy = job.evaluation.decoding.model_copy(update={"temperature": 10.0})
+            job = job.model_copy(update={"evaluation": job.evaluation.model_copy(update={"decoding": noisy})})
+        return run(job)
+
+    return around
