@@ -2,9 +2,12 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-JobFault = Literal["strategy", "canary", "model", "out_of_memory", "crash", "cancelled"]
+if TYPE_CHECKING:
+    from ade.records.llm import Usage
+
+JobFault = Literal["strategy", "canary", "model", "out_of_memory", "crash", "cancelled", "outage", "allowance"]
 
 
 class AdeError(Exception):
@@ -28,11 +31,12 @@ class CanaryMissed(AdeError):
 
 
 class JobFailed(AdeError):
-    """A job ended without a result."""
+    """A job ended without a result. `usage` is what its Judge spent, if no later try will report that."""
 
-    def __init__(self, fault: JobFault, message: str) -> None:
+    def __init__(self, fault: JobFault, message: str, usage: "Usage | None" = None) -> None:
         super().__init__(message)
         self.fault = fault
+        self.usage = usage
 
     @property
     def retryable(self) -> bool:

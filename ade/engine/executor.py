@@ -154,7 +154,7 @@ class LocalExecutor:
         finally:
             self._give_back(worker)
         if reply.failure is not None:
-            raise JobFailed(reply.failure.fault, reply.failure.message)
+            raise JobFailed(reply.failure.fault, reply.failure.message, reply.failure.usage)
         assert reply.result is not None
         return reply.result
 

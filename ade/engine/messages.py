@@ -5,6 +5,7 @@ from pathlib import Path
 from ade.errors import JobFault
 from ade.records.base import Record
 from ade.records.jobs import Job, Progress, Result
+from ade.records.llm import Usage
 
 
 class Request(Record):
@@ -16,6 +17,7 @@ class Request(Record):
 class Failure(Record):
     fault: JobFault
     message: str
+    usage: Usage | None = None
 
 
 class Reply(Record):

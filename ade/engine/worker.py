@@ -26,7 +26,7 @@ def serve(engine: Engine, requests: BinaryIO, replies: BinaryIO) -> None:
         try:
             result = engine.run(request.job, request.folder, lambda progress: send(Reply(progress=progress)))
         except JobFailed as error:
-            send(Reply(failure=Failure(fault=error.fault, message=str(error))))
+            send(Reply(failure=Failure(fault=error.fault, message=str(error), usage=error.usage)))
         else:
             send(Reply(result=result))
 

@@ -37,7 +37,7 @@ class _Counts(Received):
 
 
 class _Message(Received):
-    content: list[JsonObject] = []
+    content: tuple[JsonObject, ...] = ()
     stop_reason: str = ""
     usage: _Counts = _Counts()
 

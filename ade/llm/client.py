@@ -91,16 +91,18 @@ class ModelClient:
         """Raises a `Failure` only if it may pass."""
         while True:
             try:
-                return self._exchange(attempt)
+                reply = self._exchange(attempt)
             except Failure as failure:
                 if extra := refused_extra(failure, attempt):
                     attempt = replace(attempt, left_out=attempt.left_out | {extra})
-                    with self._lock:
-                        self._refused |= attempt.left_out - _PER_REQUEST
                 elif fault := lasting_fault(failure, attempt, self._endpoint):
                     raise fault from None
                 else:
                     raise
+            else:
+                with self._lock:
+                    self._refused |= attempt.left_out - _PER_REQUEST
+                return reply
 
     def _exchange(self, attempt: Attempt) -> ChatReply:
         with self._slots:

@@ -25,3 +25,7 @@ class Misconfigured(ModelUnavailable):
 
 class RequestHalted(ModelUnavailable):
     """The caller halted before the request had an answer."""
+
+
+class AllowanceSpent(AdeError):
+    """Another request could spend more tokens than are allowed."""

@@ -42,7 +42,7 @@ class _Incomplete(Received):
 
 
 class _Response(Received):
-    output: list[JsonObject] = []
+    output: tuple[JsonObject, ...] = ()
     status: str = ""
     incomplete_details: _Incomplete = _Incomplete()
     usage: _Counts = _Counts()
@@ -87,7 +87,7 @@ class ResponsesWire:
         message = AssistantMessage(
             text="".join(part.text or part.refusal for part in parts),
             tool_calls=calls,
-            provider_items=tuple(response.output) if has_reasoning and stop in ("done", "tool_calls") else (),
+            provider_items=response.output if has_reasoning and stop in ("done", "tool_calls") else (),
         )
         counts = response.usage
         return ChatReply(

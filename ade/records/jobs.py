@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ade.records.base import Record, digest_of
+from ade.records.llm import Usage
 from ade.records.problems import Metric, Problem, Response, Score
 from ade.records.recipe import Decoding, Grpo, Prompting, Scoring
 
@@ -18,7 +19,7 @@ class BaseJob(Record):
 
     def key(self, model_digest: str) -> str:
         """Names the job by what affects its result: the model's content, not where it lies."""
-        return digest_of(model_digest + self.model_dump_json(exclude={"model"}))
+        return digest_of(model_digest + self.model_dump_json(exclude={"model", "judge_allowance"}))
 
 
 class MeasureJob(BaseJob):
@@ -78,6 +79,7 @@ class GrpoJob(BaseJob):
     reward_source: str | None = Field(description="A reward strategy; without one the reward is the outcome.")
     selection: Selection | None = Field(description="Without one, no checkpoint is scored or kept.")
     seed: int
+    judge_allowance: int | None = Field(default=None, ge=0, description="Bounds the Judge's tokens that it reports.")
 
 
 class StepMetrics(Record):
@@ -113,6 +115,9 @@ class TrainResult(Record):
     checkpoints: tuple[CheckpointScore, ...]
     selected_step: int | None
     seconds: float
+    judge_usage: Usage = Field(
+        default=Usage(), description="Of this try and of killed ones before it. A try that failed reported its own."
+    )
 
 
 class Progress(Record):

@@ -56,6 +56,9 @@ class GraderSettings(Record):
 
 class JudgeSettings(Record):
     model: str = Field(default="builtin", description="`builtin`, `openai:MODEL` or `anthropic:MODEL`.")
+    batch_size: int = Field(
+        default=8, gt=0, description="Short responses in one request to a model. With 1, none can sway another's score."
+    )
     llm: LlmSettings = Field(default=LlmSettings(), description="A copy of the Run's `llm`, for a job to carry.")
 
 

@@ -1,24 +1,22 @@
 """The Judge scores the work in a response against a rubric. It never sees the reference answer."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Protocol, Self
 
 from ade.errors import InputError
+from ade.llm.client import is_model
+from ade.records.llm import Usage
 from ade.records.problems import Process
 from ade.records.recipe import JudgeSettings
 from ade.scoring.criteria import CRITERIA, read_submission
-from ade.scoring.rubric import Dimension, Judgement, JudgeRequest, Projection, Rubric, ScoreLevel, read_request
+from ade.scoring.model_judge import ModelJudge
+from ade.scoring.process_rubric import process_rubric
+from ade.scoring.rubric import Dimension, Judgement, JudgeRequest, Rubric, judgement_of, read_request
 
 __all__ = ["Judge", "JudgeRequest", "Judgement", "Rubric", "open_judge", "process_scores", "read_request"]
 
-_PROCESS_LEVELS = (
-    (0.0, "Not at all, or no work is shown."),
-    (0.25, "For at least a quarter of the work."),
-    (0.5, "For at least half of the work."),
-    (0.75, "For at least three quarters of the work."),
-    (1.0, "Throughout."),
-)
 _ROUNDING = 1e-9
 
 
@@ -27,8 +25,12 @@ class Judge(Protocol):
     def criteria(self) -> Mapping[str, str] | None:
         """The dimension ids that it can score, each with its meaning. None for a Judge that reads any rubric."""
 
+    @property
+    def spent(self) -> Usage:
+        """Since it was opened."""
+
     def judge(self, requests: Sequence[JudgeRequest]) -> list[Judgement]:
-        """One reply for each request, in order."""
+        """One reply for each request, in order. A model may raise `ModelUnavailable` or `AllowanceSpent`."""
 
     def __enter__(self) -> Self: ...
 
@@ -45,6 +47,10 @@ class BuiltinJudge:
     def criteria(self) -> Mapping[str, str]:
         return {name: criterion.description for name, criterion in CRITERIA.items()}
 
+    @property
+    def spent(self) -> Usage:
+        return Usage()
+
     def judge(self, requests: Sequence[JudgeRequest]) -> list[Judgement]:
         return [self._judge(request) for request in requests]
 
@@ -54,8 +60,7 @@ class BuiltinJudge:
         if shares is None:
             return Judgement(status="unavailable")
         scores = {dimension.id: _level(dimension, share) for dimension, share in zip(dimensions, shares, strict=True)}
-        projected = sum(dimension.weight * scores[dimension.id] for dimension in dimensions)
-        return Judgement(status="completed", scores_by_dimension=scores, projected_score=min(projected, 1.0))
+        return judgement_of(request.rubric, scores)
 
     def __enter__(self) -> Self:
         return self
@@ -81,21 +86,18 @@ def _level(dimension: Dimension, share: float) -> float:
     return max(reached) if reached else min(values)
 
 
-def open_judge(settings: JudgeSettings) -> Judge:
-    if settings.model != "builtin":
-        raise InputError(f"There is no Judge named {settings.model!r}. Use 'builtin'.")
-    return BuiltinJudge()
-
-
-@cache
-def process_rubric() -> Rubric:
-    levels = tuple(ScoreLevel(value=value, standard=standard) for value, standard in _PROCESS_LEVELS)
-    names = Process.model_fields
-    dimensions = tuple(
-        Dimension(id=name, criterion=CRITERIA[name].description, weight=1 / len(names), score_levels=levels)
-        for name in names
-    )
-    return Rubric(projection=Projection(dimensions=dimensions))
+def open_judge(
+    settings: JudgeSettings,
+    allowance_tokens: int | None = None,
+    halted: threading.Event | None = None,
+    on_spent: Callable[[Usage], None] | None = None,
+) -> Judge:
+    """`on_spent` hears of each paid request as it ends, one at a time."""
+    if settings.model == "builtin":
+        return BuiltinJudge()
+    if not is_model(settings.model):
+        raise InputError(f"There is no Judge named {settings.model!r}. Use 'builtin', openai:MODEL or anthropic:MODEL.")
+    return ModelJudge(settings, allowance_tokens, halted, on_spent)
 
 
 def process_scores(judge: Judge, pairs: Sequence[tuple[str, str]]) -> list[Process | None]:

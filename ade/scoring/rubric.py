@@ -83,6 +83,13 @@ class Judgement(Record):
     fallback: bool = False
 
 
+def judgement_of(rubric: Rubric, scores: dict[str, float] | None) -> Judgement:
+    if scores is None:
+        return Judgement(status="unavailable")
+    projected = sum(dimension.weight * scores[dimension.id] for dimension in rubric.projection.dimensions)
+    return Judgement(status="completed", scores_by_dimension=scores, projected_score=min(projected, 1.0))
+
+
 def read_request(raw: object) -> JudgeRequest:
     """From `{"question", "response", "rubric"}`, with the rubric as a dict or a JSON string."""
     try:

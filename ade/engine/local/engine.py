@@ -15,7 +15,9 @@ from ade.engine.local.evaluation import evaluate
 from ade.engine.local.models import LoadedModel, ModelCache, is_out_of_memory
 from ade.engine.local.prompts import Prompter
 from ade.engine.protocols import Report
+from ade.engine.spending import Spending
 from ade.errors import AdeError, CanaryMissed, JobFailed, StrategyError
+from ade.llm.faults import AllowanceSpent, ModelUnavailable
 from ade.records.jobs import EvalJob, EvalResult, GrpoJob, Job, MeasureJob, MeasureResult, Progress, Result
 from ade.records.recipe import Compute
 from ade.scoring.grader import open_grader
@@ -41,6 +43,13 @@ class LocalEngine:
 
     def run(self, job: Job, folder: Path, report: Report) -> Result:
         try:
+            return self._run_naming_faults(job, folder, report)
+        except JobFailed as failure:
+            failure.usage = Spending(folder).take()
+            raise
+
+    def _run_naming_faults(self, job: Job, folder: Path, report: Report) -> Result:
+        try:
             return self._run(job, folder, report)
         except JobFailed:
             raise
@@ -48,6 +57,10 @@ class LocalEngine:
             raise JobFailed("strategy", str(error)) from error
         except CanaryMissed as error:
             raise JobFailed("canary", str(error)) from error
+        except ModelUnavailable as error:
+            raise JobFailed("outage", str(error)) from error
+        except AllowanceSpent as error:
+            raise JobFailed("allowance", str(error)) from error
         except AdeError as error:
             raise JobFailed("crash", str(error)) from error
         except (MemoryError, RuntimeError) as error:

@@ -27,6 +27,7 @@ from ade.engine.local.policy import Policy
 from ade.engine.local.prompts import Prompter
 from ade.engine.local.sampler import Sample, Sampler
 from ade.engine.protocols import Report
+from ade.engine.spending import Spending
 from ade.records.base import derive_seed
 from ade.records.jobs import GrpoJob, Progress, StepMetrics, TrainResult
 from ade.records.problems import Group, Problem, Rollout
@@ -42,8 +43,9 @@ MAX_LOG_RATIO = 20.0
 
 def train(job: GrpoJob, model: LoadedModel, folder: Path, report: Report) -> TrainResult:
     steps = min(job.recipe.steps, len(job.schedule))
+    spending = Spending(folder)
     with ExitStack() as resources:
-        trainer = _Trainer(job, model, resources)
+        trainer = _Trainer(job, model, spending, resources)
         checkpoints = Checkpoints(folder, job.key(model.digest), trainer.policy, trainer.optimizer)
         report(Progress(stage="train", done=checkpoints.steps_done, total=steps))
         for step in range(checkpoints.steps_done + 1, steps + 1):
@@ -54,11 +56,11 @@ def train(job: GrpoJob, model: LoadedModel, folder: Path, report: Report) -> Tra
                     checkpoints.offer(score_of(responses), selection.order)
                 checkpoints.save()
             report(Progress(stage="train", done=step, total=steps))
-    return checkpoints.finish(model)
+    return checkpoints.finish(model).model_copy(update={"judge_usage": spending.take()})
 
 
 class _Trainer:
-    def __init__(self, job: GrpoJob, model: LoadedModel, resources: ExitStack) -> None:
+    def __init__(self, job: GrpoJob, model: LoadedModel, spending: Spending, resources: ExitStack) -> None:
         self._job = job
         self._recipe = recipe = job.recipe
         self._problems = {problem.id: problem for problem in job.problems}
@@ -70,7 +72,8 @@ class _Trainer:
         self.prompter = Prompter(model, job.prompting)
         self.grader = resources.enter_context(open_grader(job.scoring))
         if job.reward_source is not None:
-            self._judge = resources.enter_context(open_judge(job.scoring.judge))
+            allowance = None if job.judge_allowance is None else max(0, job.judge_allowance - spending.unreported.total)
+            self._judge = resources.enter_context(open_judge(job.scoring.judge, allowance, on_spent=spending.add))
             self._strategy = resources.enter_context(RewardStrategy(job.reward_source, job.scoring))
         decoding = Decoding(
             temperature=recipe.temperature, max_tokens=job.max_tokens, thinking_budget=job.thinking_budget
