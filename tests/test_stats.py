@@ -26,7 +26,7 @@ def test_with_one_seed_the_interval_is_the_paired_t_interval_and_says_sampling_o
 def test_with_seed_noise_alone_the_interval_is_welchs():
     ours, theirs = np.array([50.0, 53, 51, 55]), np.array([48.0, 49, 47])
     expected = scipy_stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
-    interval = stats.compare(*(stats.Arm([np.tile(means[:, None], 30)]) for means in (ours, theirs)))
+    interval = stats.compare(*(stats.Arm([np.tile(means[:, None], 3000)]) for means in (ours, theirs)))
     assert (interval.low, interval.high) == pytest.approx(tuple(expected))
 
 
@@ -94,3 +94,8 @@ def test_swapping_the_arms_mirrors_the_interval_and_advice_is_always_found(seed,
     assert forward.low <= forward.value <= forward.high
     assert (forward.low, forward.high) == pytest.approx((-backward.high, -backward.low))
     assert stats.settling(ours, theirs).seeds > seeds
+
+
+def test_arms_that_agree_on_every_problem_still_leave_room_for_a_difference():
+    same = stats.Arm([np.array([[0.0, 100.0] * 10])])
+    assert (stats.compare(same, same).low, stats.compare(same, same).high) == (-15, 15)

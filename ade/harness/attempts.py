@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt
@@ -11,9 +12,11 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt
 from ade.errors import JobFailed, Paused
 from ade.harness.cache import CachedResult
 from ade.harness.context import Context, Halted
+from ade.harness.metering import bill
 from ade.records import events as ev
 from ade.records.base import digest_of
-from ade.records.jobs import EvalJob, GrpoJob, Result
+from ade.records.jobs import EvalJob, GrpoJob, Result, TrainResult
+from ade.records.llm import Usage
 
 RETRIES = 3
 WORK_FOLDER = "work"
@@ -46,13 +49,17 @@ def run_job(context: Context, step: str, job: EvalJob | GrpoJob, cache_for: str 
 
 def _attempt(context: Context, step: str, job: EvalJob | GrpoJob, folder: Path) -> Result:
     try:
-        return context.executor.run(job, folder, lambda progress: context.activity(step, progress))
+        if isinstance(job, GrpoJob) and job.reward_source:
+            return _with_judge(context, step, job, folder)
+        return context.executor.run(job, folder, partial(context.activity, step))
     except JobFailed as failure:
         if failure.fault == "cancelled":
             raise Halted("The Run was halted.") from failure
         with context.store.lock:
             key = str(len(context.store.all(ev.AttemptFailed)) + 1)
             context.store.append(ev.AttemptFailed(key=key, step=step, fault=failure.fault, message=str(failure)))
+        if failure.fault == "outage":
+            raise Paused(str(failure)) from failure
         if failure.fault == "canary":
             raise Paused(
                 f"The grader failed its canary during {step}, so those grades were thrown away. {failure}"
@@ -60,6 +67,26 @@ def _attempt(context: Context, step: str, job: EvalJob | GrpoJob, folder: Path) 
         raise
     finally:
         context.activity(step, None)
+
+
+def _with_judge(context: Context, step: str, job: GrpoJob, folder: Path) -> TrainResult:
+    """An allowance prices every token as the dearest, so a job that uses one up may well be able to pay for another."""
+    budget, model = context.budget, job.scoring.judge.model
+    charge = partial(bill, context.history, budget, "judge", step.split("/")[0], model)
+    while True:
+        with budget.allowance(model) as tokens:
+            try:
+                allowed = job.model_copy(update={"judge_allowance": tokens})
+                result = context.executor.run(allowed, folder, partial(context.activity, step))
+            except JobFailed as failure:
+                charge(spent := failure.usage or Usage())
+                if failure.fault != "allowance":
+                    raise
+            else:
+                charge(result.judge_usage)
+                return result
+        if not spent.total:
+            raise budget.exhausted("the Judge needs more")
 
 
 def _retryable(error: BaseException) -> bool:

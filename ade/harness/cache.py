@@ -1,15 +1,14 @@
 """Results that any Run may reuse, under a hash of everything that affects them."""
 
-import os
 import shutil
 import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from platformdirs import user_cache_path
 from pydantic import TypeAdapter
 
+from ade.caching import cache_folder
 from ade.memory.files import digest_of_folder
 from ade.records.base import digest_of
 from ade.records.jobs import BaseJob, Result
@@ -18,10 +17,6 @@ RESULT_FILE = "result.json"
 DIGEST_FILE = "digest"
 OUTPUT_FOLDER = "output"
 RESULT: TypeAdapter[Result] = TypeAdapter(Result)
-
-
-def cache_folder() -> Path:
-    return Path(os.environ["ADE_CACHE"]) if os.environ.get("ADE_CACHE") else user_cache_path("ade")
 
 
 class CachedResult:

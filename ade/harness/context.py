@@ -11,6 +11,7 @@ from ade.engine.protocols import Executor
 from ade.errors import Paused
 from ade.harness.budget import Budget
 from ade.harness.metering import metered_judge
+from ade.llm.faults import RequestHalted
 from ade.memory.history import History
 from ade.memory.problem_sets import load_problems
 from ade.memory.store import Store
@@ -67,7 +68,8 @@ class Context:
         return Pool(tuple(problem for problem in problems if problem.id in tokens), tokens)
 
     def bench_for(self, subject: str) -> Bench:
-        return Bench(self.config, lambda: self.pool, partial(metered_judge, self.history, self.budget, subject))
+        judge = partial(metered_judge, self.history, self.budget, subject, self.halted)
+        return Bench(self.config, lambda: self.pool, judge)
 
     def announce(self, subject: str, stage: str) -> None:
         """Every step begins here, which makes it the place where a halted Run stops."""
@@ -88,7 +90,7 @@ class Context:
                 raise
         errors = [error for future in futures if (error := future.exception())]
         if errors:
-            raise next((error for error in errors if not isinstance(error, Halted)), errors[0])
+            raise next((error for error in errors if not isinstance(error, Halted | RequestHalted)), errors[0])
         return [future.result() for future in futures]
 
     def halt(self) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from ade.harness.cache import cache_folder
+from ade.caching import cache_folder
 from ade.memory.files import write_atomically
 from ade.records.base import digest_of
 from ade.records.deliveries import Criterion

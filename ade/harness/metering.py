@@ -1,10 +1,12 @@
 """Every call to a model passes here, to be stored and billed, and replayed instead of paid for again."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ade.harness.budget import Budget
+from ade.llm.faults import AllowanceSpent
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.config import Spender
@@ -48,10 +50,15 @@ class AssignmentMeter:
 
 
 @contextmanager
-def metered_judge(history: History, budget: Budget, subject: str) -> Iterator[Judge]:
+def metered_judge(history: History, budget: Budget, subject: str, halted: threading.Event) -> Iterator[Judge]:
     settings = history.config.scoring.judge
-    with open_judge(settings) as judge:
-        yield judge
+    with budget.allowance(settings.model) as tokens, open_judge(settings, tokens, halted) as judge:
+        try:
+            yield judge
+        except AllowanceSpent as error:
+            raise budget.exhausted("the Judge needs more") from error
+        finally:
+            bill(history, budget, "judge", subject, settings.model, judge.spent)
 
 
 def bill(history: History, budget: Budget, role: Spender, subject: str, model: str, usage: Usage) -> None:

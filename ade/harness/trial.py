@@ -15,6 +15,7 @@ from ade.harness import experiments
 from ade.harness.adjudication import adjudicate
 from ade.harness.analysis import analyze, design_review
 from ade.harness.audit import audit_trial
+from ade.harness.budget import BudgetSpent
 from ade.harness.building import build
 from ade.harness.context import Context
 from ade.harness.evidence import package
@@ -48,6 +49,8 @@ def execute(context: Context, trial: str) -> None:
     try:
         experiments.train(context, training)
         experiments.evaluate(context, training)
+    except BudgetSpent as failure:
+        context.store.append(ev.TrialFailed(key=trial, status="cancelled", reason=str(failure)))
     except JobFailed as failure:
         status = "evaluation_missing" if context.store.get(ev.Trained, training) else "engine_failed"
         context.store.append(ev.TrialFailed.model_validate({"key": trial, "status": status, "reason": str(failure)}))

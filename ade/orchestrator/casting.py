@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from ade.caching import cache_folder
 from ade.errors import InputError
-from ade.harness.cache import cache_folder
 from ade.harness.context import Context
 from ade.harness.metering import bill
 from ade.llm.client import ModelClient, is_model, open_client
@@ -15,8 +15,11 @@ from ade.records import events as ev
 from ade.records.config import BUILTIN, COMMAND, ROLES, Role, RunConfig
 from ade.roles.agent import Agent
 from ade.roles.builtin.researcher import BuiltinResearcher
+from ade.roles.command import CommandAgent
 from ade.roles.given import GivenStrategy
+from ade.roles.model.agent import ModelAgent
 from ade.roles.prompting import Prompts, prompt_sources
+from ade.sandbox.kept import can_hide
 from ade.tasks import testbed
 
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
@@ -54,11 +57,12 @@ def check_casting(config: RunConfig) -> None:
 
 
 def casting_notes(config: RunConfig) -> list[str]:
-    if not any(spec.startswith(COMMAND) for spec in _specs(config).values()):
+    if can_hide() or not _has_command(config):
         return []
-    from ade.roles.command import confinement_note
-
-    return [note] if (note := confinement_note()) else []
+    return [
+        "This system has no Landlock (it needs Linux 5.13 or later), so nothing keeps the command agent from reading "
+        "the Run's folder or the held-out data."
+    ]
 
 
 def frozen_prompts(config: RunConfig) -> dict[str, str]:
@@ -87,8 +91,12 @@ def _specs(config: RunConfig) -> dict[Role, str]:
     return {role: config.agents.of(role) for role in ROLES}
 
 
+def _has_command(config: RunConfig) -> bool:
+    return any(spec.startswith(COMMAND) for spec in _specs(config).values())
+
+
 def _check_prices(config: RunConfig) -> None:
-    if any(spec.startswith(COMMAND) for spec in _specs(config).values()):
+    if _has_command(config):
         raise InputError("--max-cost cannot see what a command: agent spends. Set the limit in that program instead.")
     for spec in models_of(config):
         if spec not in config.llm.prices:
@@ -105,11 +113,7 @@ def _agent(context: Context, spec: str, client: ModelClient | None) -> Agent:
     sources = {prompt.name: files.get(prompt.blob).decode() for prompt in context.history.started.prompts}
     prompts = Prompts(sources, config.agents.memory_tokens)
     if client:
-        from ade.roles.model.agent import ModelAgent
-
         return ModelAgent(spec, client, prompts, config.llm, config.scoring.sandbox, config.agents.max_turns)
-    from ade.roles.command import CommandAgent
-
     timeout_s = config.agents.command_timeout_s
     agent = CommandAgent(spec.removeprefix(COMMAND), prompts, _hidden(context), timeout_s, context.halted)
     agent.check()

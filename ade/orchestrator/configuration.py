@@ -1,6 +1,7 @@
 """Building a Run's configuration from layers: the task's profile, then a file, then flags and `--set`."""
 
 import json
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,9 @@ class Layer:
 
     @classmethod
     def of_key(cls, origin: str, key: str, value: JsonValue) -> "Layer":
-        first, *rest = key.split(".")
+        # A model's name may hold dots of its own.
+        of_a_model = re.fullmatch(r'(llm)\.(prices|models)\."?(.+?)"?\.([a-z_]+)', key)
+        first, *rest = of_a_model.groups() if of_a_model else key.split(".")
         for part in reversed(rest):
             value = {part: value}
         return cls(origin, {first: value})
