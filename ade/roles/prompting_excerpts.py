@@ -43,7 +43,8 @@ class Excerpts:
     def lessons(self, memory: RunMemory) -> list[KeptLesson]:
         """Those that fit the budget, in their own order: dead ends before all others, and within a kind the newest."""
         kept, left = set(), self._memory_characters
-        for lesson in sorted(reversed(memory.lessons), key=lambda lesson: KEPT_FIRST.index(lesson.kind)):
+        newest_first = memory.lessons[::-1]
+        for lesson in sorted(newest_first, key=lambda lesson: KEPT_FIRST.index(lesson.kind)):
             left -= len(lesson.text) + len(", ".join(lesson.trials)) + LESSON_FRAME_CHARACTERS
             if left < 0:
                 break

@@ -77,11 +77,36 @@ def paths_around(root: Path, hidden: Sequence[Path]) -> Iterator[Path]:
     if not inside:
         yield root
         return
-    for entry in root.iterdir():
-        if not entry.is_dir():
-            yield entry
-        elif not entry.is_symlink():
-            yield from paths_around(entry, inside)
+    on_the_way = {root / path.relative_to(root).parts[0] for path in inside}
+    for entry in sorted(on_the_way):
+        yield from paths_around(entry, hidden)
+    with contextlib.suppress(FileNotFoundError, PermissionError):
+        for entry in root.iterdir():
+            if entry not in on_the_way and not (entry.is_symlink() and _may_lead_into(entry, hidden)):
+                yield entry
+
+
+def _may_lead_into(link: Path, hidden: Sequence[Path]) -> bool:
+    """A rule on a link is a rule on its target."""
+    target = Path(os.path.realpath(link))
+    return os.path.isdir(target) or any(target.is_relative_to(path) for path in hidden)  # noqa: PTH112
+
+
+def hide_files(hidden: Sequence[Path], allowed: Path, listable: Iterable[Path]) -> None:
+    """Landlock: every right on all but `hidden`, and on `allowed` even inside it. The network stays open.
+
+    A process under Landlock cannot trace one outside it, which also closes that one's /proc/PID/{mem,fd,cwd,root}.
+    """
+    from landlockpy import AccessFS, AccessNet, Ruleset, Scope
+
+    on_files = AccessFS.EXECUTE | AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE | AccessFS.IOCTL_DEV
+    with Ruleset(handled_net=AccessNet.NONE, scoped=Scope.SIGNAL) as ruleset:
+        for path in (*paths_around(Path("/"), hidden), allowed):
+            with contextlib.suppress(OSError):  # It has just gone, or is not this user's to open.
+                ruleset.allow_path(path, ruleset.handled_fs if path.is_dir() else ruleset.handled_fs & on_files)
+        for path in listable:
+            ruleset.allow_path(path, AccessFS.READ_DIR)
+        ruleset.restrict()
 
 
 def restrict_files(readable: Iterable[Path], listable: Iterable[Path] = ()) -> None:

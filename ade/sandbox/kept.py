@@ -1,0 +1,78 @@
+"""Running a user's command with its own environment, network and home, but out of reach of some files."""
+
+import json
+import os
+import stat
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ade.errors import AdeError
+from ade.sandbox.isolation import isolation
+from ade.sandbox.keeper import POLL_S, Orders
+
+KEPT_OUTPUT_BYTES = 1 << 16
+PRIVATE = 0o700
+
+
+@dataclass(frozen=True)
+class Ended:
+    code: int | None
+    """None if it was stopped."""
+    output: str
+    """The end of what it printed."""
+
+
+def can_hide() -> bool:
+    return "landlock" in isolation().mechanisms
+
+
+@contextmanager
+def fresh_folder() -> Iterator[Path]:
+    """All of them lie in one folder, which is hidden, so that commands which run at once cannot read each other's."""
+    shared = Path(tempfile.gettempdir()).resolve() / f"ade-commands-{os.getuid()}"
+    shared.mkdir(mode=PRIVATE, exist_ok=True)
+    found = shared.lstat()
+    if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
+        raise AdeError(f"{shared} is not a folder of yours. Remove it, or set TMPDIR to another place.")
+    with tempfile.TemporaryDirectory(dir=shared, ignore_cleanup_errors=True) as root:
+        for name in ("work", "tmp"):
+            Path(root, name).mkdir()
+        yield Path(root, "work")
+
+
+def run_kept(
+    command: Sequence[str], stdin: Path, hidden: Sequence[Path], timeout_s: float, halted: threading.Event
+) -> Ended:
+    """Runs it in the folder of `stdin`, a `fresh_folder`. When this returns, nothing that it started is left."""
+    folder, root = stdin.parent, stdin.parent.parent
+    orders = Orders(
+        command=list(command),
+        root=str(root),
+        cwd=str(folder),
+        stdin=str(stdin),
+        hidden=[str(path.resolve()) for path in (*hidden, root.parent)] if can_hide() else None,
+        parent_pid=os.getpid(),
+    )
+    deadline = time.monotonic() + timeout_s
+    with (root / "output").open("a+b") as output:
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", "ade.sandbox.keeper", json.dumps(orders)],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            env=os.environ | {"PWD": str(folder), "TMPDIR": str(root / "tmp")},
+            start_new_session=True,
+        ) as keeper:
+            while keeper.poll() is None and not halted.is_set() and time.monotonic() < deadline:
+                with suppress(subprocess.TimeoutExpired):
+                    keeper.wait(POLL_S)
+            code = keeper.returncode
+        output.seek(max(output.seek(0, os.SEEK_END) - KEPT_OUTPUT_BYTES, 0))
+        return Ended(code, output.read().decode(errors="replace"))
