@@ -54,7 +54,10 @@ def choices(**values):
     return tuple(MoveChoice(move=move, value=value) for move, value in values.items())
 
 
-def proposal(moves=(), relation="new", sources=(), **fields):
+SOME_MOVES = choices(clean_finish=0.5)
+
+
+def proposal(moves=SOME_MOVES, relation="new", sources=(), **fields):
     written = {
         "title": "A scripted Plan",
         "hypothesis": "It raises Average.",
