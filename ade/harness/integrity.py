@@ -73,22 +73,24 @@ def _plans_frozen_and_hidden(history: History) -> Iterator[str]:
 
 def _only_admitted_state(history: History) -> Iterator[str]:
     store = history.store
-    admitted = {(each.role, each.subject) for each in store.all(ev.DeliveryJudged) if not each.faults}
+    admitted = {each.key.rpartition("/")[0] for each in store.all(ev.DeliveryJudged) if not each.faults}
+    admitted |= {stage.removesuffix("-again") for stage in admitted}
     delivered = [
-        *(("coordinator", each.key) for each in store.all(ev.PlanAdmitted)),
-        *(("builder", each.key) for each in store.all(ev.StrategyAdmitted) if each.key != BASELINE),
-        *(("analyzer", each.key) for each in store.all(ev.Analyzed) if each.analysis),
-        *(("reviewer", each.key) for each in store.all(ev.Audited) if each.audit),
-        *(("plan_summarizer", each.key) for each in store.all(ev.PlanMemoryPublished) if not each.failure),
+        *(f"{each.key}/plan" for each in store.all(ev.PlanAdmitted)),
+        *(f"{each.key}/build" for each in store.all(ev.StrategyAdmitted) if each.key != BASELINE),
+        *(f"{each.key}/design" for each in store.all(ev.ReviewDesigned) if each.design),
+        *(f"{each.key}/findings" for each in store.all(ev.Analyzed) if each.analysis),
+        *(f"{each.key}/audit" for each in store.all(ev.Audited) if each.audit),
+        *(f"{each.key}/summarize-plan" for each in store.all(ev.PlanMemoryPublished) if not each.failure),
         *(
-            ("run_summarizer", each.key)
+            f"{each.key}/summarize-run"
             for each in store.all(ev.RunMemoryPublished)
             if each.version and not each.failure
         ),
     ]
-    for role, subject in delivered:
-        if (role, subject) not in admitted:
-            yield f"The store holds work of the {role} on {subject} that never passed admission."
+    for stage in delivered:
+        if stage not in admitted:
+            yield f"The store holds a delivery for {stage} that never passed admission."
 
 
 def _one_version_each(history: History) -> Iterator[str]:
