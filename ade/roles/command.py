@@ -19,7 +19,7 @@ from ade.roles.prompting_excerpts import Room
 from ade.roles.prompting_schema import delivery_schema, read_object
 from ade.roles.prompting_shelf import Shelf
 from ade.roles.prompting_text import quoted
-from ade.sandbox.kept import can_hide, fresh_folder, run_kept
+from ade.sandbox.kept import fresh_folder, run_kept
 from ade.sandbox.reasons import printable
 
 INSTRUCTIONS = "INSTRUCTIONS.md"
@@ -44,14 +44,6 @@ class CommandAgent:
 
     def check(self) -> None:
         self._arguments()
-
-    def confinement_note(self) -> str | None:
-        if can_hide():
-            return None
-        return (
-            "This system has no Landlock (it needs Linux 5.13 or later), so nothing kept the command agent from "
-            "reading the Run's folder or the held-out data."
-        )
 
     def work(self, assignment: Assignment) -> Deliveries:
         shelf, schema = Shelf(assignment.view, assignment.evidence), delivery_schema(assignment.view, assignment.shape)

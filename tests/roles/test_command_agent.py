@@ -184,13 +184,12 @@ deliver(
         (seen,) = deliveries(confined, research.assignment("builder"))
     assert seen.pop("opened") == []
     assert {name for name, able in seen.items() if able} == {"reads_other", "writes_home", "writes_temp", "connects"}
-    assert confined.confinement_note() is None
 
 
-def test_without_landlock_it_runs_and_says_so(research, monkeypatch):
+def test_without_landlock_it_still_runs(research, monkeypatch):
     monkeypatch.setattr(kept, "isolation", lambda: Isolation(mechanisms=(), caps_memory=False))
     unconfined = agent("deliver(ran=True)")
-    assert "no Landlock" in unconfined.confinement_note()
+    assert not kept.can_hide()
     assert deliveries(unconfined, research.assignment("builder")) == [{"ran": True}]
 
 

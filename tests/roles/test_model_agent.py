@@ -236,6 +236,24 @@ def test_the_review_worker_makes_one_request_without_tools(api, research):
     assert rows["properties"][f"{RESPONSES}/1"]["properties"]["style"]["enum"] == ["terse", "wordy"]
 
 
+def test_labels_are_found_among_other_text_and_the_examples_are_not_taken(research):
+    text = f"[{{'text': '{json.dumps({'labels': LABELS | {'example/0': {'slip': 'no'}}})}'}}]"
+    with playing("chat", in_turn(text)) as (agent, server):
+        assert deliveries(agent, research.assignment("labelling")) == [{"labels": LABELS}]
+    assert list(json.loads(server.requests[0].request.messages[1].text)["labels"]) == ["example/0", "example/1"]
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("api", ["chat", "messages"])
+def test_a_135m_model_gives_valid_labels_through_either_sdk(api, llama, tmp_path):
+    assignment = Research(tmp_path, text="3 + 4 = 8. 8 - 1 = 7. The answer is 7.").assignment("labelling")
+    settings, spec = llama.settings(api), spec_for(api)
+    with closing(open_client(spec, settings)) as client:
+        (delivered,) = deliveries(ModelAgent(spec, client, PROMPTS, settings, SandboxSettings(), 1), assignment)
+    for record in assignment.view.records:
+        assert all(delivered["labels"][record][each.id] in each.labels for each in assignment.view.criteria)
+
+
 def test_a_stray_value_costs_one_label_and_not_the_batch(research):
     loose = {f"{RESPONSES}/0": {"slip": True, "style": "terse"}, f"{RESPONSES}/1": "yes", "other": {"slip": "no"}}
     with playing("chat", in_turn(json.dumps(loose))) as (agent, _):

@@ -11,8 +11,8 @@ from ade.records.llm import AssistantMessage, ChatReply, LlmSettings, ToolCall, 
 from ade.records.recipe import SandboxSettings
 from ade.records.views import LabellingView
 from ade.roles.agent import Assignment, Deliveries
-from ade.roles.model.conversation import Conversation, Line
-from ade.roles.model.labels import read_labels
+from ade.roles.model.conversation import Conversation, Form, Line
+from ade.roles.model.labels import example_exchange, read_labels
 from ade.roles.model.tools import DELIVER, Toolbox
 from ade.roles.prompting import Prompts
 from ade.roles.prompting_schema import delivery_schema, find_object, read_object
@@ -41,23 +41,26 @@ class ModelAgent:
         self._sandbox = sandbox
         self._max_turns = max_turns
         self._uses_tools = own.tools == "auto"
+        self._is_compatible_server = own.base_url is not None
 
     def work(self, assignment: Assignment) -> Deliveries:
         view, meter = assignment.view, assignment.meter
         shelf, schema = Shelf(view, assignment.evidence), delivery_schema(view, assignment.shape)
         render = partial(self._prompts.render, shelf, schema)
         if isinstance(view, LabellingView):
-            reply = Conversation(self._line, meter, partial(render, "inline"), schema=schema, temperature=0).ask()
+            example = example_exchange(view, assignment.evidence, self._prompts) if self._is_compatible_server else ()
+            form = Form(schema=schema, temperature=0, example=example)
+            reply = Conversation(self._line, meter, partial(render, "inline"), form).ask()
             yield assignment.delivery(read_labels(reply, view))
             return
         if self._uses_tools:
             toolbox = Toolbox(shelf, self._sandbox)
-            talk = Conversation(self._line, meter, partial(render, "tools"), tools=toolbox.specs(schema))
+            talk = Conversation(self._line, meter, partial(render, "tools"), Form(tools=toolbox.specs(schema)))
             try:
                 yield from _Loop(assignment, self._prompts, talk, toolbox, self._max_turns).run()
             except ToolsUnsupported:
                 self._uses_tools = False
-        talk = Conversation(self._line, meter, partial(render, "inline"), schema=schema)
+        talk = Conversation(self._line, meter, partial(render, "inline"), Form(schema=schema))
         yield from _Loop(assignment, self._prompts, talk, None, self._max_turns).run()
 
 

@@ -28,24 +28,24 @@ class Line:
     gauge: TokenGauge = field(default_factory=TokenGauge)
 
 
-class Conversation:
+@dataclass(frozen=True)
+class Form:
     """With `tools`, the model delivers by calling one. Without, its reply is asked to have the shape of `schema`."""
 
-    def __init__(
-        self,
-        line: Line,
-        meter: Meter,
-        render: Callable[[Room], Prompt],
-        tools: tuple[ToolSpec, ...] = (),
-        schema: JsonObject | None = None,
-        temperature: float | None = None,
-    ) -> None:
+    tools: tuple[ToolSpec, ...] = ()
+    schema: JsonObject | None = None
+    temperature: float | None = None
+    example: tuple[Message, ...] = ()
+
+
+class Conversation:
+    def __init__(self, line: Line, meter: Meter, render: Callable[[Room], Prompt], form: Form) -> None:
         self.later: list[Message] = []
         """Everything after the opening message."""
         self._line = line
         self._meter = meter
         self._render = render
-        self._form = ChatRequest(system="", messages=(), tools=tools, json_schema=schema, temperature=temperature)
+        self._form = form
         self._halvings = 0
         self._prompt = self._rendered()
 
@@ -73,12 +73,13 @@ class Conversation:
         # Some servers count the longest reply against the context, so it shrinks along with the prompt.
         most = self._line.max_output_tokens
         shrunk = max(most >> self._halvings, min(most, LEAST_OUTPUT_TOKENS))
-        return self._form.model_copy(
-            update={
-                "system": self._prompt.system,
-                "messages": (UserMessage(text=self._prompt.view), *self.later),
-                "max_output_tokens": shrunk if self._halvings else None,
-            }
+        return ChatRequest(
+            system=self._prompt.system,
+            messages=(*self._form.example, UserMessage(text=self._prompt.view), *self.later),
+            tools=self._form.tools,
+            json_schema=self._form.schema,
+            temperature=self._form.temperature,
+            max_output_tokens=shrunk if self._halvings else None,
         )
 
     def _rendered(self) -> Prompt:

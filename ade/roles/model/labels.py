@@ -1,10 +1,31 @@
-"""Reading the Review Worker's one reply. Admission then keeps only the labels that the rubric allows."""
+"""The Review Worker's one exchange. Admission then keeps only the labels that the rubric allows."""
+
+import json
+import re
+from contextlib import suppress
 
 from ade.errors import DeliveryFailed
+from ade.memory.tables import Evidence
 from ade.records.deliveries import Labels
-from ade.records.llm import ChatReply
+from ade.records.llm import AssistantMessage, ChatReply, Message, UserMessage
 from ade.records.views import LabellingView
-from ade.roles.prompting_schema import find_object
+from ade.roles.prompting import Prompts
+from ade.roles.prompting_excerpts import Room
+from ade.roles.prompting_schema import delivery_schema, find_object
+from ade.roles.prompting_shelf import Shelf
+
+OPENING = re.compile(r'\{\s*"labels"\s*:')
+
+
+def example_exchange(view: LabellingView, evidence: Evidence, prompts: Prompts) -> tuple[Message, ...]:
+    """Blank records, labelled in rotation. On a server that ignores the schema, a small model follows nothing else."""
+    blank = view.model_copy(update={"records": {f"example/{n}": {} for n in range(len(view.records))}})
+    asked = prompts.render(Shelf(blank, evidence), delivery_schema(blank, Labels), "inline", Room())
+    labels = {
+        record: {criterion.id: criterion.labels[n % len(criterion.labels)] for criterion in view.criteria}
+        for n, record in enumerate(blank.records)
+    }
+    return UserMessage(text=asked.view), AssistantMessage(text=json.dumps({"labels": labels}))
 
 
 def read_labels(reply: ChatReply, view: LabellingView) -> Labels:
@@ -12,7 +33,7 @@ def read_labels(reply: ChatReply, view: LabellingView) -> Labels:
     if reply.stop == "refusal":
         raise DeliveryFailed("The Review Worker's model refused to label these records.")
     try:
-        content = find_object(reply.message.text)
+        content = find_object(_isolated(reply.message.text))
     except ValueError as error:
         cause = "it was cut off" if reply.stop == "cut_off" else error
         raise DeliveryFailed(f"The Review Worker's reply holds no labels: {cause}.") from error
@@ -27,3 +48,11 @@ def read_labels(reply: ChatReply, view: LabellingView) -> Labels:
             if record in view.records and isinstance(row, dict)
         }
     )
+
+
+def _isolated(text: str) -> str:
+    """The last whole object of labels in the text, whatever a small model wrote around it; or else the text."""
+    for opening in reversed(list(OPENING.finditer(text))):
+        with suppress(ValueError, RecursionError):
+            return text[opening.start() : json.JSONDecoder().raw_decode(text, opening.start())[1]]
+    return text
