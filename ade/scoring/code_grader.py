@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ade.records.base import digest_of
 from ade.records.problems import Problem
 from ade.records.recipe import SandboxSettings
 from ade.sandbox.forked import ForkServer, ServerDied
@@ -15,6 +16,9 @@ from ade.scoring.grades import Canary, Grade, Grader, require_verdict
 
 MAX_REASON = 200
 STANDARD_LIMITS = TimeLimits()
+REMEMBERED_VERDICTS = 200_000
+# Shared by the graders of one process, because a worker's jobs meet the same few programs again and again.
+_verdicts: dict[str, bool] = {}
 
 
 class CodeGrade(NamedTuple):
@@ -34,11 +38,10 @@ class CodeGrader(Grader):
         self._server = ForkServer(settings)
 
     def grade(self, pairs: Sequence[tuple[Problem, str]]) -> list[Grade]:
-        grades = [self.explain(problem, response) for problem, response in pairs]
-        return [Grade(grade.code, grade.correct) for grade in grades]
+        return [self._remembered(problem, response) for problem, response in pairs]
 
     def explain(self, problem: Problem, response: str) -> CodeGrade:
-        """One grade, with its reason."""
+        """One grade, made afresh, with its reason."""
         tests = read_tests(problem)
         code = extract_code(response)
         if code is None:
@@ -63,6 +66,16 @@ class CodeGrader(Grader):
     def close(self) -> None:
         with self._lock:
             self._server.close()
+
+    def _remembered(self, problem: Problem, response: str) -> Grade:
+        code = extract_code(response)
+        key = digest_of(ascii((problem.answer, code, self._settings, self._limits)))
+        verdict = _verdicts.get(key)
+        if verdict is None and (verdict := self.explain(problem, response).correct) is not None:
+            if len(_verdicts) >= REMEMBERED_VERDICTS:
+                _verdicts.clear()
+            _verdicts[key] = verdict
+        return Grade(code, verdict)
 
     def _live_server(self) -> ForkServer:
         if not self._server.alive:
