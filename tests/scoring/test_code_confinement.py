@@ -81,7 +81,7 @@ def test_a_child_holds_only_its_own_streams_and_socket(grader):
 
 def test_nothing_is_left_over_from_one_response_to_the_next(grader):
     counts = "import math\nmath.runs = getattr(math, 'runs', 0) + 1\ndef f(): return math.runs"
-    assert [grade.correct for grade in grader.grade([(PROBLEM, counts)] * 2)] == [True, True]
+    assert [grader.explain(PROBLEM, counts).correct for _ in range(2)] == [True, True]
     assert server_of(grader).children() == []
 
 

@@ -1,14 +1,15 @@
 """Learning curves. A point is the accuracy of one step's fresh rollouts, which no checkpoint was picked on."""
 
+import math
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, stdev
 
-import numpy as np
+from scipy.special import stdtrit
 
-from ade import stats
 from ade.records.evidence import Fields, Table
 from ade.records.jobs import TrainResult
 from ade.records.verdicts import Interval
+from ade.stats import CONFIDENCE, RULE_OF_THREE
 
 FEWEST_STEPS = 2
 DIGITS = 2
@@ -20,13 +21,23 @@ def curve(result: TrainResult) -> dict[int, float]:
 
 
 def curve_gain(ours: Sequence[TrainResult], theirs: Sequence[TrainResult]) -> Interval | None:
-    """In the mean over the curve. Trainings with one seed draw the same prompts at each step, so steps are paired."""
-    arms = [[curve(result) for result in results] for results in (ours, theirs)]
-    steps = sorted(set.intersection(*(set(each) for arm in arms for each in arm)))
-    if len(steps) < FEWEST_STEPS:
+    """In the mean over the curve, as a paired t interval: over seeds, or with one seed over its steps.
+
+    The arms have the same seeds in the same order, and one seed draws the same prompts at each step.
+    """
+    pairs = [(curve(one), curve(other)) for one, other in zip(ours, theirs, strict=True)]
+    gains = [[one[step] - other[step] for step in one if step in other] for one, other in pairs]
+    if min(map(len, gains)) < FEWEST_STEPS:
         return None
-    first, second = (stats.Arm([np.array([[each[step] for step in steps] for each in arm])]) for arm in arms)
-    return stats.compare(first, second)
+    seeded = len(gains) > 1
+    units = [fmean(each) for each in gains] if seeded else gains[0]
+    margin = float(stdtrit(len(units) - 1, (1 + CONFIDENCE) / 2)) * stdev(units) / math.sqrt(len(units))
+    # Differences that happen to be equal do not make the gain certain.
+    margin = max(margin, RULE_OF_THREE / sum(step.groups_drawn for result in ours for step in result.steps))
+    value = fmean(units)
+    return Interval(
+        value=value, low=value - margin, high=value + margin, covers="seeds_and_sampling" if seeded else "sampling_only"
+    )
 
 
 def curve_table(result: TrainResult) -> Table:
