@@ -36,11 +36,13 @@ def own_part(file):
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_each_built_in_task_conforms(name, executor):
+# Admitting every move of every playbook starts over a hundred sandboxes, so that part is left to CI.
+@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.integration)], ids=["contract", "whole"])
+def test_each_built_in_task_conforms(name, whole, executor):
     task = ade.find_task(name)
-    checks = list(task_checks(task, executor))
+    checks = list(task_checks(task if whole else replace(task, playbook=None), executor))
     assert faults(checks) == ""
-    assert len(checks) == len(task.profiles) + 5
+    assert len(checks) == len(task.profiles) + 4 + whole
 
 
 @pytest.mark.parametrize("name", ["long_chains.py", "source_mix.py"])
