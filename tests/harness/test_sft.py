@@ -1,26 +1,20 @@
 """One small, real Run by SFT, whose engine is handed another trajectory than was selected in the second Trial."""
 
-import threading
 from dataclasses import replace
 
 import pytest
 
-from ade.engine.local.engine import LocalEngine
 from ade.errors import AdeError, InputError
 from ade.harness.integrity import integrity_faults
-from ade.memory.history import History
 from ade.orchestrator.configuration import Layer, configure
-from ade.orchestrator.creation import create
 from ade.orchestrator.runs import start
-from ade.orchestrator.session import Session
-from ade.orchestrator.watcher import Watcher
 from ade.records import events as ev
 from ade.records.jobs import SftJob
-from ade.records.recipe import Compute
 from ade.records.trajectories import Trajectory, Turn
 from ade.records.views import BuilderView
 from ade.tasks.selection.task import SELECTION_MATH, TINY
 from ade.tasks.testbed import ProblemSets, arithmetic, pools
+from tests.support.runs import history_of, in_process
 
 SIZE = 16
 SETTINGS = {
@@ -32,23 +26,6 @@ SETTINGS = {
 }
 SWAPPED = 4
 """Pre-flight, the baseline and the first Trial train before it."""
-
-
-class Swapping:
-    def __init__(self, stranger):
-        self._engine, self._lock = LocalEngine(Compute(device="cpu", threads=1)), threading.Lock()
-        self._stranger, self.trainings = stranger, []
-
-    def run(self, job, folder, report):
-        with self._lock:
-            if isinstance(job, SftJob):
-                self.trainings.append(job)
-                if len(self.trainings) == SWAPPED:
-                    job = job.model_copy(update={"trajectories": (self._stranger, *job.trajectories[1:])})
-            return self._engine.run(job, folder, report)
-
-    def close(self):
-        pass
 
 
 @pytest.fixture(scope="module")
@@ -63,14 +40,19 @@ def task():
 
 
 def carry_out(task, folder, **settings):
-    config = configure(task, [Layer("the tests", SETTINGS), Layer("the test", settings)])
-    (folder / "run").mkdir()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ADE_CACHE", str(folder / "cache"))
-        store = create(task, config, folder / "run")
-        executor = Swapping(task.profiles["tiny"].trajectories()[0].model_copy(update={"id": "stranger"}))
-        Session(store, task, executor, Watcher()).carry_out("Started.")
-    return History(store), executor.trainings
+    trainings = []
+
+    def swapping(job, train):
+        if isinstance(job, SftJob):
+            trainings.append(job)
+            if len(trainings) == SWAPPED:
+                stranger = next(each for each in task.profiles["tiny"].trajectories() if each not in job.trajectories)
+                job = job.model_copy(update={"trajectories": (stranger, *job.trajectories[1:])})
+        return train(job)
+
+    with in_process(swapping):
+        run = start(task, configure(task, [Layer("the tests", SETTINGS), Layer("the test", settings)]), folder / "run")
+    return history_of(run.folder), trainings
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +65,7 @@ def test_a_faithful_training_is_verified_and_one_on_another_trajectory_is_deviat
     faithful, swapped = history.store.all(ev.Adjudicated)
     assert faithful.outcome.realization.verdict == "verified"
     assert swapped.outcome.realization.verdict == "deviated"
-    assert "trained on stranger, which was not selected" in swapped.outcome.realization.reason
+    assert "which was not selected" in swapped.outcome.realization.reason
     assert swapped.portfolio == "not_comparable"
     assert integrity_faults(history) == []
 

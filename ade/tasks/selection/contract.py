@@ -1,5 +1,6 @@
 """The selection contract: a strategy chooses a fixed number of trajectories from a pool."""
 
+import math
 from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
@@ -28,6 +29,8 @@ async def select_trajectories(candidate_inventory, select_size, judge):
     ids = [candidate["trajectory_ids"][0] for candidate in candidate_inventory]
     return sorted(ids, key=lambda each: hashlib.sha256(each.encode()).digest())[:select_size]
 '''
+CANDIDATES_A_TIMEOUT = 4000
+"""One call reads the whole pool, so the sandbox's time limit is granted once for each this many."""
 JUDGE_REQUIRED = "This task requires that a selector use the Judge, and get at least one `completed` reply from it."
 
 
@@ -39,6 +42,7 @@ class SelectionContract(Contract):
         return Template((files(__package__) / "guide.md").read_text(encoding="utf-8")).substitute(
             size=config.selection.size,
             seconds=f"{config.scoring.sandbox.timeout_s:g}",
+            candidates=CANDIDATES_A_TIMEOUT,
             most_requests=MOST_REQUESTS,
             judge=_describe_judge(config),
             judge_rule=JUDGE_REQUIRED if config.selection.require_judge else "Using the Judge is optional.",
@@ -49,9 +53,10 @@ class SelectionContract(Contract):
 
     def bind(self, source: str, bench: Bench) -> SftBinding:
         pool, settings = bench.pool, bench.config.selection
+        config = _with_time_for(len(pool.trajectories), bench.config)
         with bench.judge() as judge:
             asked = Judging(judge)
-            returned = call_strategy(source, bench.config, FUNCTION, inventory(pool), settings.size, Callback(asked))
+            returned = call_strategy(source, config, FUNCTION, inventory(pool), settings.size, Callback(asked))
         faults = list(selection_faults(returned, pool.tokens, settings.size))
         judged = any(answer.status == "completed" for answer in asked.answers.values())
         if settings.require_judge and not judged and source != RANDOM_SUBSET:
@@ -68,6 +73,12 @@ class SelectionContract(Contract):
 
     def evidence(self, binding: Binding, bench: Bench, training: Training) -> Sequence[Table]:
         return (distribution_table(bench.pool, _selected(binding)),)
+
+
+def _with_time_for(candidates: int, config: RunConfig) -> RunConfig:
+    sandbox = config.scoring.sandbox
+    longer = sandbox.model_copy(update={"timeout_s": sandbox.timeout_s * math.ceil(candidates / CANDIDATES_A_TIMEOUT)})
+    return config.model_copy(update={"scoring": config.scoring.model_copy(update={"sandbox": longer})})
 
 
 def _selected(binding: Binding) -> set[str]:
