@@ -13,6 +13,7 @@ CLOSING_FENCE = "\n```"
 STUBS = ("pass", "raise NotImplementedError")
 COMMENTS = ("# next step", "# this should work", "# update the value")
 LOOP_REPEATS = 8
+SLIP_TRIES = 1000
 
 
 class CodeFlaw(StrEnum):
@@ -69,8 +70,8 @@ def _finished(program: Program, lines: list[str]) -> str:
 
 
 def _slipped(program: Program, dice: Dice) -> Program:
-    """A slip can leave the outputs as they were, so this tries until it does not."""
-    while True:
+    """A slip can leave the outputs as they were. In a rare program every slip does, and it loses a step instead."""
+    for _ in range(SLIP_TRIES):
         index = dice.pick(range(len(program.steps)))
         action, argument = program.steps[index]
         if SLOT in action.code:
@@ -80,3 +81,4 @@ def _slipped(program: Program, dice: Dice) -> Program:
         slipped = Program(program.subject, (*program.steps[:index], step, *program.steps[index + 1 :]))
         if slipped.outputs() != program.outputs():
             return slipped
+    return program.without(0)

@@ -7,10 +7,10 @@ from ade.records.recipe import SandboxSettings
 from ade.scoring.code_grader import CodeGrader
 from ade.scoring.code_tests import read_tests
 from ade.scoring.code_text import extract_code
-from ade.tasks.testbed.code_solutions import CodeFlaw, write_code
+from ade.tasks.testbed.code_solutions import CodeFlaw, sound_code, write_code
 from ade.tasks.testbed.coding import SMALL_CODE, SMALL_PROMPTING, TINY_CODE, as_problem
 from ade.tasks.testbed.dice import Dice
-from ade.tasks.testbed.programs import SUBJECTS
+from ade.tasks.testbed.programs import SUBJECTS, Program, Step
 from scripts import pretrain_code
 
 BEDS = pytest.mark.parametrize("bed", [TINY_CODE, SMALL_CODE], ids=lambda bed: bed.name)
@@ -67,3 +67,14 @@ def test_the_sandbox_passes_sound_solutions_and_fails_flawed_ones(grader, flaw):
     programs = SMALL_CODE.programs()["in_loop"][:5]
     grades = grader.grade([(as_problem(program), write_code(program, flaw, dice)) for program in programs])
     assert {grade.correct for grade in grades} == {flaw in (CodeFlaw.SOUND, CodeFlaw.PADDING)}
+
+
+def test_a_program_that_no_slip_can_break_still_gets_a_wrong_solution(grader):
+    lists = SUBJECTS[1]
+    actions = {action.words: action for action in lists.actions}
+    program = Program(lists, (Step(actions["Keep the first {k} items"], 7), Step(actions["Keep those below {k}"], 5)))
+    responses = [sound_code(program), write_code(program, CodeFlaw.SLIP, Dice("flaws"))]
+    assert [grade.correct for grade in grader.grade([(as_problem(program), each) for each in responses])] == [
+        True,
+        False,
+    ]
