@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.servers.llama"]
+
 settings.register_profile("ade", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("ade")
 

@@ -5,7 +5,7 @@ from typing import Literal, cast
 
 import anthropic
 from anthropic import omit
-from anthropic.types import ContentBlockParam, MessageParam, OutputConfigParam, TextBlockParam, ToolParam
+from anthropic.types import MessageParam, OutputConfigParam, TextBlockParam, ToolParam
 from pydantic import JsonValue
 
 from ade.llm.endpoint import Endpoint
@@ -122,7 +122,7 @@ def _turns(messages: Sequence[Message], cache_end: bool) -> list[MessageParam]:
     if cache_end and turns:
         last = turns[-1][1]
         last[-1] = last[-1] | {"cache_control": {"type": "ephemeral"}}
-    return [{"role": role, "content": cast(list[ContentBlockParam], blocks)} for role, blocks in turns]
+    return [cast(MessageParam, {"role": role, "content": blocks}) for role, blocks in turns]
 
 
 def _blocks(message: Message) -> list[JsonObject]:

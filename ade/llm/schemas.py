@@ -20,7 +20,7 @@ _STRICT_KEYWORDS = (*_SHAPES, *_NAMED_CHILDREN, *_SINGLE_CHILDREN, "required", "
 def portable(schema: JsonObject) -> JsonObject:
     """For a tool's parameters and for modes that are not strict. No valid value becomes invalid."""
     rewritten = _rewrite(_with_plain_root(schema), _portable_node)
-    return {"type": "object", "properties": {}} | rewritten
+    return {"type": "object", "properties": {}, **rewritten}
 
 
 def is_closed(schema: JsonObject) -> bool:
