@@ -1,0 +1,38 @@
+from itertools import combinations
+
+import pytest
+
+from ade.records.deliveries import MoveChoice
+from ade.records.recipe import Scoring
+from ade.scoring.reward import RewardStrategy
+from ade.scoring.reward_advantages import advantages
+from ade.tasks.reward.contract import OUTCOME_ONLY
+from ade.tasks.reward.playbook import REWARD_PLAYBOOK
+from ade.tasks.reward.probes import admission_faults, synthetic_groups
+
+MOVES = REWARD_PLAYBOOK.moves
+GROUP_SIZE, MAX_TOKENS, STD_FLOOR = 4, 48, 0.05
+STRONGEST = [MoveChoice(move=move.name, value=move.values[-1]) for move in MOVES]
+SINGLES = [(MoveChoice(move=move.name, value=value),) for move in MOVES for value in move.values]
+
+
+def test_there_are_six_kinds_of_move_each_with_its_own_diagnostic():
+    assert len({move.diagnostic.name for move in MOVES}) == len(MOVES) >= 6
+
+
+@pytest.mark.parametrize("choice", STRONGEST, ids=lambda choice: choice.move)
+def test_each_move_is_admitted_at_its_strongest(choice):
+    assert admission_faults(REWARD_PLAYBOOK.write([choice]), Scoring(), GROUP_SIZE, MAX_TOKENS) == []
+
+
+@pytest.mark.parametrize(("group_size", "order"), [(2, 1), (8, -1), (16, 1)])
+def test_all_moves_together_are_admitted(group_size, order):
+    assert admission_faults(REWARD_PLAYBOOK.write(STRONGEST[::order]), Scoring(), group_size, MAX_TOKENS) == []
+
+
+def test_every_value_and_every_pair_keeps_the_sign_rule_and_trains_differently():
+    groups, seen = synthetic_groups(GROUP_SIZE, MAX_TOKENS), {}
+    for choices in [(), *SINGLES, *combinations(STRONGEST, 2)]:
+        with RewardStrategy(REWARD_PLAYBOOK.write(choices) if choices else OUTCOME_ONLY, Scoring()) as strategy:
+            shaped = [advantages(rewards, STD_FLOOR) for rewards in strategy.rewards(groups)]
+        assert seen.setdefault(tuple(round(value, 6) for group in shaped for value in group), choices) == choices

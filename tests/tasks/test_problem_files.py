@@ -1,0 +1,83 @@
+import pytest
+
+from ade.errors import InputError
+from ade.orchestrator.configuration import Layer, configure
+from ade.tasks.problem_files import problem_sets
+from ade.tasks.registry import find_task
+from ade.tasks.task import Profile
+from tests.support import runs
+
+
+@pytest.fixture
+def problems():
+    return runs.problem_sets().train[:100]
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(name, problems):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        return runs.write_problems(tmp_path / name, problems)
+
+    return write
+
+
+def read(seed=0, **data):
+    config, notes = configure(find_task(runs.TASK), [Layer("the test", {"seed": seed, "data": data})]), []
+    return problem_sets(config, Profile({}, runs.problem_sets), notes), " ".join(notes)
+
+
+def texts(sets):
+    return [[problem.text for problem in each] for each in (sets.train, sets.in_loop, *sets.held_out.values())]
+
+
+def test_a_training_file_alone_is_split_by_seed_and_says_so(file, problems):
+    train = file("mine.jsonl", problems)
+    sets, notes = read(train=train)
+    assert [len(each) for each in texts(sets)] == [80, 10, 10]
+    assert {text for each in texts(sets) for text in each} == {problem.text for problem in problems}
+    assert "Split mine.jsonl by seed 0" in notes
+    assert read(train=train)[0] == sets != read(seed=1, train=train)[0]
+
+
+def test_copies_of_a_question_stay_on_one_side_of_a_split(file, problems):
+    copies = [each.model_copy(update={"id": f"copy-{each.id}", "text": each.text.upper()}) for each in problems]
+    train, in_loop, held_out = (
+        {text.lower() for text in each} for each in texts(read(train=file("mine.jsonl", [*problems, *copies]))[0])
+    )
+    assert len(train) + len(in_loop) + len(held_out) == len(train | in_loop | held_out) == 100
+
+
+def test_only_the_missing_set_is_split_off(file, problems):
+    sets, _ = read(train=file("mine.jsonl", problems[:90]), test=[file("exam.jsonl", problems[90:])], split_limit=4)
+    assert [len(each) for each in texts(sets)] == [86, 4, 10]
+    assert list(sets.held_out) == ["exam"]
+
+
+def test_a_file_too_small_to_split_is_refused(file, problems):
+    with pytest.raises(InputError, match=r"mine.jsonl has 19 different problems.*at least 20"):
+        read(train=file("mine.jsonl", problems[:19]))
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("train", "val"), ("train", "test"), ("val", "test")])
+def test_an_overlap_is_refused_by_file_and_line_or_dropped_on_request(file, problems, ours, theirs):
+    rows = {"train": problems[:20], "val": problems[20:25], "test": problems[25:30]}
+    rows[ours] = [*rows[ours], rows[theirs][1]]
+    data = {name: file(f"{name}.jsonl", each) for name, each in rows.items()}
+    data["test"] = [data["test"]]
+    with pytest.raises(InputError, match=rf"{ours}.jsonl, line {len(rows[ours])} repeats .*{theirs}.jsonl, line 2"):
+        read(**data)
+    sets, notes = read(**data, drop_overlap=True)
+    assert [len(each) for each in texts(sets)] == [20, 5, 5]
+    assert "Dropped 1" in notes
+
+
+def test_a_test_file_is_checked_against_the_profiles_own_training_set(file, problems):
+    with pytest.raises(InputError, match="the profile's training set repeats"):
+        read(test=[file("exam.jsonl", problems[:5])])
+
+
+def test_test_files_with_like_names_are_all_kept(file, problems):
+    names = ["a/test.jsonl", "b/test.jsonl", "test-1.jsonl"]
+    tests = [file(name, problems[at:30:3]) for at, name in enumerate(names)]
+    assert len(read(train=file("mine.jsonl", problems[30:]), test=tests)[0].held_out) == 3
