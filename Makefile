@@ -7,7 +7,7 @@ run: .venv/.installed
 	$(BIN)/ade run --task reward-math
 
 test: lint
-	$(BIN)/pytest -n 2 -m "not integration"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not integration"
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
@@ -16,7 +16,7 @@ lint: .venv/.installed
 	$(BIN)/lint-imports
 
 integration: .venv/.installed
-	$(BIN)/pytest -m integration
+	$(BIN)/pytest -n 2 --dist loadfile -m integration
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

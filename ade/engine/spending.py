@@ -3,7 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from ade.records.llm import Usage
+from ade.records.jobs import EXCHANGES_FILE
+from ade.records.llm import Exchange, Usage
 
 FILE = "unreported_usage.json"
 
@@ -18,9 +19,11 @@ class Spending:
             return Usage.model_validate_json(self._path.read_bytes())
         return Usage()
 
-    def add(self, usage: Usage) -> None:
+    def add(self, exchange: Exchange) -> None:
+        with self._path.with_name(EXCHANGES_FILE).open("a", encoding="utf-8") as file:
+            file.write(exchange.model_dump_json() + "\n")
         partial = self._path.with_suffix(".partial")
-        partial.write_text((self.unreported + usage).model_dump_json())
+        partial.write_text((self.unreported + exchange.reply.usage).model_dump_json())
         partial.replace(self._path)
 
     def take(self) -> Usage:

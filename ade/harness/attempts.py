@@ -12,10 +12,10 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt
 from ade.errors import JobFailed, Paused
 from ade.harness.cache import CachedResult
 from ade.harness.context import Context, Halted
-from ade.harness.metering import bill
+from ade.harness.metering import Account
 from ade.records import events as ev
 from ade.records.base import digest_of
-from ade.records.jobs import EvalJob, GrpoJob, Result, TrainResult
+from ade.records.jobs import EXCHANGES_FILE, EvalJob, GrpoJob, Result, TrainResult
 from ade.records.llm import Usage
 
 RETRIES = 3
@@ -72,7 +72,13 @@ def _attempt(context: Context, step: str, job: EvalJob | GrpoJob, folder: Path) 
 def _with_judge(context: Context, step: str, job: GrpoJob, folder: Path) -> TrainResult:
     """An allowance prices every token as the dearest, so a job that uses one up may well be able to pay for another."""
     budget, model = context.budget, job.scoring.judge.model
-    charge = partial(bill, context.history, budget, "judge", step.split("/")[0], model)
+    account, exchanges = Account(context.history, "judge", step.split("/")[0], model), folder / EXCHANGES_FILE
+
+    def charge(usage: Usage) -> None:
+        if usage.total:
+            account.bill(usage, exchanges.read_bytes())
+            exchanges.unlink()
+
     while True:
         with budget.allowance(model) as tokens:
             try:

@@ -17,7 +17,7 @@ from ade.records.evidence import TableRef
 from ade.records.verdicts import BASELINE
 from ade.records.views import DesignView, FindingsView, LabellingView
 
-BLOB_FIELDS = {"blob", "binding", "rollouts", "correct", "responses", "request", "reply"}
+BLOB_FIELDS = {"blob", "binding", "rollouts", "correct", "responses", "exchanges"}
 DIGEST = re.compile(r"[0-9a-f]{64}")
 BLIND_FIELDS = {*DesignView.model_fields, *FindingsView.model_fields, *LabellingView.model_fields}
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ade.llm.client import ModelClient
 from ade.llm.faults import AllowanceSpent
-from ade.records.llm import ChatReply, ChatRequest, Usage
+from ade.records.llm import ChatReply, ChatRequest, Exchange, Usage
 
 # For what a server puts around the messages, and what the client adds to ask for a schema.
 FRAME_TOKENS = 256
@@ -15,7 +15,7 @@ class MeteredClient:
     """A request first reserves the most that it could spend, and waits while others hold what it needs."""
 
     def __init__(
-        self, client: ModelClient, allowance_tokens: int | None, on_spent: Callable[[Usage], None] | None = None
+        self, client: ModelClient, allowance_tokens: int | None, on_spent: Callable[[Exchange], None] | None = None
     ) -> None:
         self.spent = Usage()
         self._client = client
@@ -28,12 +28,12 @@ class MeteredClient:
         longest_input = len(request.model_dump_json().encode()) + FRAME_TOKENS  # No token is shorter than a byte.
         wanted_output = request.max_output_tokens or self._client.settings.max_output_tokens
         output = self._reserve(longest_input, wanted_output)
-        usage = Usage()
+        exchange = None
         try:
             reply = self._client.complete(request.model_copy(update={"max_output_tokens": output}))
-            usage = reply.usage
+            exchange = Exchange(request=request, reply=reply)
         finally:
-            self._settle(longest_input + output, usage)
+            self._settle(longest_input + output, exchange)
         if reply.stop == "cut_off" and output < wanted_output:
             raise self._exhausted()
         return reply
@@ -54,13 +54,14 @@ class MeteredClient:
             self._reserved += longest_input + output
             return output
 
-    def _settle(self, reserved: int, usage: Usage) -> None:
+    def _settle(self, reserved: int, exchange: Exchange | None) -> None:
         with self._settled:
             self._reserved -= reserved
-            self.spent += usage
             self._settled.notify_all()
-            if self._on_spent is not None and usage.total:
-                self._on_spent(usage)
+            if exchange:
+                self.spent += exchange.reply.usage
+                if self._on_spent:
+                    self._on_spent(exchange)
 
     def _exhausted(self) -> AllowanceSpent:
         return AllowanceSpent(

@@ -9,7 +9,7 @@ from pathlib import Path
 from ade.caching import cache_folder
 from ade.errors import InputError
 from ade.harness.context import Context
-from ade.harness.metering import bill
+from ade.harness.metering import Account
 from ade.llm.client import ModelClient, is_model, open_client
 from ade.records import events as ev
 from ade.records.config import BUILTIN, COMMAND, ROLES, Role, RunConfig
@@ -79,7 +79,7 @@ def cast(context: Context) -> Iterator[dict[Role, Agent]]:
         clients = {}
         for spec in models_of(config):
             clients[spec] = stack.enter_context(closing(open_client(spec, config.llm, context.halted)))
-            bill(context.history, context.budget, "key_check", ev.RUN, spec, clients[spec].check())
+            Account(context.history, "key_check", ev.RUN, spec).bill(clients[spec].check(), exchanges="")
         players = {spec: _agent(context, spec, clients.get(spec)) for spec in set(_specs(config).values())}
         agents = {role: players[spec] for role, spec in _specs(config).items()}
         if config.strategy is not None:

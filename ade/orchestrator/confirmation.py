@@ -37,8 +37,7 @@ def _open_held_out(context: Context, seeds: int | None) -> None:
     fresh = [fresh_seed(winner, index) for index in range(seeds or 0)] if winner != BASELINE else []
     rivals = [search_seed(BASELINE, index) for index in range(len(fresh))]
     searched = [each for trial in scored for each in history.trainings(trial)]
-    retrainings = [partial(_retrain, context, each) for each in (*fresh, *rivals) if each not in searched]
-    failures = context.together([*retrainings, *(partial(_score, context, each) for each in searched)])
+    failures = context.together(partial(_score, context, each) for each in dict.fromkeys((*fresh, *rivals, *searched)))
 
     looks = history.looks
     confirmation = Confirmation(verdict="no_candidate", earlier_looks=looks) if winner == BASELINE else None
@@ -62,21 +61,18 @@ def _open_held_out(context: Context, seeds: int | None) -> None:
     )
 
 
-def _retrain(context: Context, training: str) -> str | None:
-    """Why it failed, if the strategy or the budget is at fault, which no resume would mend."""
+def _score(context: Context, training: str) -> str | None:
+    """Returns why a training failed, if the strategy or the budget is at fault, which no resume would mend."""
     try:
-        experiments.train(context, training)
+        if training != BASE:
+            experiments.train(context, training)
     except (JobFailed, BudgetSpent) as failure:
         if isinstance(failure, JobFailed) and failure.fault != "strategy":
             raise
         return f"{training} could not be trained. {failure}"
-    _score(context, training)
-    return None
-
-
-def _score(context: Context, training: str) -> None:
     for problem_set in context.history.started.held_out:
         experiments.evaluate_held_out(context, training, problem_set)
+    return None
 
 
 def _evaluations(context: Context, trainings: Sequence[str]) -> dict[str, list[ev.HeldOutEvaluated]]:

@@ -10,13 +10,13 @@ from ade.tasks.task import Task
 
 # For one Trial on `tiny`, rounded from the Run that docs/agents.md describes.
 PER_TRIAL: dict[Role, Usage] = {
-    "coordinator": Usage(input=12_000, cached_input=20_000, output=1_500),
-    "builder": Usage(input=12_000, cached_input=6_000, output=2_000),
-    "analyzer": Usage(input=20_000, cached_input=30_000, output=3_000),
-    "review_worker": Usage(input=12_000, output=2_000),
-    "reviewer": Usage(input=12_000, cached_input=20_000, output=2_000),
-    "plan_summarizer": Usage(input=6_000, output=800),
-    "run_summarizer": Usage(input=4_000, output=600),
+    "coordinator": Usage(input=8_400, cached_input=6_300, output=750),
+    "builder": Usage(input=7_800, cached_input=3_000, output=1_300),
+    "analyzer": Usage(input=17_300, cached_input=14_800, output=2_600),
+    "review_worker": Usage(input=17_200, output=1_300),
+    "reviewer": Usage(input=8_800, cached_input=9_100, output=800),
+    "plan_summarizer": Usage(input=3_500, cached_input=900, output=450),
+    "run_summarizer": Usage(input=2_700, cached_input=2_100, output=400),
 }
 SAMPLE_BEHIND_PER_TRIAL = 32
 CHARACTERS_A_TOKEN = 3

@@ -7,12 +7,12 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from ade.errors import InputError, unknown
+from ade.memory.exchanges import load_exchanges
 from ade.memory.history import History
 from ade.memory.store import Store
 from ade.memory.tables import Evidence
 from ade.orchestrator.ownership import is_owned
 from ade.records import events as ev
-from ade.records.llm import ChatReply, ChatRequest
 from ade.records.verdicts import BASELINE
 from ade.report import markdown
 from ade.report.summary import summarize
@@ -58,18 +58,9 @@ def show_calls(folder: Path, trial: str | None) -> Shown:
         if trial not in (known := dict.fromkeys([BASELINE, *history.trials(), *(call.subject for call in calls)])):
             raise InputError(unknown("Trial", trial, known))
         calls = [call for call in calls if call.subject in (trial, trial.rpartition("-T")[0])]
-    turns = [
-        (
-            call,
-            ChatRequest.model_validate_json(files.get(call.request)),
-            ChatReply.model_validate_json(files.get(call.reply)),
-        )
-        for call in calls
-        if call.request and call.reply
-    ]
+    turns = [(call, exchange) for call in calls for exchange in load_exchanges(files, call)]
     data: JsonValue = [
-        call.model_dump(mode="json")
-        | {"request": request.model_dump(mode="json"), "reply": reply.model_dump(mode="json")}
-        for call, request, reply in turns
+        call.model_dump(mode="json", include={"key", "role", "subject", "model"}) | exchange.model_dump(mode="json")
+        for call, exchange in turns
     ]
     return Shown(markdown.calls(turns), data)

@@ -218,7 +218,7 @@ class DeliveryJudged(Event):
 
 
 class ModelCalled(Event):
-    """One turn, keyed `<view's key>/<turn>`; or, without a request and a reply, what a Judge spent in one job."""
+    """One turn, keyed `<view's key>/<turn>`; or all the requests that a Judge made in one job."""
 
     role: Spender
     subject: str
@@ -226,8 +226,8 @@ class ModelCalled(Event):
     usage: Usage
     usd: float | None
     """None where the configuration has no price for the model."""
-    request: str | None = None
-    reply: str | None = None
+    exchanges: str
+    """A blob with a request and its reply on each line."""
 
 
 class LimitReached(Event):

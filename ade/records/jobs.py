@@ -11,6 +11,8 @@ from ade.records.recipe import Decoding, Grpo, Prompting, Scoring
 
 MODEL_FOLDER = "model"
 ROLLOUTS_FILE = "rollouts.jsonl"
+EXCHANGES_FILE = "exchanges.jsonl"
+"""Each `Exchange` of a model Judge. The caller takes the file away when it bills them."""
 
 
 class BaseJob(Record):

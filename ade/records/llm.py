@@ -88,6 +88,11 @@ class ChatReply(Record):
     usage: Usage
 
 
+class Exchange(Record):
+    request: ChatRequest
+    reply: ChatReply
+
+
 class Price(Record):
     """Dollars for a million tokens."""
 

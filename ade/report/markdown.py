@@ -11,7 +11,7 @@ from ade.memory.tables import Evidence
 from ade.records import events as ev
 from ade.records.deliveries import Audit
 from ade.records.evidence import Citation
-from ade.records.llm import ChatReply, ChatRequest
+from ade.records.llm import ChatRequest, Exchange
 from ade.records.summary import Summary
 from ade.records.verdicts import BASELINE
 from ade.report.cost import spend_by
@@ -86,15 +86,15 @@ def plan_memory(history: History, plan: str, version: int) -> str:
     return _render("plan_memory", memory=history.plan_memory(plan, version), plan=admitted.plan, order=history.order)
 
 
-def calls(turns: Sequence[tuple[ev.ModelCalled, ChatRequest, ChatReply]]) -> str:
+def calls(turns: Sequence[tuple[ev.ModelCalled, Exchange]]) -> str:
     """Each request without the part that repeats the turn before it."""
     latest: dict[str, ChatRequest] = {}
     shown = []
-    for call, request, reply in turns:
-        conversation = call.key.rpartition("/")[0]
+    for call, exchange in turns:
+        request, conversation = exchange.request, call.key.rpartition("/")[0]
         before = latest.get(conversation)
         continues = before and request.messages[: len(before.messages)] == before.messages
-        shown.append((call, request, len(before.messages) if before and continues else 0, reply))
+        shown.append((call, request, len(before.messages) if before and continues else 0, exchange.reply))
         latest[conversation] = request
     return _render("calls", calls=shown)
 

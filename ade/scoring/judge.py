@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 from ade.errors import InputError
 from ade.llm.client import is_model
-from ade.records.llm import Usage
+from ade.records.llm import Exchange, Usage
 from ade.records.problems import Process
 from ade.records.recipe import JudgeSettings
 from ade.scoring.criteria import CRITERIA, read_submission
@@ -90,7 +90,7 @@ def open_judge(
     settings: JudgeSettings,
     allowance_tokens: int | None = None,
     halted: threading.Event | None = None,
-    on_spent: Callable[[Usage], None] | None = None,
+    on_spent: Callable[[Exchange], None] | None = None,
 ) -> Judge:
     """`on_spent` hears of each paid request as it ends, one at a time."""
     if settings.model == "builtin":

@@ -11,7 +11,7 @@ from ade.llm.allowance import MeteredClient
 from ade.llm.client import open_client
 from ade.llm.faults import RequestRefused
 from ade.records.base import digest_of
-from ade.records.llm import Usage
+from ade.records.llm import Exchange, Usage
 from ade.records.recipe import JudgeSettings
 from ade.scoring.judge_cache import ScoreCache
 from ade.scoring.judge_prompt import Scores, chat_request, checked_scores, read_scores, system_prompt
@@ -29,7 +29,7 @@ class ModelJudge:
         settings: JudgeSettings,
         allowance_tokens: int | None,
         halted: threading.Event | None,
-        on_spent: Callable[[Usage], None] | None,
+        on_spent: Callable[[Exchange], None] | None,
     ) -> None:
         self._client = client = open_client(settings.model, settings.llm, halted)
         self._meter = MeteredClient(client, allowance_tokens, on_spent)

@@ -2,7 +2,7 @@ import pytest
 
 from ade.engine.executor import LocalExecutor
 from ade.errors import JobFailed
-from ade.records.jobs import MODEL_FOLDER, ROLLOUTS_FILE
+from ade.records.jobs import EXCHANGES_FILE, MODEL_FOLDER, ROLLOUTS_FILE
 from ade.records.recipe import Compute, JudgeSettings, Scoring
 from tests.servers.judging import scoring
 from tests.servers.scripted import USAGE, HttpError, ScriptedServer
@@ -46,7 +46,7 @@ def test_what_a_killed_try_spent_is_reported_by_the_next_and_not_spent_again(
     result = engine.run(job, tmp_path, ignore)
     assert (len(server.requests), result.judge_usage) == (2, USAGE + USAGE)
     assert {rollout.process.derivation_soundness for rollout in rollouts_in(tmp_path)} == {0.5}
-    assert {path.name for path in tmp_path.iterdir()} == {MODEL_FOLDER, ROLLOUTS_FILE}
+    assert {path.name for path in tmp_path.iterdir()} == {MODEL_FOLDER, ROLLOUTS_FILE, EXCHANGES_FILE}
 
 
 def test_an_outage_and_the_try_after_it_each_report_their_own_spend(job, server, tmp_path):

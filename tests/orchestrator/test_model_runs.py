@@ -56,7 +56,7 @@ def delivery(folder):
     shown = store.all(ev.ViewShown)[-1]
     stage, plans = shown.key.rpartition("/")[2], len(store.all(ev.PlanAdmitted))
     if stage == "plan":
-        return proposal(intervention=f"Idea {plans}.").model_dump(mode="json")
+        return proposal(moves=(), intervention=f"Idea {plans}.").model_dump(mode="json")
     if stage == "build":
         return strategy(shaped(0.005 * plans)).model_dump(mode="json")
     if stage.startswith("revise"):
@@ -98,6 +98,8 @@ def test_a_model_plays_every_role_and_each_token_is_billed_and_shown(quick, ade_
     assert code == 0
     assert "Idea 0." in shown
     assert "# Your role: Coordinator" in shown
+    stored = json.loads(ade_command("show", out, "--calls", "--json")[1])
+    assert len(stored) == len(server.requests) - 1  # All but the check of the key.
 
     for path in filter(lambda path: path.is_file(), out.rglob("*")):
         assert KEY.encode() not in (gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())

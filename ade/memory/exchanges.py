@@ -1,0 +1,17 @@
+"""Reading back stored requests to models, with their replies."""
+
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from ade.memory.files import Files
+from ade.records.events import ModelCalled
+from ade.records.llm import Exchange
+
+
+def load_exchanges(files: Files, call: ModelCalled) -> list[Exchange]:
+    exchanges = []
+    for line in files.get(call.exchanges).splitlines():
+        with suppress(ValidationError):  # A job that was killed may have left half a line.
+            exchanges.append(Exchange.model_validate_json(line))
+    return exchanges
