@@ -13,6 +13,8 @@ from ade.records.trajectories import Trajectory
 MODEL_FOLDER = "model"
 ROLLOUTS_FILE = "rollouts.jsonl"
 CONSUMED_FILE = "consumed.jsonl"
+EXCHANGES_FILE = "exchanges.jsonl"
+"""Each `Exchange` of a model Judge. The caller takes the file away when it bills them."""
 
 
 class BaseJob(Record):
