@@ -208,7 +208,7 @@ def test_the_best_checkpoint_is_kept_across_a_resume_and_the_later_of_two_that_t
     folder.mkdir()
     for step, (average, passed) in enumerate([(50, 60), (50, 70), (50, 70), (40, 90)], 1):
         policy = math_model.policy.copy()
-        checkpoints = Checkpoints(folder, "key", policy, torch.optim.AdamW(policy.model.parameters()))
+        checkpoints = Checkpoints(folder, "key", policy, torch.optim.AdamW(policy.model.parameters()), "log")
         policy.model.model.norm.weight.data.fill_(step)
         checkpoints.record(metrics, [])
         checkpoints.offer(Score(average=average, pass_=passed), ("average", "pass"))
