@@ -12,7 +12,8 @@ TINY = Profile(
         "scoring": {"grader": {"kind": "code"}},
         "sft": CODE_SFT.model_dump(mode="json"),
         "selection": {"size": SELECT_SIZE},
-        "evaluation": {"score_samples": 2, "held_out_samples": 2},
+        # With a second sample, the baseline's Pass is above 90, too near 100 to rank by.
+        "evaluation": {"score_samples": 1, "held_out_samples": 1},
         "baseline": {"seeds": 5},
         "confirm": {"seeds": 5},
         "compute": {"device": "cpu", "workers": 2, "threads": 1},
