@@ -39,8 +39,10 @@ def test_the_model_can_write_the_steps_of_unseen_problems(tokenizer, sets):
     model = AutoModelForCausalLM.from_pretrained(CODE_MODEL)
     problems = sets.in_loop[:60]
     # The first line of the body is given, which rules out a stub.
-    prompts = ["\n".join([problem.text, *problem.solution.split("\n")[:3]]) for problem in problems]
-    batch = tokenizer(prompts, return_tensors="pt", padding=True, padding_side="left")
+    begun = ["\n".join(problem.solution.split("\n")[:3]) for problem in problems]
+    prompts = tokenizer([f"{problem.text}\n" for problem in problems]).input_ids
+    rows = [prompt + tokenizer.encode(start) for prompt, start in zip(prompts, begun, strict=True)]
+    batch = tokenizer.pad({"input_ids": rows}, return_tensors="pt", padding_side="left")
     tokens = model.generate(**batch, max_new_tokens=CODE_MAX_TOKENS, do_sample=False)
     texts = tokenizer.batch_decode(tokens, skip_special_tokens=True)
     steps = [problem.solution.split("return")[0] for problem in problems]
