@@ -12,8 +12,8 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt
 from ade.errors import JobFailed, Paused
 from ade.harness.cache import CachedResult
 from ade.harness.context import Context, Halted
-from ade.harness.methods.method import TrainingJob
 from ade.harness.metering import Account
+from ade.harness.methods.method import TrainingJob
 from ade.records import events as ev
 from ade.records.base import digest_of
 from ade.records.jobs import EXCHANGES_FILE, EvalJob, GrpoJob, Result, TrainResult

@@ -23,7 +23,7 @@ from ade.records import events as ev
 from ade.records.deliveries import Strategy
 from ade.records.verdicts import BASE, BASELINE
 
-CLOSING_QUESTION = "Research has closed. Which of the Run's claims does the evidence bear out, and what is left open?"
+CLOSING_QUESTION = "Research has closed. Which Plans and findings does the evidence bear out, and what is left open?"
 
 
 def conduct(context: Context) -> None:

@@ -10,6 +10,8 @@ from ade.records.evidence import Fields
 
 MARKER = "quoted"
 MARKER_OPENING = re.compile(rf"<(?=[\s/]*{MARKER})", re.IGNORECASE)
+NOTICE_CHARACTERS = 30
+"""Cutting less than the notice of the cut would make a text longer."""
 
 
 def quoted(text: str, source: str) -> str:
@@ -24,7 +26,7 @@ def compact(value: JsonValue) -> str:
 
 def clip(text: str, most: int) -> str:
     """Keeps both ends, since a response's answer is at its end."""
-    if len(text) <= most:
+    if len(text) <= most + NOTICE_CHARACTERS:
         return text
     tail = most // 4
     return f"{text[: most - tail]} [{len(text) - most} characters left out] {text[len(text) - tail :]}"

@@ -166,7 +166,7 @@ def _library_folders() -> set[Path]:
     return {file.parent for file in files if ".so" in file.suffixes}
 
 
-def _confine(setup: Setup) -> None:
+def confine_process(setup: Setup) -> None:
     if "seccomp" in setup["mechanisms"]:
         import pyseccomp  # noqa: F401  (It runs ldconfig to find its library, which Landlock would stop.)
     if "landlock" in setup["mechanisms"]:
@@ -203,7 +203,7 @@ def main(setup: Setup, standard_path: list[str]) -> None:
     sys.meta_path.insert(sys.meta_path.index(PathFinder) + 1, PackageFinder(setup["packages"]))
     if setup["tensors"]:
         server.adapter = _import_torch(setup)
-    _confine(setup)
+    confine_process(setup)
     os.environ.pop("LD_LIBRARY_PATH", None)
     del sys.argv[1:]
     sys.path[:] = standard_path

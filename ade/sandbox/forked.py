@@ -4,7 +4,6 @@ import json
 import os
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,9 +15,7 @@ from pydantic import JsonValue
 from ade.errors import AdeError
 from ade.records.recipe import SandboxSettings
 from ade.sandbox.channel import CHUNK_BYTES, Garbled
-from ade.sandbox.child import STARTUP_MODULES, Setup
-from ade.sandbox.isolation import SANDBOX_EXEC, isolation
-from ade.sandbox.launch import ENVIRONMENT, PERMITTED_PACKAGES, PYTHON_FLAGS, _installed_code, _locate, macos_profile
+from ade.sandbox.launch import ENVIRONMENT, confining_command
 from ade.sandbox.reasons import MAX_QUOTE
 from ade.sandbox.wire import MAX_REPLY_BYTES, encode
 
@@ -26,13 +23,6 @@ SERVER_TIMEOUT_S = 60.0
 # What has already arrived counts even past a deadline: it may be this process that was held up.
 SHORTEST_WAIT_S = 0.001
 MACOS_FORKING = "(allow process-fork) (allow signal (target children))"
-BOOTSTRAP = """
-import json, sys
-standard_path = sys.path[:]
-sys.path += sys.argv[2:]
-from ade.sandbox.forked_server import main
-main(json.loads(sys.argv[1]), standard_path)
-"""
 
 
 class ServerDied(AdeError):
@@ -96,7 +86,7 @@ class ForkServer:
     """For one thread at a time."""
 
     def __init__(self, settings: SandboxSettings) -> None:
-        command = _command(settings)
+        command = confining_command(settings, "forked_server", macos_rules=MACOS_FORKING)
         inherited = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
         self._control, theirs = socket.socketpair()
         self._link = Link(self._control)
@@ -185,30 +175,3 @@ class ForkServer:
         self._control.close()
         self._starter.shutdown()
         return printed.decode(errors="replace").strip().rpartition("\n")[2][:MAX_QUOTE]
-
-
-def _command(settings: SandboxSettings) -> list[str]:
-    system = isolation()
-    if not system.complete and not settings.unsafe:
-        raise AdeError(
-            f"This system cannot isolate graded code: {'; '.join(system.missing)}. "
-            "Fix that, or pass --unsafe-no-sandbox to let it run with your own access to files and the network."
-        )
-    packages = _locate(PERMITTED_PACKAGES)
-    readable = [path for folder in packages.values() for path in (folder, folder.with_suffix(".libs"))]
-    startup = _locate(STARTUP_MODULES)
-    hidden = _installed_code(startup["ade"])
-    setup = Setup(
-        parent_pid=os.getpid(),
-        memory_mb=settings.memory_mb,
-        mechanisms=list(system.mechanisms),
-        packages={name: str(folder) for name, folder in packages.items()},
-        readable=[str(path) for path in readable],
-        hidden=[str(path) for path in hidden],
-        tensors=False,
-    )
-    import_path = dict.fromkeys(str(path.parent) for path in startup.values())
-    command = [sys.executable, *PYTHON_FLAGS, "-c", BOOTSTRAP, json.dumps(setup), *import_path]
-    if "sandbox-exec" in system.mechanisms:
-        return [str(SANDBOX_EXEC), "-p", macos_profile(readable, hidden, startup["ade"]) + MACOS_FORKING, *command]
-    return command

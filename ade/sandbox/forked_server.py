@@ -19,7 +19,7 @@ import time
 from importlib.machinery import PathFinder
 
 from ade.sandbox import confine
-from ade.sandbox.child import PackageFinder, Setup, _confine
+from ade.sandbox.child import PackageFinder, Setup, confine_process
 from ade.sandbox.forked_child import Pipe, work
 from ade.sandbox.wire import MAX_REPLY_BYTES, encode
 
@@ -37,7 +37,7 @@ def main(setup: Setup, standard_path: list[str]) -> None:
     if filters_syscalls:
         import pyseccomp  # noqa: F401  (It runs ldconfig to find its library, which Landlock would stop.)
     # The syscall filter forbids forking, so it is left to each child.
-    _confine({**setup, "mechanisms": [name for name in setup["mechanisms"] if name != "seccomp"]})
+    confine_process({**setup, "mechanisms": [name for name in setup["mechanisms"] if name != "seccomp"]})
     _prepare_interpreter(setup, standard_path)
     server_pid = os.getpid()
 

@@ -33,17 +33,24 @@ BOOTSTRAP = """
 import json, sys
 standard_path = sys.path[:]
 sys.path += sys.argv[2:]
-from ade.sandbox.child import main
+from ade.sandbox.{module} import main
 main(json.loads(sys.argv[1]), standard_path)
 """
 
 
 def launch(settings: SandboxSettings, tensors: bool = False) -> subprocess.Popen[bytes]:
+    return _spawn(confining_command(settings, "child", tensors))
+
+
+def confining_command(
+    settings: SandboxSettings, module: str, tensors: bool = False, macos_rules: str = ""
+) -> list[str]:
+    """Runs `main` of that module of this package, with what it needs to confine itself."""
     system = isolation()
     if not system.complete and not settings.unsafe:
         raise AdeError(
-            f"This system cannot isolate a strategy: {'; '.join(system.missing)}. "
-            "Fix that, or pass --unsafe-no-sandbox to let strategies run with your own access to files and the network."
+            f"This system cannot isolate untrusted code: {'; '.join(system.missing)}. "
+            "Fix that, or pass --unsafe-no-sandbox to let it run with your own access to files and the network."
         )
     packages = _locate(PERMITTED_PACKAGES + (TENSOR_PACKAGES if tensors else ()))
     # A wheel keeps the shared libraries that it brings in a folder beside the package.
@@ -60,10 +67,10 @@ def launch(settings: SandboxSettings, tensors: bool = False) -> subprocess.Popen
         tensors=tensors,
     )
     import_path = dict.fromkeys(str(path.parent) for path in startup.values())
-    command = [sys.executable, *PYTHON_FLAGS, "-c", BOOTSTRAP, json.dumps(setup), *import_path]
+    command = [sys.executable, *PYTHON_FLAGS, "-c", BOOTSTRAP.format(module=module), json.dumps(setup), *import_path]
     if "sandbox-exec" in system.mechanisms:
-        command = [str(SANDBOX_EXEC), "-p", macos_profile(readable, hidden, startup["ade"]), *command]
-    return _spawn(command)
+        command = [str(SANDBOX_EXEC), "-p", macos_profile(readable, hidden, startup["ade"]) + macos_rules, *command]
+    return command
 
 
 def _locate(names: tuple[str, ...]) -> dict[str, Path]:

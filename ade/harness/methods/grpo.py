@@ -39,6 +39,10 @@ ROLLOUT_REVIEW_SHARE = 0.25
 RECORDED_GROUPS = 32
 EVALUATION_COST = 0.25
 """What an evaluation sample costs, as a share of a training sample, which also needs a backward pass."""
+STEPS = (
+    "Telemetry of each update, with shares from 0 to 1: `spread` of the groups whose rewards differ, `degenerate` of "
+    "the responses that loop or are empty."
+)
 
 
 class GrpoMethod(Method):
@@ -48,8 +52,8 @@ class GrpoMethod(Method):
         recipe = config.grpo
         return (
             f"GRPO on {config.model}: {recipe.steps} updates of {recipe.prompts_per_step} prompts x "
-            f"{recipe.group_size} samples, learning rate {recipe.learning_rate:g}, responses of up to "
-            f"{config.max_tokens} tokens."
+            f"{recipe.group_size} samples at temperature {recipe.temperature:g}, learning rate "
+            f"{recipe.learning_rate:g}, responses of up to {config.max_tokens} tokens."
         )
 
     def fit(self, config: RunConfig, data: TrainingData, measured: MeasureResult, prompt_limit: int) -> Fit:
@@ -110,7 +114,7 @@ class GrpoMethod(Method):
             drawn.setdefault(group.rollouts[0].step, []).append(group.rollouts[0].problem_id)
         steps = {str(step.step): fields_of(step) for step in done.result.steps}
         return Examined(
-            tables=(Table("steps", "Telemetry of each update.", steps), _groups_table(groups)),
+            tables=(Table("steps", STEPS, steps), _groups_table(groups)),
             realization=check_realization(done.job, done.result, groups),
             consumed=tuple(map(tuple, drawn.values())),
             groups=tuple(groups),
@@ -191,7 +195,10 @@ def _groups_table(groups: Sequence[Group]) -> Table:
         }
         for number, group in enumerate(groups)
     }
-    description = "Every training group: its siblings, their rewards and their advantages."
+    description = (
+        "Every training group: its siblings, their rewards, and their advantages (the reward less the group's mean, "
+        "over its std). `process` holds the Judge's scores, where the strategy was given any."
+    )
     return Table("groups", description, records, review_share=ROLLOUT_REVIEW_SHARE)
 
 

@@ -95,7 +95,10 @@ def _report(groups: Sequence[Group], rewards: Sequence[Sequence[float]], std_flo
         )
         shift, group, given = max(shifts, key=lambda each: each[0])
         if shift > 0:
-            examples += ["", f"The {kind} group that changes most: {group.problem[:SHOWN_CHARACTERS]!r}"]
+            examples += [
+                "",
+                f"The {kind} group that changes most, with equal siblings once: {group.problem[:SHOWN_CHARACTERS]!r}",
+            ]
             examples += _siblings(group, given, std_floor)
     return "\n".join(lines + examples)
 
