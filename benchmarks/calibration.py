@@ -31,12 +31,22 @@ IN_LOOP_PROBLEMS = 500
 SIMULATED_RUNS = 2000
 DIFFERENT_PROBLEMS = 15.0
 """The sd, in points, of what a strategy adds to one problem in the scenarios where strategies help different ones."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    gains: tuple[int, ...]
+    by_problem_sd: float = 0.0
+    seeds: int = SEEDS
+
+
 SCENARIOS = {
-    "no true effect": ((0, 0, 0, 0, 0), 0.0),
-    "no true effect, strategies help different problems": ((0, 0, 0, 0, 0), DIFFERENT_PROBLEMS),
-    "the candidate gains 3 points": ((3,), 0.0),
-    "the candidate gains 3 points, on different problems": ((3,), DIFFERENT_PROBLEMS),
-    "one of five gains 3 points, and must first be picked": ((3, 0, 0, 0, 0), 0.0),
+    "no true effect": Scenario((0, 0, 0, 0, 0)),
+    "no true effect, strategies help different problems": Scenario((0, 0, 0, 0, 0), DIFFERENT_PROBLEMS),
+    "the candidate gains 3 points": Scenario((3,)),
+    "the candidate gains 3 points, on different problems": Scenario((3,), DIFFERENT_PROBLEMS),
+    "the candidate gains 3 points, with six seeds an arm": Scenario((3,), seeds=6),
+    "one of five gains 3 points, and must first be picked": Scenario((3, 0, 0, 0, 0)),
 }
 
 
@@ -81,8 +91,9 @@ class World:
             samples=samples,
         )
 
-    def run(self, gains: tuple[int, ...], by_problem_sd: float, dice: np.random.Generator) -> ConfirmationVerdict:
+    def run(self, scenario: Scenario, dice: np.random.Generator) -> ConfirmationVerdict:
         """Picks the best of the strategies in the loop, then confirms it, as a Run does, on freshly drawn problems."""
+        gains, by_problem_sd = scenario.gains, scenario.by_problem_sd
         in_loop = dice.choice(self.chances[0], IN_LOOP_PROBLEMS)
         held_out = [dice.choice(each, len(each)) for each in self.chances]
 
@@ -93,13 +104,13 @@ class World:
             # The shift is the same up and down, so a strategy with no mean effect has none after clipping either.
             reach = np.minimum(problems, 1 - problems)
             chance = problems + np.clip(points / 100 * room / room.mean(), -reach, reach)
-            return 100 * dice.binomial(self.samples, np.clip(chance, 0, 1)) / self.samples
+            return np.asarray(100 * dice.binomial(self.samples, np.clip(chance, 0, 1)) / self.samples, np.float64)
 
-        baseline = dice.normal(0, self.seed_sd, SEEDS)
+        baseline = dice.normal(0, self.seed_sd, scenario.seeds)
         tried = [score(in_loop, gain + dice.normal(0, self.seed_sd, 1), by_problem_sd).mean() for gain in gains]
         if len(gains) > 1 and max(tried) <= score(in_loop, baseline, 0).mean():
             return "no_candidate"
-        fresh = gains[int(np.argmax(tried))] + dice.normal(0, self.seed_sd, SEEDS)
+        fresh = gains[int(np.argmax(tried))] + dice.normal(0, self.seed_sd, scenario.seeds)
         winner = stats.Arm([score(each, fresh, by_problem_sd) for each in held_out])
         return stats.verdict(stats.compare(winner, stats.Arm([score(each, baseline, 0) for each in held_out])))
 
@@ -120,9 +131,9 @@ def main() -> None:
 
     world = World.like(real, config.evaluation.held_out_samples)
     print(f"Fitted noise: seed sd {world.seed_sd:.2f}, seed-by-problem sd {world.seed_by_problem_sd:.1f} points")
-    for name, (gains, by_problem_sd) in SCENARIOS.items():
+    for name, scenario in SCENARIOS.items():
         dice = np.random.default_rng(0)
-        confirmed = sum(world.run(gains, by_problem_sd, dice) == "confirmed" for _ in range(SIMULATED_RUNS))
+        confirmed = sum(world.run(scenario, dice) == "confirmed" for _ in range(SIMULATED_RUNS))
         print(f"{name}: confirmed in {confirmed / SIMULATED_RUNS:.1%} of {SIMULATED_RUNS} simulated Runs")
 
 
