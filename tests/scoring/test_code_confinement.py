@@ -9,7 +9,7 @@ import pytest
 
 from ade.errors import AdeError
 from ade.records.recipe import SandboxSettings
-from ade.sandbox import forked
+from ade.sandbox import launch
 from ade.sandbox.isolation import Isolation
 from ade.scoring.code_grader import CodeGrader
 from ade.scoring.code_tests import FunctionTests, code_problem
@@ -105,7 +105,7 @@ def test_no_process_outlives_a_killed_parent():
 
 
 def test_a_system_without_isolation_is_refused(monkeypatch):
-    monkeypatch.setattr(forked, "isolation", lambda: Isolation(mechanisms=(), caps_memory=False, missing=("none",)))
+    monkeypatch.setattr(launch, "isolation", lambda: Isolation(mechanisms=(), caps_memory=False, missing=("none",)))
     with pytest.raises(AdeError, match="--unsafe-no-sandbox"):
         CodeGrader(SandboxSettings())
     with CodeGrader(SandboxSettings(unsafe=True)) as grader:
