@@ -1,6 +1,7 @@
 """The tools that read a view's tables. Each is its own arguments, and its docstring is what the model is told."""
 
 import random
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median
@@ -42,8 +43,8 @@ def values_at(value: JsonValue, path: Sequence[str]) -> Iterator[JsonValue]:
 
 
 class Query(Record):
-    def answer(self, shelf: Shelf) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def answer(self, shelf: Shelf) -> str: ...
 
 
 class ListTables(Query):
