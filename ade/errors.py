@@ -1,7 +1,7 @@
 """Every failure that ADE explains to its user. A message gives the cause, then the cure."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -41,6 +41,14 @@ class JobFailed(AdeError):
     @property
     def retryable(self) -> bool:
         return self.fault == "crash"
+
+
+class Refused(AdeError):
+    """The Run was stopped because it could not learn. `flags`, added to its command, would mend that."""
+
+    def __init__(self, message: str, flags: Sequence[str]) -> None:
+        super().__init__(message)
+        self.flags = flags
 
 
 class Paused(AdeError):

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from ade.cli.options import Commands, add_command
+from ade.cli.options import Commands, add_column_option, add_command
 
 
 def register(commands: Commands) -> None:
@@ -14,17 +14,10 @@ def register(commands: Commands) -> None:
     check.add_argument("file", metavar="F", help="a data file, or hf:OWNER/NAME[:CONFIG][:SPLIT]")
     check.add_argument(
         "--kind",
-        choices=["problems", "trajectories", "choice", "code", "judge"],
-        help="what the file holds; the last three are problems for those graders (default: whichever reads it)",
+        choices=["problems", "trajectories", "exact", "json", "choice", "code", "judge"],
+        help="what the file holds; the last five are problems for those graders (default: whichever reads it)",
     )
-    check.add_argument(
-        "--column",
-        metavar="FIELD=NAME",
-        type=_field_and_name,
-        action="append",
-        default=[],
-        help="read FIELD from the column NAME; may be repeated",
-    )
+    add_column_option(check)
     check.add_argument("--against", metavar="F2", help="list the rows that hold a problem of F2, even reworded")
     check.add_argument(
         "--embedding-model",
@@ -32,13 +25,6 @@ def register(commands: Commands) -> None:
         help="a Hub name or folder for --against, or `none` for the weaker check (default: all-MiniLM-L6-v2)",
     )
     check.set_defaults(handler=_check)
-
-
-def _field_and_name(argument: str) -> tuple[str, str]:
-    field, _, name = argument.partition("=")
-    if not field or not name:
-        raise argparse.ArgumentTypeError(f"expected FIELD=NAME, such as text=question, not {argument!r}")
-    return field, name
 
 
 def _check(args: argparse.Namespace) -> int:

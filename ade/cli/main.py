@@ -71,7 +71,7 @@ def parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
-    args = parser().parse_args([word for word in words if word != "--debug"])
+    args = parser().parse_args([word for word in words if word != "--debug"], argparse.Namespace(words=words))
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

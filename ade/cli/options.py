@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from ade.errors import InputError, unknown
+
 if TYPE_CHECKING:
     from ade.orchestrator.configuration import Layer
     from ade.records.config import RunConfig
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 TASK_HELP = "one of `ade task list`, or a task's .py file"
+GRADER_KINDS = ("exact", "json", "math", "code", "choice", "judge")
+GRADERS = f"{', '.join(GRADER_KINDS)} or FILE.py"
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 DURATION = re.compile(r"(\d+(?:\.\d+)?)([smhd])")
 FLAG_KEYS = {
@@ -51,14 +55,45 @@ def add_run_folder(command: argparse.ArgumentParser) -> None:
 def add_task_options(command: argparse.ArgumentParser, default_task: str | None = None) -> None:
     add = command.add_argument
     add("--task", metavar="NAME", required=not default_task, default=default_task, help=TASK_HELP)
-    add("--profile", metavar="P", help="tiny (the default), small (the default with --model), gpu or paper")
+    add(
+        "--profile",
+        metavar="P",
+        help="of a test bed: tiny (the default), small (the default with --model), gpu or paper",
+    )
     add("--config", metavar="F", type=Path, help="a TOML or YAML file of settings")
     add("--set", metavar="K=V", action="append", default=[], help="one setting, such as grpo.steps=10; may be repeated")
     add("--model", metavar="ID_OR_DIR", help="a Hugging Face causal model")
-    add("--train", metavar="F", help="your training problems; alone, it is split by seed")
+    add("--train", metavar="F", help="your training data; alone, it is split by seed")
     add("--val", metavar="F", help="your in-loop problems")
     add("--test", metavar="F", action="append", help="a held-out set; may be repeated")
+    add_column_option(command)
+    add("--grader", metavar="G", help=f"{GRADERS} (default: the task's, or chosen from the reference answers)")
     add("--unsafe-no-sandbox", action="store_const", const=True, help="go on where strategies cannot be isolated")
+
+
+def add_column_option(command: argparse.ArgumentParser) -> None:
+    summary = "read FIELD, such as text or answer, from the column NAME; may be repeated"
+    command.add_argument(
+        "--column", metavar="FIELD=NAME", type=_field_and_name, action="append", default=[], help=summary
+    )
+
+
+def _field_and_name(argument: str) -> tuple[str, str]:
+    field, _, name = argument.partition("=")
+    if not field or not name:
+        raise argparse.ArgumentTypeError(f"expected FIELD=NAME, such as text=question, not {argument!r}")
+    return field, name
+
+
+def grader_settings(name: str) -> dict[str, str]:
+    """What `--grader` or `--kind` stands for, under `scoring.grader`."""
+    from ade.orchestrator.configuration import read_text
+
+    if name.endswith(".py"):
+        return {"kind": "custom", "source": read_text(Path(name)), "file": Path(name).name}
+    if name not in GRADER_KINDS:
+        raise InputError(unknown("grader", name, [*GRADER_KINDS, "FILE.py"]))
+    return {"kind": name}
 
 
 def add_agent_options(command: argparse.ArgumentParser) -> None:
@@ -94,11 +129,17 @@ def duration(text: str) -> float:
 
 def layers_of(args: argparse.Namespace) -> "list[Layer]":
     from ade.orchestrator.configuration import Layer, read_text
+    from ade.tasks.data import problems, trajectories
 
     layers = [Layer.of_file(args.config)] if args.config else []
     for flag, key in FLAG_KEYS.items():
         if (value := getattr(args, flag, None)) is not None:
             layers.append(Layer.of_key(f"--{flag.replace('_', '-')}", key, value))
+    if getattr(args, "grader", None):
+        layers.append(Layer.of_key(f"--grader {args.grader}", "scoring.grader", dict(grader_settings(args.grader))))
+    for field, name in getattr(args, "column", ()):
+        of_a_pool = field in trajectories.ALIASES and field not in problems.ALIASES
+        layers.append(Layer("--column", {"data": {"trajectory_columns" if of_a_pool else "columns": {field: name}}}))
     if getattr(args, "baseline", None):
         layers.append(Layer.of_key(str(args.baseline), "baseline.source", read_text(args.baseline)))
     return [*layers, *map(Layer.of_assignment, args.set)]

@@ -2,11 +2,14 @@
 
 import argparse
 import json
+import shlex
+from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ade.cli.options import Commands, add_command, add_run_folder, add_task_options, add_training_options, configured
-from ade.errors import StrategyError
+from ade.errors import AdeError, Refused, StrategyError
 
 if TYPE_CHECKING:
     from ade.orchestrator.runs import Run
@@ -58,9 +61,28 @@ def _run(args: argparse.Namespace, strategy: str | None = None) -> int:
 
         print_dry_run(dry_run(task, config, args.out), args.json)
         return 0
-    with watching() as watcher:
-        run = start(task, config, args.out, watcher)
+    try:
+        with watching() as watcher:
+            run = start(task, config, args.out, watcher)
+    except Refused as refusal:
+        if not refusal.flags:
+            raise
+        raise AdeError(f"{refusal} For the first of these:\n  {_mended(args, refusal.flags)}") from refusal
     return _end(run, args)
+
+
+def _mended(args: argparse.Namespace, flags: Sequence[str]) -> str:
+    """The user's command with these flags in place of their own, and a folder that the refused Run has not taken."""
+    given = dict(zip(flags[::2], flags[1::2], strict=True))
+    out = ["--out", next(name for n in count(2) if not Path(name := f"{args.out}-{n}").exists())] if args.out else []
+    replaced = {"--out", *given} - {"--set"}
+    words, kept = iter(args.words), []
+    for word in words:
+        if word in replaced:
+            next(words)
+        elif word.partition("=")[0] not in replaced:
+            kept.append(word)
+    return shlex.join(["ade", *kept, *flags, *out])
 
 
 def _try(args: argparse.Namespace) -> int:

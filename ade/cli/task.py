@@ -60,7 +60,7 @@ def _list(args: argparse.Namespace) -> int:
 
 def _who_searches(task: "Task") -> str:
     if task.playbook:
-        return f"Playbook of {len(task.playbook.moves)} moves."
+        return f"Playbook of {len({move.name for move in task.playbook.moves})} moves."
     return NO_PLAYBOOK if _needs_a_model(task) else "The built-in researcher can play every role."
 
 

@@ -1,7 +1,8 @@
 """From what a model wrote to an evaluation's graded responses and its score, whatever did the sampling."""
 
+import math
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from ade.errors import JobFailed
 from ade.records.jobs import EvalJob, EvalResult
 from ade.records.problems import Problem, Response, Score
 from ade.scoring.grader import Grader
+from ade.scoring.grades import SCORE_DIGITS
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,18 @@ def graded(
 
 
 def score_of(responses: Sequence[Response]) -> Score:
-    """Every problem has as many samples as any other. Scores come from counts, so equal counts tie exactly."""
+    """Every problem has as many samples as any other. The sum is exact, so equal scores tie exactly."""
     solved: defaultdict[str, bool] = defaultdict(bool)
     for response in responses:
         solved[response.problem_id] |= response.correct
-    correct = sum(response.correct for response in responses)
-    return Score(average=100 * correct / len(responses), pass_=100 * sum(solved.values()) / len(solved))
+    total = math.fsum(response.score for response in responses)
+    return Score(average=100 * total / len(responses), pass_=100 * sum(solved.values()) / len(solved))
+
+
+def by_problem(problems: Sequence[Problem], responses: Sequence[Response]) -> tuple[list[float], list[int]]:
+    """For each problem, the sum of its scores and the count of its correct samples. Without a response, both are 0."""
+    totals, right = defaultdict[str, float](int), Counter[str]()
+    for response in responses:
+        totals[response.problem_id] += response.correct if response.credit is None else response.credit
+        right[response.problem_id] += response.correct
+    return [round(totals[each.id], SCORE_DIGITS) for each in problems], [right[each.id] for each in problems]

@@ -87,7 +87,8 @@ def _coverage(tables: Sequence[TableRef], config: RunConfig) -> tuple[Coverage, 
 def _known_criteria(context: Context, tables: Sequence[TableRef]) -> dict[str, tuple[Criterion, ...]]:
     known: dict[str, tuple[Criterion, ...]] = {}
     if context.config.agents.of("review_worker") == BUILTIN:
-        for diagnostic in diagnostics_of(context.task.playbook).values():
+        playbook = context.task.playbook
+        for diagnostic in diagnostics_of(playbook and playbook.fitting(context.config)).values():
             if any(table.name == diagnostic.table and table.review_share for table in tables):
                 known[diagnostic.table] = (*known.get(diagnostic.table, ()), diagnostic.criterion)
     return known

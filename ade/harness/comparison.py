@@ -1,6 +1,5 @@
 """Paired comparisons between stored evaluations."""
 
-import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from ade import stats
 from ade.memory.files import Files
 from ade.memory.history import History
+from ade.memory.problem_sets import points
 from ade.records import events as ev
 from ade.records.problems import Metric
 from ade.records.verdicts import BASE, BASELINE, Comparison, Interval
@@ -15,8 +15,7 @@ from ade.records.verdicts import BASE, BASELINE, Comparison, Interval
 
 def scores(files: Files, evaluations: Sequence[ev.Evaluation], metric: Metric) -> stats.Matrix:
     """In points, with a row for each evaluation and a column for each problem."""
-    correct = np.array([json.loads(files.get(evaluation.correct)) for evaluation in evaluations], dtype=np.float64)
-    return 100 * (correct / evaluations[0].samples if metric == "average" else (correct > 0).astype(np.float64))
+    return np.array([points(files, evaluation, metric) for evaluation in evaluations], dtype=np.float64)
 
 
 def compare(history: History, trial: str, against: str) -> Comparison:

@@ -18,7 +18,7 @@ from ade.harness.methods.method import Method
 from ade.llm.faults import RequestHalted
 from ade.memory.history import History
 from ade.memory.inbox import Inbox
-from ade.memory.problem_sets import load_problems, load_trajectories
+from ade.memory.problem_sets import load_features, load_problems, load_trajectories
 from ade.memory.store import Store
 from ade.records import events as ev
 from ade.records.base import Record
@@ -28,7 +28,7 @@ from ade.records.operating import Request
 from ade.records.problems import Problem
 from ade.roles.agent import Agent
 from ade.tasks.contract import Bench, Pool
-from ade.tasks.run_data import TrainingData
+from ade.tasks.pools import TrainingData
 from ade.tasks.task import Task
 
 T = TypeVar("T")
@@ -81,9 +81,14 @@ class Context:
         files, started = self.store.files, self.history.started
         return TrainingData(load_problems(files, started.train), load_trajectories(files, started.trajectories))
 
-    @cached_property
+    @property
     def pool(self) -> Pool:
-        return self.training_data.pool(self.store.need(ev.ModelMeasured, ev.RUN).prompt_tokens)
+        """Its features come once the rows have been measured."""
+        store, rows = self.store, self.store.get(ev.RowsMeasured, ev.RUN)
+        tokens = store.need(ev.ModelMeasured, ev.RUN).prompt_tokens
+        return store.settled(
+            ("pool", bool(rows)), lambda: self.training_data.pool(tokens, load_features(store.files, rows))
+        )
 
     def bench_for(self, subject: str) -> Bench:
         judge = partial(metered_judge, self.history, self.budget, subject, self.halted)

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from ade.errors import AdeError, JobFailed
 from ade.harness.blinding import blind
+from ade.harness.breakdown import breakdown_tables
 from ade.harness.budget import BudgetSpent
 from ade.harness.context import Context
 from ade.harness.experiments import load_responses, rerun
@@ -19,6 +20,7 @@ from ade.records.bindings import Binding
 from ade.records.evidence import Fields, Table
 from ade.records.jobs import TrainResult
 from ade.records.problems import Problem, Response
+from ade.records.recipe import GraderKind
 from ade.records.verdicts import BASELINE, ValidityRow
 from ade.tasks.contract import Training
 
@@ -41,7 +43,7 @@ def package(context: Context, trial: str) -> None:
     recorded = Training(trained.result, examined.consumed, partial(_rerun, context, training))
     own = context.task.contract.evidence(binding_of(context, trial), context.bench_for(trial), recorded)
     tables = (
-        *evaluation_tables(context.in_loop, evaluated, responses, trained),
+        *evaluation_tables(context.in_loop, evaluated, responses, context.config.scoring.grader.kind, trained),
         *examined.tables,
         *map(checked_table, own),
         validity_evidence(validity),
@@ -93,9 +95,11 @@ def evaluation_tables(
     problems: Sequence[Problem],
     evaluated: ev.Evaluated,
     responses: Sequence[Response],
+    grader: GraderKind,
     trained: ev.Trained | None = None,
 ) -> tuple[Table, ...]:
-    return _overview(evaluated, trained, responses), _slices(problems, responses), _responses(problems, responses)
+    parts = breakdown_tables(problems, responses, grader)
+    return _overview(evaluated, trained, responses), *parts, _responses(problems, responses)
 
 
 def validity_evidence(validity: Sequence[ValidityRow]) -> Table:
@@ -114,21 +118,6 @@ def _overview(evaluated: ev.Evaluated, trained: ev.Trained | None, responses: Se
         "checkpoint_step": trained.result.selected_step if trained else None,
     }
     return Table("overview", "The final in-loop evaluation, in percent.", {"score": score})
-
-
-def _slices(problems: Sequence[Problem], responses: Sequence[Response]) -> Table:
-    by_id = {problem.id: problem for problem in problems}
-    grades: dict[str, list[bool]] = {}
-    for response in responses:
-        problem = by_id[response.problem_id]
-        for field, value in (("subject", problem.subject), ("level", problem.level)):
-            if value is not None:
-                grades.setdefault(f"{field} {value}", []).append(response.correct)
-    records: dict[str, Fields] = {
-        str(number): {"slice": name, "responses": len(each), "average": figure(100 * fmean(each))}
-        for number, (name, each) in enumerate(sorted(grades.items()))
-    }
-    return Table("slices", "Average of the final evaluation by subject and by level.", records)
 
 
 def _responses(problems: Sequence[Problem], responses: Sequence[Response]) -> Table:

@@ -1,13 +1,13 @@
 """Training and evaluating. Each does nothing if its record exists, so resuming is the same as running."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 from typing import TypeVar
 
 from pydantic import TypeAdapter
 
+from ade.engine.responses import by_problem
 from ade.harness.attempts import run_job
 from ade.harness.context import Context
 from ade.harness.jobs import evaluation_job, job_for, training_job
@@ -95,14 +95,14 @@ def _evaluate(
     with run_job(context, step, job, cache_for=digest if _shared(context, training) else None) as finished:
         assert isinstance(finished.result, EvalResult)
         responses = finished.result.responses
-        right = Counter(response.problem_id for response in responses if response.correct)
-        correct = [right[problem.id] for problem in problems]
+        totals, right = by_problem(problems, responses)
         evaluated = kind(
             key=key,
             # Over the problems that were asked, so that one without a response counts as wrong.
-            score=Score(average=100 * fmean(correct) / samples, pass_=100 * fmean(count > 0 for count in correct)),
+            score=Score(average=100 * fmean(totals) / samples, pass_=100 * fmean(count > 0 for count in right)),
             samples=samples,
-            correct=store.files.put(json.dumps(correct)),
+            correct=store.files.put(json.dumps(totals)),
+            passed=None if totals == right else store.files.put(json.dumps(right)),
             responses=store.files.put(RESPONSES.dump_json(responses)),
             seconds=finished.result.seconds,
             reused=finished.reused,

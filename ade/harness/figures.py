@@ -19,4 +19,6 @@ def fields_of(record: Record, only: set[str] | None = None) -> Fields:
 
 
 def sample_fields(sample: Response | Rollout) -> Fields:
-    return {"response": sample.text, **fields_of(sample, only={"answer", "correct", "tokens", "truncated"})}
+    score = None if sample.correct is None else figure(sample.score)
+    graded = {"response": sample.text, **fields_of(sample, only={"answer", "correct", "tokens", "truncated"})}
+    return graded if sample.credit is None else graded | {"score": score}

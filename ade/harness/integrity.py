@@ -17,7 +17,7 @@ from ade.records import events as ev
 from ade.records.modes import MODES
 from ade.records.verdicts import BASELINE
 
-BLOB_FIELDS = {"blob", "binding", "rollouts", "correct", "responses", "exchanges", "arguments", "answer"}
+BLOB_FIELDS = {"blob", "binding", "rollouts", "correct", "passed", "responses", "exchanges", "arguments", "answer"}
 DIGEST = re.compile(r"[0-9a-f]{64}")
 BLIND_FIELDS = {
     "subject",
@@ -74,9 +74,11 @@ def _pruned_meanwhile(history: History, digest: str) -> bool:
 
 def _one_configuration(history: History) -> Iterator[str]:
     in_force = None
-    for entry in history.store.entries(ev.RunStarted, ev.Forked, ev.TrialFrozen):
+    for entry in history.store.entries(ev.RunStarted, ev.Configured, ev.Forked, ev.TrialFrozen):
         event = entry.event
-        if isinstance(event, ev.RunStarted | ev.Forked):
+        if isinstance(event, ev.Configured) and any(each.seq < entry.seq for each in history.store.entries(ev.Trained)):
+            yield "Settings were chosen after training had begun."
+        if isinstance(event, ev.RunStarted | ev.Configured | ev.Forked):
             if entry.digest_of("config") != (in_force := event.config_digest):
                 yield "The stored configuration is not the one that was hashed at the start."
         elif isinstance(event, ev.TrialFrozen) and event.config_digest != in_force:
@@ -177,6 +179,9 @@ class _Quoting:
         self._cleared = {each.text for ref in (started.train, started.in_loop) for each in load_problems(files, ref)}
         self._cleared |= {turn.text for each in load_trajectories(files, started.trajectories) for turn in each.turns}
         self._cleared -= secret
+        # A quotation of such a problem holds it too.
+        seen = "\0".join(self._cleared)
+        secret = {text for text in secret if text not in seen} or {"\0"}
         self._opening = min(map(len, secret))
         self._by_opening: dict[str, list[str]] = {}
         for text in secret:

@@ -34,7 +34,8 @@ def job_for(context: Context, binding: Binding, seed_name: str) -> TrainingJob:
 
 def selection_for(context: Context, seed_name: str) -> Selection:
     config = context.config
-    picking = _evaluation(config, context.in_loop, config.evaluation.pick_samples, "pick", seed_name)
+    samples = config.evaluation.pick_samples
+    picking = _evaluation(config, context.in_loop if samples else (), samples or 1, "pick", seed_name)
     return Selection(evaluation=picking, order=context.history.order)
 
 

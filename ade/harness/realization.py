@@ -73,6 +73,6 @@ def _reward_deviations(job: GrpoJob, groups: Sequence[Group]) -> Iterator[str]:
 
 def _prescribed_rewards(job: GrpoJob, groups: Sequence[Group]) -> Sequence[Sequence[float]]:
     if job.reward_source is None:
-        return [[float(bool(rollout.correct)) for rollout in group.rollouts] for group in groups]
+        return [[rollout.score for rollout in group.rollouts] for group in groups]
     with RewardStrategy(job.reward_source, job.scoring) as strategy:
         return strategy.rewards(groups)

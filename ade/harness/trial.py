@@ -40,7 +40,7 @@ def freeze(context: Context, trial: str) -> None:
             plan_digest=store.entry(ev.PlanAdmitted, admitted.key).digest_of("plan"),
             plan_memory_version=history.plan_memory(admitted.key).version,
             run_memory_version=history.run_memory().version,
-            config_digest=store.entries(ev.RunStarted, ev.Forked)[-1].digest_of("config"),
+            config_digest=store.entries(ev.RunStarted, ev.Configured, ev.Forked)[-1].digest_of("config"),
         )
         store.append(frozen)
 

@@ -9,7 +9,7 @@ from typing import cast
 from ade.errors import AdeError
 from ade.memory.store import Entry, Store
 from ade.records import events as ev
-from ade.records.config import RunConfig
+from ade.records.config import Choice, RunConfig
 from ade.records.deliveries import Analysis, Audit, Strategy
 from ade.records.evidence import TableRef
 from ade.records.memory import PlanMemory, RunMemory
@@ -49,13 +49,27 @@ class History:
 
     @property
     def config(self) -> RunConfig:
-        return (self.store.last(ev.Forked) or self.started).config
+        return self._configured.config
+
+    @property
+    def config_digest(self) -> str:
+        return self._configured.config_digest
+
+    @property
+    def _configured(self) -> ev.RunStarted | ev.Configured | ev.Forked:
+        return cast("ev.Configured | ev.Forked | None", self.store.last(ev.Configured, ev.Forked)) or self.started
+
+    @property
+    def choices(self) -> list[Choice]:
+        """The settings that ADE chose."""
+        made = [*self.started.choices, *(each for event in self.store.all(ev.Configured) for each in event.choices)]
+        return list({choice.key: choice for choice in made}.values())
 
     def config_at(self, kind: type[ev.Event], key: str) -> RunConfig:
         """The one in force at that event, since a fork may change it; the present one if it has not happened."""
         until = self.store.entry(kind, key).seq if self.store.has(kind, key) else len(self.store.log)
         forks = [each for each in self.store.all(ev.Forked) if self.store.entry(ev.Forked, each.key).seq <= until]
-        return (forks[-1] if forks else self.started).config
+        return (forks[-1] if forks else self.store.last(ev.Configured) or self.started).config
 
     @property
     def prompts(self) -> tuple[ev.PromptRef, ...]:

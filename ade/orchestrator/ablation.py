@@ -5,7 +5,6 @@ Trial's own score was picked for being high, and it scores on the in-loop proble
 """
 
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,6 +14,7 @@ import numpy as np
 
 from ade import stats
 from ade.engine.executors import open_executor
+from ade.engine.responses import by_problem
 from ade.errors import AdeError, InputError, JobFailed
 from ade.harness.context import Context, Halted
 from ade.harness.jobs import binding_of, evaluation_job, job_for
@@ -109,8 +109,8 @@ def _retrain(context: Context, binding: Binding, seed_name: str) -> _Retrained:
         result = context.executor.run(job_for(context, binding, seed_name), folder, lambda progress: None)
         job = evaluation_job(config, str(folder / MODEL_FOLDER), problems, samples, "score", seed_name)
         responses = context.executor.run(job, folder, lambda progress: None).responses
-    right = Counter(response.problem_id for response in responses if response.correct)
-    return _Retrained(result=result, scores=[100 * right[problem.id] / samples for problem in problems])
+    totals, _ = by_problem(problems, responses)
+    return _Retrained(result=result, scores=[100 * total / samples for total in totals])
 
 
 def _arm(trainings: Sequence[_Retrained]) -> stats.Arm:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ade.errors import AdeError, InputError, StrategyError
+from ade.errors import AdeError, InputError, Refused, StrategyError
 from ade.harness import experiments
 from ade.harness.analysis import analyze, design_review
 from ade.harness.attempts import in_attempts
@@ -14,6 +14,7 @@ from ade.harness.evidence import package
 from ade.harness.labelling import label
 from ade.harness.planning import plan
 from ade.harness.publication import publish_baseline
+from ade.harness.row_features import measure_rows
 from ade.harness.trial import freeze, run_trial
 from ade.memory.history import plan_id, trial_ids
 from ade.memory.problem_sets import load_problems
@@ -22,17 +23,21 @@ from ade.orchestrator.measuring import measure
 from ade.orchestrator.operating import CANCELLED
 from ade.orchestrator.preflight import preflight
 from ade.orchestrator.pruning import prune
+from ade.orchestrator.tuning import fit_to_model, sweep_learning_rate
 from ade.records import events as ev
 from ade.records.deliveries import Strategy
 from ade.records.verdicts import BASE, BASELINE
+from ade.scoring.grader import open_grader
+from ade.tasks.grader_probes import probe_grader
 
 CLOSING_QUESTION = "Research has closed. Which Plans and findings does the evidence bear out, and what is left open?"
 
 
 def conduct(context: Context) -> None:
     _prepare(context)
-    if refusal := preflight(context).refusal:
-        raise AdeError(f"Pre-flight stopped the Run, because it could not learn. {refusal}")
+    if (checked := preflight(context)).refusal:
+        raise Refused(f"Pre-flight stopped the Run, because it could not learn. {checked.refusal}", checked.cure)
+    context.together([partial(sweep_learning_rate, context), partial(measure_rows, context)])
     _establish_baseline(context)
     prune(context.history)
     context.together(partial(_lane, context, lane) for lane in range(1, context.config.lanes + 1))
@@ -43,17 +48,30 @@ def conduct(context: Context) -> None:
 
 def _prepare(context: Context) -> None:
     """The checks that need the model. Nothing is trained."""
-    store, config, started = context.store, context.config, context.history.started
+    store, started = context.store, context.history.started
     context.announce("model", "loading")
     evaluation = [each for ref in (started.in_loop, *started.held_out) for each in load_problems(store.files, ref)]
+    fit_to_model(context, evaluation)
+    config = context.config
     measured = measure(partial(in_attempts, context, "model"), context.task, config, context.training_data, evaluation)
     earlier = store.get(ev.ModelMeasured, ev.RUN) or store.append(measured)
     if earlier.model_digest != measured.model_digest:
         raise AdeError(f"{config.model} has changed since this Run began. Restore that model, or start a new Run.")
     if not store.get(ev.StrategyAdmitted, BASELINE):
+        _test_judge(context)
+        if config.strategy is not None or config.baseline.source is not None:
+            measure_rows(context)  # Otherwise that waits for pre-flight: no generic baseline reads a feature.
         if config.strategy is not None:
             context.task.contract.bind(config.strategy, context.bench_for(ev.RUN))
         _admit_baseline(context)
+
+
+def _test_judge(context: Context) -> None:
+    scoring = context.config.scoring
+    if scoring.grader.kind == "judge" and not context.store.has(ev.GraderTested, ev.RUN):
+        rows = [(problem, f"In-loop problem {problem.id}") for problem in context.in_loop]
+        with context.bench_for(ev.RUN).judge() as judge, open_grader(scoring, judge) as grader:
+            context.store.append(ev.GraderTested(key=ev.RUN, notes=probe_grader(grader, scoring.grader, rows).notes))
 
 
 def _admit_baseline(context: Context) -> None:

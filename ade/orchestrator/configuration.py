@@ -12,7 +12,7 @@ from pydantic import BaseModel, JsonValue, ValidationError
 
 from ade.errors import InputError, unknown
 from ade.records.config import BUILTIN, RunConfig
-from ade.tasks.task import PACKAGED_MODELS, Task
+from ade.tasks.task import PACKAGED_MODELS, Profile, Task
 
 Values = Mapping[str, JsonValue]
 PROFILE_FOR_OWN_MODEL = "small"
@@ -96,7 +96,7 @@ def configure(task: Task, layers: Sequence[Layer]) -> RunConfig:
         raise InputError(f"The configuration is for the task {given['task']!r}. Remove that key, or change --task.")
     try:
         named = {"task": task.name, "task_file": task.file, "profile": profile}
-        config = RunConfig.model_validate({**merged(task.profiles[profile].settings, given), **named})
+        config = RunConfig.model_validate({**_over_the_profile(task.profiles[profile], given), **named})
     except ValidationError as error:
         faults = (
             _explain([str(part) for part in each["loc"]], each["type"], each["msg"], layers) for each in error.errors()
@@ -104,6 +104,16 @@ def configure(task: Task, layers: Sequence[Layer]) -> RunConfig:
         raise InputError("\n".join(faults)) from error
     _check_kind(task, config, given)
     return _completed(config)
+
+
+def _over_the_profile(profile: Profile, given: Values) -> dict[str, JsonValue]:
+    own_data = isinstance(data := given.get("data"), dict) and data.get("train")
+    if _holds(given, ["scoring", "grader", "source"]) and not _holds(given, ["scoring", "grader", "kind"]):
+        given = merged({"scoring": {"grader": {"kind": "custom"}}}, given)
+    values = merged(profile.for_own_data if own_data and profile.for_own_data else profile.settings, given)
+    if isinstance(automatic := values.get("automatic"), list):
+        values["automatic"] = [key for key in automatic if not _holds(given, str(key).split("."))]
+    return values
 
 
 def _check_kind(task: Task, config: RunConfig, given: Values) -> None:

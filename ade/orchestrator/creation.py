@@ -17,8 +17,7 @@ from ade.records.config import RunConfig
 from ade.records.memory import KeptLesson
 from ade.report.layout import RUNS_FOLDER
 from ade.sandbox.isolation import isolation
-from ade.scoring.grader import open_grader
-from ade.tasks.run_data import run_data
+from ade.tasks.run_data import run_data, with_tested_grader
 from ade.tasks.task import Task
 
 LEFT_BY_A_KILLED_START = {LOCK_FILE, ASKED_FILE, "blobs", f".partial-{DATABASE}", f".partial-{DATABASE}-journal"}
@@ -26,6 +25,14 @@ LEFT_BY_A_KILLED_START = {LOCK_FILE, ASKED_FILE, "blobs", f".partial-{DATABASE}"
 
 def contract_name(task: Task) -> str:
     return f"{task.contract.name}.v{task.contract.version}"
+
+
+def require_data(task: Task, config: RunConfig) -> None:
+    if task.profiles[config.profile].needs_own_data and not config.data.train:
+        raise InputError(
+            f"The task {task.name} runs on your own data. Give --train FILE, or try a test bed with --task "
+            f"{task.name}-math."
+        )
 
 
 def claim_folder(task: Task, out: Path | None) -> Path:
@@ -54,10 +61,8 @@ def create(task: Task, config: RunConfig, folder: Path) -> Store:
     require_ready(config, task.contract.method)
     notes = [*_sandbox_notes(config), *casting_notes(config)]
     prompts = frozen_prompts(config)
-    sets = run_data(task, config, notes)
-    if known := sets.training.problems or sets.in_loop:
-        with open_grader(config.scoring) as grader:
-            grader.check_canaries(known)
+    sets = with_tested_grader(run_data(task, config, notes), notes)
+    config = sets.config
     earlier = History(Store.open(Path(config.memory_from))) if config.memory_from else None
     imported = _imported(earlier, notes) if earlier else ()
     files = Files(folder)
@@ -76,6 +81,7 @@ def create(task: Task, config: RunConfig, folder: Path) -> Store:
         prompts=tuple(ev.PromptRef(name=name, blob=files.put(source)) for name, source in prompts.items()),
         imported=imported,
         notes=tuple(notes),
+        choices=sets.choices,
     )
     return Store.create(folder, started)
 

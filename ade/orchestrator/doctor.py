@@ -78,7 +78,8 @@ def _environment(environment: Environment, compute: Compute) -> str:
 
 def _loading(task: Task, config: RunConfig) -> str:
     """As a Run's first job would, so on a cluster it also finds what a node lacks."""
-    data = run_data(task, config, notes=[]).training
+    read = run_data(task, config, notes=[])
+    config, data = read.config, read.training
     with open_executor(config.compute.model_copy(update={"workers": 1})) as executor:
         return f"loaded {config.model} on {measure(once(executor), task, config, data, evaluation=()).platform}"
 

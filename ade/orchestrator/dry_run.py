@@ -9,12 +9,14 @@ from ade.engine.executors import executor_lacks
 from ade.engine.external.gpus import on_gpu
 from ade.errors import InputError
 from ade.orchestrator.casting import check_casting, check_playbook, frozen_prompts, judge_lacks, key_lacks
+from ade.orchestrator.creation import require_data
 from ade.orchestrator.dry_run_files import Command, write_dry_run
 from ade.orchestrator.dry_run_jobs import typical_jobs
 from ade.orchestrator.estimate import Estimate, Sizes, estimate
 from ade.records.base import Record
 from ade.records.config import RunConfig
 from ade.report.layout import RUNS_FOLDER
+from ade.report.narration import setting
 from ade.tasks.paper.prepared import NotPrepared, Prepared
 from ade.tasks.run_data import RunData, run_data
 from ade.tasks.task import Task
@@ -65,6 +67,7 @@ class DryRun(Record):
 
 def dry_run(task: Task, config: RunConfig, out: Path | None) -> DryRun:
     """Its files lie beside `out`, which must stay empty for the Run itself."""
+    require_data(task, config)
     check_casting(config)
     check_playbook(task, config)
     frozen_prompts(config)
@@ -80,6 +83,8 @@ def dry_run(task: Task, config: RunConfig, out: Path | None) -> DryRun:
     prepared = task.profiles[config.profile].prepared
     try:
         data = run_data(task, config, notes)
+        config = data.config
+        notes += map(setting, data.choices)
         sizes, inputs = _sizes(data), _inputs(config, prepared, data)
         if method == "sft" and not config.is_open and sizes.training < (size := config.selection.size):
             lacks.append(f"The pool has {sizes.training} trajectories. Give {size} or more, or lower selection.size.")

@@ -12,7 +12,7 @@ from ade.records.config import RunConfig
 from ade.records.jobs import MeasureJob, MeasureResult, Result
 from ade.records.problems import Problem
 from ade.records.trajectories import Trajectory
-from ade.tasks.run_data import TrainingData
+from ade.tasks.pools import TrainingData
 from ade.tasks.task import Task, locate_model
 
 RunJob = Callable[[MeasureJob, Path], Result]
@@ -38,6 +38,11 @@ def measure_for_research(run: RunJob, config: RunConfig, evaluation: Sequence[Pr
     return _measured(result, {}, ()), _prompt_limit(config, result, result.prompt_tokens)
 
 
+def survey(run: RunJob, config: RunConfig, data: TrainingData, asked: Sequence[Problem]) -> MeasureResult:
+    """What `model_choices` goes by."""
+    return _measure(run, config, asked, data.targets(config.scoring.grader.kind))
+
+
 def _measure(
     run: RunJob, config: RunConfig, problems: Sequence[Problem], trajectories: tuple[Trajectory, ...]
 ) -> MeasureResult:
@@ -49,6 +54,10 @@ def _measure(
         trajectories=trajectories,
         added_tokens=config.sft.added_tokens,
     )
+    return run_alone(run, job)
+
+
+def run_alone(run: RunJob, job: MeasureJob) -> MeasureResult:
     try:
         with tempfile.TemporaryDirectory() as folder:
             result = run(job, Path(folder))
@@ -71,6 +80,8 @@ def _measured(result: MeasureResult, tokens: dict[str, int], earlier_notes: Sequ
         checkpoint_bytes=result.checkpoint_bytes,
         prompt_tokens=tokens,
         notes=tuple(notes),
+        first_prompt=result.first_prompt,
+        first_target=result.first_target,
     )
 
 

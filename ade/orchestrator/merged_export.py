@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from ade import stats
 from ade.engine.engines import merging_lacks
 from ade.engine.executors import open_executor
-from ade.engine.responses import score_of
+from ade.engine.responses import by_problem, score_of
 from ade.errors import AdeError, InputError
 from ade.harness.comparison import scores
 from ade.harness.jobs import evaluation_job
@@ -106,9 +105,8 @@ def _compared(history: History, lineage: Lineage, job: EvalJob, result: EvalResu
     store, order = history.store, history.order
     own = {each.name: store.need(ev.Evaluated, history.training(each.name)) for each in lineage.parents}
     best_first = sorted(own, key=lambda trial: own[trial].score.rank(order), reverse=True)
-    right = Counter(response.problem_id for response in result.responses if response.correct)
-    counts = np.array([[right[problem.id] for problem in job.evaluation.problems]], dtype=np.float64)
-    points = 100 * (counts / job.evaluation.samples if order[0] == "average" else np.sign(counts))
+    totals, right = np.array(by_problem(job.evaluation.problems, result.responses), dtype=np.float64)[:, None]
+    points = 100 * (totals / job.evaluation.samples if order[0] == "average" else np.sign(right))
     theirs = scores(store.files, [own[best_first[0]]], order[0])
     return Merged(
         lineage=lineage,

@@ -1,24 +1,34 @@
 """Pre-flight: two real updates at full length say whether the Run can learn, what it could detect, and its cost."""
 
 import math
-from functools import partial
+import time
+from collections.abc import Sequence
 from statistics import fmean
 
 from ade import stats
 from ade.harness.attempts import run_job
 from ade.harness.context import Context
-from ade.harness.experiments import evaluate
+from ade.harness.experiments import evaluate, load_responses
 from ade.harness.jobs import training_job
 from ade.harness.methods.method import Done, Forecast
+from ade.orchestrator import tuning
 from ade.records import events as ev
 from ade.records.jobs import TrainResult
-from ade.records.verdicts import BASE, BASELINE, Preflight
+from ade.records.problems import Problem, Response, Rollout
+from ade.records.verdicts import BASE, BASELINE, GradedSample, Preflight, Preview
 
 ASSUMED_SEED_SD = 1.0
 """Points by which training seeds differ beyond sampling noise. Nothing has measured that yet."""
 BYTES_PER_STORED_SAMPLE = 120
 COPIES_WHILE_TRAINING = 4
 """Weights, the best checkpoint and two optimizer moments."""
+SAMPLES_SHOWN = 3
+HARNESS_SECONDS_A_TRIAL = 3.0
+"""To admit a strategy, package its evidence and analyze it, with the built-in researcher."""
+SAVES_AT_THE_END = 1.5
+"""Writing, hashing and storing the kept weights, in units of one save of the state to resume from."""
+FORWARD_SHARE = 0.3
+"""Of an update's time."""
 
 
 def preflight(context: Context) -> Preflight:
@@ -30,25 +40,41 @@ def preflight(context: Context) -> Preflight:
     with run_job(context, "pre-flight", job) as finished:
         assert isinstance(finished.result, TrainResult)
         rehearsed = Done(job, finished.result, (finished.folder / method.record_file).read_bytes())
-        rollouts = store.files.put(rehearsed.record)
-        forecast = method.forecast(config, rehearsed, partial(_time_a_sample, context))
-        in_loop, held_out = _detectable(context, forecast.sample_variance)
-        seconds, disk_bytes = _cost(context, forecast)
-        result = Preflight(
-            validity=method.validity(finished.result, canary_misses=0),
-            refusal=forecast.refusal,
-            detectable_in_loop=in_loop,
-            detectable_held_out=held_out,
-            seconds=seconds,
-            disk_bytes=disk_bytes,
-        )
-        store.append(ev.Preflighted(key=ev.RUN, preflight=result, rollouts=rollouts, seconds=finished.result.seconds))
+    forecast = method.forecast(config, rehearsed)
+    samples = _shown(context.pool.problems, forecast.samples)
+    sample_seconds = 0.0
+    if not forecast.refusal:
+        untrained = evaluate(context, BASE)
+        sample_seconds = untrained.seconds / (untrained.samples * len(context.in_loop))
+        samples = samples or _shown(context.in_loop, load_responses(store.files, untrained))
+    measured = store.need(ev.ModelMeasured, ev.RUN)
+    in_loop, held_out = _detectable(context, forecast.sample_variance)
+    seconds, disk_bytes = _cost(context, forecast, rehearsed.result, sample_seconds)
+    result = Preflight(
+        validity=method.validity(rehearsed.result, canary_misses=0),
+        refusal=forecast.refusal and forecast.refusal.reason,
+        cure=forecast.refusal.flags if forecast.refusal else (),
+        detectable_in_loop=in_loop,
+        detectable_held_out=held_out,
+        seconds=seconds,
+        disk_bytes=disk_bytes,
+        preview=Preview(prompt=measured.first_prompt, target=measured.first_target, samples=samples),
+    )
+    rollouts = store.files.put(rehearsed.record)
+    store.append(ev.Preflighted(key=ev.RUN, preflight=result, rollouts=rollouts, seconds=rehearsed.result.seconds))
     return result
 
 
-def _time_a_sample(context: Context) -> float:
-    untrained = evaluate(context, BASE)
-    return untrained.seconds / (untrained.samples * len(context.in_loop))
+def _shown(problems: Sequence[Problem], samples: Sequence[Response | Rollout]) -> tuple[GradedSample, ...]:
+    """Of different problems, from the best score to the worst."""
+    by_id = {problem.id: problem for problem in problems}
+    graded = sorted((each for each in samples if each.correct is not None), key=lambda each: -each.score)
+    last = len(graded) - 1
+    spaced = [graded[last * place // (SAMPLES_SHOWN - 1)] for place in range(SAMPLES_SHOWN)] if graded else []
+    return tuple(
+        GradedSample(problem=by_id[name].text, reference=by_id[name].answer, response=each.text, score=each.score)
+        for name, each in {each.problem_id: each for each in reversed(spaced)}.items()
+    )[::-1]
 
 
 def _detectable(context: Context, sample_variance: float) -> tuple[float, float | None]:
@@ -63,23 +89,36 @@ def _detectable(context: Context, sample_variance: float) -> tuple[float, float 
     return in_loop, stats.Noise(2 * ASSUMED_SEED_SD**2, problem=0, residual=residual).detectable(config.confirm.seeds)
 
 
-def _cost(context: Context, forecast: Forecast) -> tuple[float, int]:
+def _cost(context: Context, forecast: Forecast, rehearsed: TrainResult, sample_seconds: float) -> tuple[float, int]:
     """Seconds and bytes for the whole Run, if nothing is cached."""
     config, started = context.config, context.history.started
     workers, picks = config.compute.workers, forecast.checkpoints * config.evaluation.pick_samples
     evaluated = started.in_loop.count * (picks + config.evaluation.in_loop_samples)
-    training_seconds = forecast.update_seconds + evaluated * forecast.sample_seconds
+    save_seconds = rehearsed.seconds - sum(step.seconds for step in (*rehearsed.steps, *rehearsed.sft_steps))
+    saving = max(save_seconds, 0) * (forecast.checkpoints + SAVES_AT_THE_END)
+    training = forecast.update_seconds + saving + evaluated * sample_seconds
 
     trials = config.lanes * config.plans * config.trials_per_plan
     fresh = (config.confirm.seeds or 0) if config.confirm.enabled else 0
     seeds = max(config.baseline.seeds, fresh) + fresh
-    in_turn = math.ceil(seeds / workers) + trials / min(config.lanes, workers)
     # About log2(n) of n Trials take the lead in turn; each, with the base model, is scored on the held-out sets.
     looks = (seeds + 1 + math.log2(trials + 1)) if config.confirm.enabled else 0
     held_out = looks * sum(each.count * config.evaluation.samples_on(each.name) for each in started.held_out)
-    seconds = in_turn * training_seconds + held_out * forecast.sample_seconds / workers
+    parts = [
+        context.history.seconds_until(time.time()),
+        math.ceil(config.baseline.seeds / workers) * training,
+        trials / min(config.lanes, workers) * training + (trials + 1) * HARNESS_SECONDS_A_TRIAL,
+        ((seeds - config.baseline.seeds) * training + held_out * sample_seconds) / workers,
+    ]
+    if tuning.sweeps(context):
+        halved = forecast.update_seconds / 2 + save_seconds * (1 + SAVES_AT_THE_END)
+        scored = started.in_loop.count * config.evaluation.in_loop_samples * sample_seconds
+        parts.append((math.ceil(tuning.FIRST_RATES / workers) + 1) * (halved + scored))
+    if config.data.features and not context.store.has(ev.RowsMeasured, ev.RUN):
+        row_seconds = FORWARD_SHARE * forecast.update_seconds / forecast.stored_samples
+        parts.append(len(context.pool.tokens) * row_seconds / workers)
 
     checkpoint = context.store.need(ev.ModelMeasured, ev.RUN).checkpoint_bytes
     samples = (seeds + trials) * (forecast.stored_samples + evaluated) + held_out
     disk = checkpoint * (seeds + trials + COPIES_WHILE_TRAINING * workers) + samples * BYTES_PER_STORED_SAMPLE
-    return seconds, round(disk)
+    return sum(parts), round(disk)

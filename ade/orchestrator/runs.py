@@ -159,8 +159,10 @@ def start(
 ) -> Run:
     """An `executor` that the caller gives stays open, unless the Run is halted."""
     from ade.orchestrator.casting import check_casting, check_playbook
-    from ade.orchestrator.creation import claim_folder, create, discard
+    from ade.orchestrator.creation import claim_folder, create, discard, require_data
+    from ade.report.narration import narrate
 
+    require_data(task, config)
     check_playbook(task, config, given=agents or ())
     check_casting(config)
     check_notify(config.operator)
@@ -174,8 +176,8 @@ def start(
             write_atomically(folder / ASKED_FILE, config.model_dump_json())
             with sealing(store := create(task, config, folder)):
                 watcher.say(f"Run {folder}: {config.task}, profile {config.profile}, seed {config.seed}.")
-                for note in store.need(ev.RunStarted, ev.RUN).notes:
-                    watcher.say(note)
+                for line in narrate(History(store), store.need(ev.RunStarted, ev.RUN)):
+                    watcher.say(line)
                 carry_out(store, task, "Started.", watcher, agents, executor)
         except Exception as error:  # A task's own code may raise anything.
             bad_input = isinstance(error, InputError | StrategyError)

@@ -1,9 +1,12 @@
 """A Run's configuration. `docs/configuration.md` lists every key."""
 
 import json
+from collections.abc import Iterable
+from functools import reduce
+from operator import getitem
 from typing import Literal, Self, get_args
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, JsonValue, PositiveInt, model_validator
 
 from ade.records.base import Record, digest_of_json
 from ade.records.compute import Compute
@@ -31,7 +34,12 @@ class DataSettings(Record):
     columns: dict[str, str] = Field(default={}, description="Which of your columns holds each field.")
     trajectory_columns: dict[str, str] = Field(default={}, description="Likewise, where `train` holds trajectories.")
     split_limit: int = Field(default=500, gt=0, description="A set split from `train` gets a tenth, and at most this.")
-    drop_overlap: bool = Field(default=False, description="Drop problems that repeat an evaluation problem.")
+    drop_overlap: bool = Field(
+        default=True, description="Leave out rows that repeat or reword an evaluation problem. If false, refuse them."
+    )
+    features: bool = Field(
+        default=False, description="Measure each training row for strategies: its loss, label and nearest neighbours."
+    )
 
 
 class SelectionSettings(Record):
@@ -42,7 +50,7 @@ class SelectionSettings(Record):
 class EvaluationSettings(Record):
     temperature: float = Field(default=0.6, ge=0, description="For every evaluation.")
     top_p: float = Field(default=0.95, gt=0, le=1, description="For every evaluation.")
-    pick_samples: int = Field(default=1, gt=0, description="K when checkpoints are compared.")
+    pick_samples: int = Field(default=1, ge=0, description="K when checkpoints are compared; 0 keeps the last one.")
     in_loop_samples: int = Field(default=3, gt=0, description="K for the in-loop score.")
     held_out_samples: int = Field(default=3, gt=0, description="K on the held-out sets.")
     set_samples: dict[str, PositiveInt] = Field(default={}, description="Another K for the held-out sets named here.")
@@ -97,6 +105,14 @@ class Limits(Record):
     max_time_s: float | None = Field(default=None, gt=0, description="No Trial starts that is likely to end later.")
 
 
+class Choice(Record):
+    """A setting that ADE chose, because the user gave none."""
+
+    key: str
+    value: JsonValue
+    reason: str
+
+
 class TaskFile(Record):
     path: str
     sha256: str
@@ -121,6 +137,9 @@ class RunConfig(Record):
         default="baseline", description="Whose results the cache keeps and serves; `all` includes every Trial."
     )
     require_model_judge: bool = Field(default=False, description="Refuse to start with the built-in Judge.")
+    automatic: tuple[str, ...] = Field(
+        default=(), description="The keys that ADE chooses from the data and the model. One that you set is left out."
+    )
     data: DataSettings = DataSettings()
     prompt: Prompting = Prompting()
     grpo: Grpo = Grpo()
@@ -142,9 +161,21 @@ class RunConfig(Record):
     def _is_consistent(self) -> Self:
         if "{problem}" not in self.prompt.template:
             raise ValueError("prompt.template must contain {problem}, or the model never sees the problem")
-        if self.thinking_budget and self.thinking_budget >= min(self.max_tokens, self.decoding.max_tokens):
+        room = self.evaluation.max_tokens if "max_tokens" in self.automatic else self._shortest_response_limit
+        if self.thinking_budget and room and self.thinking_budget >= room:
             raise ValueError("thinking_budget must be below max_tokens, or no room is left for an answer")
         return self
+
+    @property
+    def _shortest_response_limit(self) -> int:
+        return min(self.max_tokens, self.decoding.max_tokens)
+
+    def with_choices(self, choices: Iterable[Choice]) -> "RunConfig":
+        values = self.model_dump(mode="json")
+        for choice in choices:
+            *sections, name = choice.key.split(".")
+            reduce(getitem, sections, values)[name] = choice.value
+        return RunConfig.model_validate(values)
 
     def digest(self) -> str:
         """As `Entry.digest_of` will find it in the log."""

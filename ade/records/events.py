@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from ade.errors import InputError
 from ade.records.base import Record
-from ade.records.config import Role, RunConfig, Spender
+from ade.records.config import Choice, Role, RunConfig, Spender
 from ade.records.deliveries import Analysis, Audit, Plan, ReviewDesign, Strategy
 from ade.records.evidence import TableRef
 from ade.records.jobs import TrainResult
@@ -80,6 +80,37 @@ class RunStarted(Event):
     prompts: tuple[PromptRef, ...] = ()
     imported: tuple[KeptLesson, ...]
     notes: tuple[str, ...]
+    choices: tuple[Choice, ...] = ()
+    """The settings of `config` that were chosen from the data."""
+
+
+class Configured(Event):
+    """More settings were chosen, before the baseline was trained. Keyed `model` or `sweep`."""
+
+    config: RunConfig
+    """In force from here on."""
+    config_digest: str
+    choices: tuple[Choice, ...]
+
+
+class RateTried(Event):
+    """One short training of the learning-rate sweep, keyed by its rate."""
+
+    rate: float
+    score: Score
+    seconds: float
+
+
+class RowsMeasured(Event):
+    blob: str
+    """The `RowFeatures` of the pool, by id."""
+    seconds: float
+
+
+class GraderTested(Event):
+    """Of a grader that is paid for, and so cannot be tested before the Run exists."""
+
+    notes: tuple[str, ...]
 
 
 class ModelMeasured(Event):
@@ -89,6 +120,8 @@ class ModelMeasured(Event):
     prompt_tokens: dict[str, int]
     """For the training problems, or the whole trajectories, that fit the token limit."""
     notes: tuple[str, ...]
+    first_prompt: str = ""
+    first_target: str | None = None
 
 
 class Preflighted(Event):
@@ -158,7 +191,9 @@ class Evaluation(Event):
     score: Score
     samples: int
     correct: str
-    """A blob with the count of correct samples for each problem."""
+    """A blob with the sum of each problem's scores, which without partial credit counts its correct samples."""
+    passed: str | None = None
+    """With partial credit, a blob with that count."""
     responses: str
     seconds: float
     reused: bool

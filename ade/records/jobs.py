@@ -50,6 +50,7 @@ class MeasureJob(BaseJob):
     problems: tuple[Problem, ...]
     trajectories: tuple[Trajectory, ...] = ()
     added_tokens: tuple[str, ...] = Field(default=(), description="Those that SFT adds before it counts a trajectory.")
+    losses: bool = Field(default=False, description="Also take the model's loss on each trajectory.")
 
 
 class MeasureResult(Record):
@@ -61,6 +62,14 @@ class MeasureResult(Record):
     prompt_tokens: tuple[int, ...]
     unknown_tokens: tuple[int, ...] = Field(description="For each prompt, the tokens that the tokenizer cannot spell.")
     trajectory_tokens: tuple[int, ...] = Field(default=(), description="Of each whole conversation, before any cut.")
+    reply_tokens: tuple[int, ...] = Field(default=(), description="Of each trajectory's longest assistant turn.")
+    losses: tuple[float | None, ...] = Field(default=(), description="Of each trajectory, if the job asks for them.")
+    parameters: int = 0
+    has_chat_template: bool = True
+    thinks: bool = Field(default=False, description="Whether its chat template knows of `<think>` spans.")
+    first_prompt: str = Field(default="", description="Of the first trajectory, or else problem, as it is read.")
+    first_target: str | None = Field(default=None, description="What that trajectory teaches in reply.")
+    seconds: float = 0.0
 
 
 class Evaluation(Record):
@@ -165,7 +174,7 @@ class StepMetrics(Record):
     """One update. Shares are in [0, 1]; a measure is None when no token gave it a finite value."""
 
     step: int
-    accuracy: float | None
+    accuracy: float | None = Field(description="The mean score of the graded samples.")
     reward: float | None
     loss: float | None
     kl: float | None = Field(description="For each token, against the starting model.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from ade.records.base import Record
 
@@ -19,10 +19,15 @@ class Problem(Record):
     solution: str | None = None
     subject: str | None = None
     level: int | None = None
+    columns: dict[str, JsonValue] = Field(default={}, exclude_if=lambda columns: not columns)
+    """The rest of the user's row, for a grader file to read and for reports to group by."""
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.text, self.answer))
 
 
 class Score(Record):
-    """Average@K and Pass@K, as percentages."""
+    """As percentages: the mean score (avg@k), and the share of problems with a correct sample (pass@k)."""
 
     average: float
     pass_: float = Field(alias="pass")
@@ -50,6 +55,10 @@ class Response(Record):
     correct: bool
     credit: float | None = Field(default=None, description="In [0, 1], from a grader that gives partial credit.")
 
+    @property
+    def score(self) -> float:
+        return float(self.correct) if self.credit is None else self.credit
+
 
 class Process(Record):
     """The Judge's three scores for the work in one response, each in [0, 1]."""
@@ -70,9 +79,17 @@ class Rollout(Record):
     truncated: bool
     answer: str | None
     correct: bool | None = Field(description="None when the grader died, which is no fault of the model's.")
+    credit: float | None = Field(default=None, description="In [0, 1], from a grader that gives partial credit.")
     process: Process | None = None
     reward: float | None = Field(default=None, description="None when the sample was left out of the loss.")
     advantage: float | None = None
+
+    @property
+    def score(self) -> float:
+        """Of a sample that was graded."""
+        if self.correct is None:
+            raise ValueError("a rollout that was not graded has no score")
+        return float(self.correct) if self.credit is None else self.credit
 
 
 class Group(Record):
@@ -83,11 +100,31 @@ class Group(Record):
     rollouts: tuple[Rollout, ...]
 
     @property
+    def graded(self) -> list[Rollout]:
+        return [rollout for rollout in self.rollouts if rollout.correct is not None]
+
+    @property
     def kind(self) -> Literal["all_wrong", "mixed", "all_correct"]:
-        outcomes = {rollout.correct for rollout in self.rollouts} - {None}
-        if len(outcomes) > 1:
+        """Mixed whenever the scores differ, for then the outcome alone teaches something."""
+        graded = self.graded
+        if len({rollout.score for rollout in graded}) > 1:
             return "mixed"
-        return "all_correct" if outcomes == {True} else "all_wrong"
+        return "all_correct" if graded and graded[0].correct else "all_wrong"
+
+
+class Neighbour(Record):
+    id: str
+    similarity: float
+
+
+class RowFeatures(Record):
+    """What is measured of one training problem or trajectory, for strategies to choose by."""
+
+    base_loss: float | None = Field(description="The starting model's mean loss on the target's tokens.")
+    label: str | None = Field(description="Its answer, where answers repeat as labels do.")
+    label_agreement: float | None = Field(description="The share of its neighbours that have its label.")
+    valid_format: bool | None = Field(description="Whether the grader finds an answer in its target.")
+    neighbours: tuple[Neighbour, ...] = Field(description="The rows that are worded most like it, nearest first.")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The settings that the configuration freezes and a job carries: prompts, sampling, training and scoring."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -17,6 +17,9 @@ class Prompting(Record):
     template: str = Field(default="{problem}", description="The user's turn; `{problem}` is replaced by the problem.")
     system: str | None = Field(default=None, description="A system prompt in place of the model's default one.")
     examples: tuple[Example, ...] = Field(default=(), description="Worked examples shown before every problem.")
+    stop: tuple[Annotated[str, Field(min_length=1)], ...] = Field(
+        default=(), description="Texts that end a response, as the model's own stop token does."
+    )
     max_tokens: int = Field(default=1024, gt=0, description="Longer training prompts are left out, and counted.")
 
 
@@ -70,14 +73,14 @@ class Sft(Record):
     )
 
 
-GraderKind = Literal["math", "code", "choice", "judge", "custom"]
+GraderKind = Literal["exact", "json", "math", "code", "choice", "judge", "custom"]
 
 
 class GraderSettings(Record):
     kind: GraderKind = Field(
         default="math",
-        description="`code` runs a response against its problem's tests; `choice` reads a letter; `judge` asks a "
-        "model Judge; `custom` runs `source`.",
+        description="`exact`, `json`, `math`, `code`, `choice`, `judge`, or `custom` to run `source`; `--grader` "
+        "sets it.",
     )
     pass_mark: float = Field(
         default=0.5,
@@ -86,6 +89,10 @@ class GraderSettings(Record):
         description="For `judge`, the share of a rubric's points that counts as correct.",
     )
     source: str | None = Field(default=None, description="Python that defines `grade(problem: dict, response: str)`.")
+    file: str | None = Field(default=None, description="The name of the file that `source` came from, for messages.")
+    partial_credit: bool = Field(
+        default=False, description="Whether scores may lie between 0 and 1. ADE sets it when it tests the grader."
+    )
     timeout_s: float = Field(default=3.0, gt=0, description="A response that takes longer to grade is wrong.")
 
 
@@ -94,6 +101,7 @@ class JudgeSettings(Record):
     batch_size: int = Field(
         default=8, gt=0, description="Short responses in one request to a model. With 1, none can sway another's score."
     )
+    arithmetic: bool = Field(default=True, description="Whether the built-in Judge checks written sums: on math tasks.")
     llm: LlmSettings = Field(default=LlmSettings(), description="A copy of the Run's `llm`, for a job to carry.")
 
 
@@ -111,6 +119,6 @@ class Scoring(Record):
     sandbox: SandboxSettings = SandboxSettings()
     sign_rule: Literal["advantage", "rank"] = Field(
         default="advantage",
-        description="In a mixed group, `advantage` wants correct responses above the mean and wrong ones not; "
-        "`rank` only wants every correct one above every wrong one.",
+        description="In a mixed group, `advantage` wants the better responses above the mean and the worse ones not; "
+        "`rank` only wants them in the order of their scores.",
     )

@@ -94,10 +94,31 @@ class Confirmation(Record):
     """Why the winner could not be trained again."""
 
 
+class GradedSample(Record):
+    problem: str
+    reference: str
+    response: str
+    score: float
+
+
+class Preview(Record):
+    """What the model sees and says, on training data."""
+
+    prompt: str
+    """As rendered by the chat template."""
+    target: str | None
+    """What SFT teaches after that prompt, with its stop token."""
+    samples: tuple[GradedSample, ...]
+    """Of the untrained model."""
+
+
 class Preflight(Record):
     validity: tuple[ValidityRow, ...]
     refusal: str | None
+    cure: tuple[str, ...] = ()
+    """Flags that would mend the refusal."""
     detectable_in_loop: float
     detectable_held_out: float | None
     seconds: float
     disk_bytes: int
+    preview: Preview | None = None

@@ -11,12 +11,17 @@ from ade.records.llm import ChatRequest, Exchange
 from ade.records.memory import KeptLesson, RunMemory
 from ade.records.modes import MODES
 from ade.records.summary import Summary
+from ade.records.verdicts import BASELINE
+from ade.report.breakdown import breakdown
+from ade.report.contests import tally
 from ade.report.records import Records
 from ade.report.research_dag import outline
 from ade.report.run_facts import run_facts
 from ade.report.summary import summarize
 from ade.report.text import duration, fenced, inline, size
 from ade.report.trial_facts import trial_facts
+
+CONTESTS_SHOWN = 3
 
 
 class Markdown(str):
@@ -28,7 +33,18 @@ def run_report(history: History, summary: Summary) -> str:
 
 
 def trial_report(history: History, trial: str, records: Records | None = None) -> str:
-    return render("trial", **trial_facts(history, trial), excerpt=(records or Records(history)).excerpt)
+    records, comparator = records or Records(history), None if trial == BASELINE else history.plan_of(trial).comparator
+    counted = tally(history, *((name, history.training(name)) for name in (trial, comparator))) if comparator else None
+    counted = counted if history.tables(trial) else None
+    return render(
+        "trial",
+        **trial_facts(history, trial),
+        excerpt=records.excerpt,
+        breakdown=breakdown(records, trial, comparator),
+        tally=counted,
+        won=counted.contests(counted.won[:CONTESTS_SHOWN], records.record) if counted else [],
+        lost=counted.contests(counted.lost[:CONTESTS_SHOWN], records.record) if counted else [],
+    )
 
 
 def run_memory(history: History, version: int) -> str:

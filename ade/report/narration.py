@@ -1,14 +1,18 @@
 """One plain line for each event that someone watching a Run would want to hear of."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 
 from ade.memory.history import History
 from ade.records import events as ev
+from ade.records.config import Choice
 from ade.records.modes import MODES
-from ade.records.verdicts import BASE, BASELINE, Preflight
+from ade.records.verdicts import BASE, BASELINE, Preflight, Preview
 from ade.report.ledger import describe
 from ade.report.research.narration import narrate_research
-from ade.report.text import duration, first_line, size
+from ade.report.text import counted, duration, first_line, size
+
+PROMPT_CHARACTERS = 1200
 
 
 def narrate(history: History, event: ev.Event) -> Iterator[str]:
@@ -16,10 +20,17 @@ def narrate(history: History, event: ev.Event) -> Iterator[str]:
         yield from lines
         return
     match event:
-        case ev.ModelMeasured():
+        case ev.RunStarted():
+            yield from (*event.notes, *_chosen(event.choices))
+        case ev.Configured():
+            yield from _chosen(event.choices)
+        case ev.ModelMeasured() | ev.GraderTested():
             yield from event.notes
-        case ev.Preflighted() if not event.preflight.refusal:
-            yield from _preflight(event.preflight)
+        case ev.RateTried():
+            yield f"Sweep, learning rate {event.rate:g}: Average {event.score.average:.1f}"
+        case ev.Preflighted():
+            yield from preview_lines(event.preflight.preview) if event.preflight.preview else ()
+            yield from () if event.preflight.refusal else _preflight(event.preflight)
         case ev.Evaluated() if event.key.split("/")[0] in (BASE, BASELINE):
             name = (
                 "Untrained model" if event.key == BASE else f"Baseline, seed {int(event.key.rpartition('/s')[2]) + 1}"
@@ -50,6 +61,35 @@ def narrate(history: History, event: ev.Event) -> Iterator[str]:
                 f", and retraining {event.leaders[-1]} on {seeds} fresh seeds" if seeds and event.leaders else ""
             )
             yield f"Research closed. Opening the held-out sets{retraining}."
+
+
+def setting(choice: Choice) -> str:
+    value = (
+        counted(len(choice.value), "row")
+        if choice.key == "prompt.examples" and isinstance(choice.value, list)
+        else json.dumps(choice.value, ensure_ascii=False)
+    )
+    return f"{choice.key} = {value} ({choice.reason})"
+
+
+def _chosen(choices: Sequence[Choice]) -> Iterator[str]:
+    if choices:
+        yield "Chosen, where you set nothing:"
+        yield from (f"  {setting(choice)}" for choice in choices)
+
+
+def preview_lines(preview: Preview) -> Iterator[str]:
+    yield f"The model reads: {_quoted(preview.prompt, PROMPT_CHARACTERS)}"
+    if preview.target:
+        yield f"It is taught:    {_quoted(preview.target)}"
+    for each in preview.samples:
+        yield f"Untrained, on {_quoted(each.problem)}"
+        yield f"  it scores {each.score:.2g} for {_quoted(each.response)}; the reference is {_quoted(each.reference)}"
+
+
+def _quoted(text: str, most: int = 160) -> str:
+    """On one line, with both ends: an answer stands at the end."""
+    return repr(text if len(text) <= most else f"{text[: most // 2]} [...] {text[-most // 2 :]}")
 
 
 def _may_look(history: History) -> bool:

@@ -8,6 +8,7 @@ from ade.records.modes import MODES
 from ade.records.summary import Summary
 from ade.records.verdicts import BASELINE
 from ade.report.ledger import ledger_lines, utc
+from ade.report.narration import preview_lines, setting
 from ade.report.run_sheets import best_first
 
 PRIVATE_SETTINGS: Any = {"llm": True, "operator": True, "scoring": {"judge": {"llm"}}}
@@ -18,17 +19,26 @@ def run_facts(history: History, summary: Summary, more_notes: tuple[str, ...] = 
     """The values of a template."""
     store = history.store
     measured, preflighted = store.get(ev.ModelMeasured, ev.RUN), store.get(ev.Preflighted, ev.RUN)
+    tested = store.get(ev.GraderTested, ev.RUN)
     seeds = (store.get(ev.Evaluated, training) for training in history.trainings(BASELINE))
     judged = store.all(ev.DeliveryJudged) if summary.cost.by_role else []
     return {
         "summary": summary,
         "started": history.started,
         "config": history.config,
-        "config_digest": (store.last(ev.Forked) or history.started).config_digest,
+        "config_digest": history.config_digest,
         "prompts": history.prompts,
         "plans": history.plans,
         "mode": MODES[history.config.mode],
-        "notes": [*history.started.notes, *(measured.notes if measured else ()), *more_notes],
+        "notes": [
+            *history.started.notes,
+            *(note for each in (measured, tested) if each for note in each.notes),
+            *more_notes,
+        ],
+        "choices": [setting(each) for each in history.choices],
+        "preview": "\n".join(preview_lines(shown))
+        if preflighted and (shown := preflighted.preflight.preview)
+        else None,
         "preflight": preflighted.preflight if preflighted else None,
         "baseline_seeds": [each.score for each in seeds if each],
         "trials": best_first(summary),

@@ -152,11 +152,19 @@ class Measure:
     measure: Callable[[Submission], float | None]
 
 
-CRITERIA = {
+ON_ARITHMETIC = {
     "derivation_soundness": Measure("Each written step is valid.", derivation_soundness),
     "conclusion_support": Measure("The final answer follows from the written steps.", conclusion_support),
     "substantive_relevance": Measure("The work is about this problem, and all of it.", substantive_relevance),
+}
+ON_ANY_TEXT = {
     "code_syntax": Measure("The last fenced block is well-formed Python.", code_syntax),
     "no_repetition": Measure("The response neither loops nor repeats a step.", no_repetition),
     "completeness": Measure("The response reaches an answer or a code block, and is not cut off.", completeness),
 }
+CRITERIA = ON_ARITHMETIC | ON_ANY_TEXT
+
+
+def known_criteria(arithmetic: bool) -> dict[str, Measure]:
+    """Off a math task, a reply with no sum in it would be taken for a guess."""
+    return CRITERIA if arithmetic else ON_ANY_TEXT

@@ -8,6 +8,7 @@ from ade.scoring.grades import Grade, Grader
 from ade.scoring.judge import Judge
 from ade.scoring.judge_grader import JudgeGrader
 from ade.scoring.math_grader import MathGrader
+from ade.scoring.text_graders import ExactGrader, JsonGrader
 
 __all__ = ["Grade", "Grader", "open_grader"]
 
@@ -16,6 +17,10 @@ def open_grader(scoring: Scoring, judge: Judge | None = None) -> Grader:
     """Only the `judge` kind uses `judge`, which the caller opens, bills and closes."""
     if scoring.grader.kind == "judge":
         return JudgeGrader(scoring, judge)
+    if scoring.grader.kind == "exact":
+        return ExactGrader()
+    if scoring.grader.kind == "json":
+        return JsonGrader()
     if scoring.grader.kind == "choice":
         return ChoiceGrader()
     if scoring.grader.kind == "custom":

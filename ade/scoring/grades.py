@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from ade.errors import CanaryMissed
 from ade.records.problems import Problem
 
+SCORE_DIGITS = 9
 _SHOWN_CHARS = 120
 
 
@@ -16,6 +17,16 @@ class Grade(NamedTuple):
     """None only when the grading worker died, or the Judge gave no score, through no fault of the response."""
     credit: float | None = None
     """In [0, 1], from a grader that gives partial credit."""
+
+    @classmethod
+    def of_score(cls, answer: str | None, score: float) -> "Grade":
+        """Only full marks are correct. Rounding keeps two ways to one score from looking like a spread."""
+        score = round(score, SCORE_DIGITS)
+        return cls(answer, score == 1, score)
+
+    @property
+    def score(self) -> float | None:
+        return self.credit if self.credit is not None or self.correct is None else float(self.correct)
 
 
 class Canary(NamedTuple):

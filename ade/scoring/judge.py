@@ -10,7 +10,7 @@ from ade.llm.client import is_model
 from ade.records.llm import Exchange, Usage
 from ade.records.problems import Process
 from ade.records.recipe import JudgeSettings
-from ade.scoring.criteria import CRITERIA, read_submission
+from ade.scoring.criteria import CRITERIA, known_criteria, read_submission
 from ade.scoring.model_judge import ModelJudge
 from ade.scoring.process_rubric import process_rubric
 from ade.scoring.rubric import Dimension, Judgement, JudgeRequest, Rubric, judgement_of, read_request
@@ -36,7 +36,8 @@ class Judge(Protocol):
 class BuiltinJudge:
     """A program. It knows a dimension by its id, and gives the highest level that its measurement reaches."""
 
-    def __init__(self) -> None:
+    def __init__(self, arithmetic: bool = True) -> None:
+        self._known = known_criteria(arithmetic)
         self._measure = lru_cache(maxsize=8192)(_measure)
 
     @property
@@ -48,7 +49,8 @@ class BuiltinJudge:
 
     def _judge(self, request: JudgeRequest) -> Judgement:
         dimensions = request.rubric.projection.dimensions
-        shares = self._measure(request.question, request.response, tuple(dimension.id for dimension in dimensions))
+        ids = tuple(dimension.id for dimension in dimensions)
+        shares = self._measure(request.question, request.response, ids) if self._known.keys() >= set(ids) else None
         if shares is None:
             return Judgement(status="unavailable")
         scores = {dimension.id: _level(dimension, share) for dimension, share in zip(dimensions, shares, strict=True)}
@@ -65,7 +67,7 @@ def _measure(question: str, response: str, ids: tuple[str, ...]) -> tuple[float,
     submission = read_submission(question, response)
     shares = []
     for name in ids:
-        share = CRITERIA[name].measure(submission) if name in CRITERIA else None
+        share = CRITERIA[name].measure(submission)
         if share is None:
             return None
         shares.append(share)
@@ -86,7 +88,7 @@ def open_judge(
 ) -> Judge:
     """`on_spent` hears of each paid request as it ends, one at a time."""
     if settings.model == "builtin":
-        return BuiltinJudge()
+        return BuiltinJudge(settings.arithmetic)
     if not is_model(settings.model):
         raise InputError(f"There is no Judge named {settings.model!r}. Use 'builtin', openai:MODEL or anthropic:MODEL.")
     return ModelJudge(settings, allowance_tokens, halted, on_spent)

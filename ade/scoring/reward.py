@@ -4,6 +4,8 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
+from operator import itemgetter
 from typing import Self
 
 from pydantic import JsonValue
@@ -15,7 +17,6 @@ from ade.sandbox.process import CallFailed, Sandbox
 from ade.scoring.reward_formats import (
     ResponseScore,
     group_input,
-    outcome,
     read_rewards,
     read_score,
     score_arguments,
@@ -25,6 +26,7 @@ ASSIGN = "assign_group_credit"
 SCORE = "compute_score"
 SHOWN_RESPONSES = 16
 SHOWN_CHARACTERS = 40
+ROUNDING = 1e-12
 
 
 class RewardStrategy:
@@ -70,7 +72,7 @@ class RewardStrategy:
 
     def _scores(self, groups: Sequence[Group]) -> list[list[ResponseScore]]:
         if SCORE not in self._sandbox.functions:
-            return [[ResponseScore(outcome(rollout)) for rollout in group.rollouts] for group in groups]
+            return [[ResponseScore(rollout.score) for rollout in group.rollouts] for group in groups]
         # Siblings often repeat each other, and the contract promises the same output for the same arguments.
         distinct = {score_arguments(group, rollout): group for group in groups for rollout in group.rollouts}
         outputs = dict(zip(distinct, self._call(SCORE, list(distinct), list(distinct.values())), strict=True))
@@ -96,27 +98,53 @@ def _naming(group: Group) -> Iterator[None]:
 
 
 def sign_fault(group: Group, rewards: Sequence[float], scoring: Scoring) -> str | None:
-    """How these rewards break the sign rule, if they do. Only a mixed group can."""
+    """How these rewards break the sign rule, if they do. Only a mixed group can.
+
+    Shaping with a weight under 1/G can reorder scores that are less than 1/(G-1) apart, and move one that is within
+    1/G of the mean across it. The rule allows that much and no more. Right and wrong are never so close.
+    """
     if group.kind != "mixed":
         return None
-    graded = list(zip(group.rollouts, rewards, strict=True))
-    worst_correct = min(reward for rollout, reward in graded if rollout.correct)
-    best_wrong = max(reward for rollout, reward in graded if not rollout.correct)
-    mean = statistics.fmean(rewards)
     if scoring.sign_rule == "rank":
-        if worst_correct > best_wrong:
-            return None
-        breach = f"a correct response got {worst_correct:.6g}, no more than a wrong one's {best_wrong:.6g}"
-        cure = "Keep the weight of all evidence other than the outcome below 1/2."
+        breach, most = _order_breach(group, rewards), f"1/{len(rewards)}" if _has_partial_credit(group) else "1/2"
     else:
-        if best_wrong <= mean < worst_correct:
-            return None
-        if worst_correct <= mean:
-            breach = f"a correct response got {worst_correct:.6g}, not above the group's mean of {mean:.6g}"
-        else:
-            breach = f"a wrong response got {best_wrong:.6g}, above the group's mean of {mean:.6g}"
-        cure = f"In mixed groups, keep the weight of all evidence other than the outcome below 1/{len(rewards)}."
+        breach, most = _mean_breach(group, rewards) or _order_breach(group, rewards), f"1/{len(rewards)}"
+    if breach is None:
+        return None
+    cure = f"In mixed groups, keep the weight of all evidence other than the outcome below {most}."
     return f"The rewards break the sign rule ({scoring.sign_rule}): {breach}. {cure}\n{describe_group(group, rewards)}"
+
+
+def _mean_breach(group: Group, rewards: Sequence[float]) -> str | None:
+    mean, mean_score = statistics.fmean(rewards), statistics.fmean(rollout.score for rollout in group.rollouts)
+    margin = 1 / len(rewards) - ROUNDING
+    rising = sorted(zip(rewards, group.rollouts, strict=True), key=itemgetter(0))
+    for reward, rollout in rising:
+        if rollout.score - mean_score >= margin and reward <= mean:
+            return f"a {_verdict(rollout)} response got {reward:.6g}, not above the group's mean of {mean:.6g}"
+    for reward, rollout in reversed(rising):
+        if mean_score - rollout.score >= margin and reward > mean:
+            return f"a {_verdict(rollout)} response got {reward:.6g}, above the group's mean of {mean:.6g}"
+    return None
+
+
+def _order_breach(group: Group, rewards: Sequence[float]) -> str | None:
+    margin = 1 / (len(rewards) - 1) - ROUNDING
+    rising = sorted(zip(rewards, group.rollouts, strict=True), key=itemgetter(0))
+    for (less, better), (more, worse) in product(rising, rising[::-1]):
+        if less <= more and better.score - worse.score >= margin:
+            return f"a {_verdict(better)} response got {less:.6g}, no more than a {_verdict(worse)} one's {more:.6g}"
+    return None
+
+
+def _has_partial_credit(group: Group) -> bool:
+    return any(0 < rollout.score < 1 for rollout in group.rollouts)
+
+
+def _verdict(rollout: Rollout) -> str:
+    if rollout.credit is not None and 0 < rollout.credit < 1:
+        return f"partly right ({rollout.credit:.3g})"
+    return "correct" if rollout.correct else "wrong"
 
 
 def describe_group(group: Group, rewards: Sequence[float] | None = None) -> str:
@@ -133,7 +161,7 @@ def describe_group(group: Group, rewards: Sequence[float] | None = None) -> str:
 
 
 def _describe_rollout(rollout: Rollout, max_tokens: int) -> str:
-    verdict = "correct" if rollout.correct else "wrong"
+    verdict = _verdict(rollout)
     process = "unavailable"
     if rollout.process:
         process = "/".join(f"{value:.2g}" for value in rollout.process.model_dump().values())

@@ -27,14 +27,8 @@ class ResponseScore:
     rule_value: float | None = None
 
 
-def outcome(rollout: Rollout) -> float:
-    if rollout.correct is None:
-        raise ValueError("a rollout that was not graded cannot be rewarded")
-    return float(rollout.correct)
-
-
 def score_arguments(group: Group, rollout: Rollout) -> tuple[JsonValue, ...]:
-    return group.problem, rollout.text, rollout.answer or "", outcome(rollout), rollout.tokens, group.max_tokens
+    return group.problem, rollout.text, rollout.answer or "", rollout.score, rollout.tokens, group.max_tokens
 
 
 def group_input(group: Group, scores: Sequence[ResponseScore], record_ids: Sequence[int]) -> JsonValue:
@@ -55,11 +49,12 @@ def _record(record_id: int, rollout: Rollout, score: ResponseScore, max_tokens: 
     return {
         "record_id": record_id,
         "response": rollout.text,
+        "extracted_answer": rollout.answer,
         "is_correct": rollout.correct,
-        "outcome_score": outcome(rollout),
+        "outcome_score": rollout.score,
         "pre_group_reward": score.score,
         "evidence": {
-            "outcome": {"status": "authoritative", "value": outcome(rollout)},
+            "outcome": {"status": "authoritative", "value": rollout.score},
             "process": {
                 "status": "available" if process else "unavailable",
                 "dimensions": process.model_dump() if process else None,
@@ -74,7 +69,7 @@ def read_score(output: JsonValue, rollout: Rollout) -> ResponseScore:
     # Without a score, an unknown field is more likely a misspelt one than a wish for the default.
     if not isinstance(output, dict) or ("score" not in output and not output.keys() <= SCORE_FIELDS):
         raise StrategyError(f'`compute_score` returned {reprlib.repr(output)}. Return a dict such as {{"score": 1.0}}.')
-    score = _finite(output.get("score", outcome(rollout)), "`compute_score` returned the score")
+    score = _finite(output.get("score", rollout.score), "`compute_score` returned the score")
     match output.get("rule_evidence"):
         case None:
             return ResponseScore(score)

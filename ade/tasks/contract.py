@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -11,7 +11,7 @@ from ade.records.bindings import Binding, MethodName
 from ade.records.config import RunConfig
 from ade.records.evidence import Table
 from ade.records.jobs import TrainResult
-from ade.records.problems import Group, Problem
+from ade.records.problems import Group, Problem, RowFeatures
 from ade.records.trajectories import Trajectory
 from ade.records.verdicts import Realization
 from ade.scoring.judge import Judge
@@ -25,6 +25,8 @@ class Pool:
     tokens: Mapping[str, int]
     """By id: of a problem's prompt, or of a whole trajectory."""
     trajectories: tuple[Trajectory, ...] = ()
+    features: Mapping[str, RowFeatures] = field(default_factory=dict)
+    """By id, where `data.features` is set."""
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ def _unfinished(response: Fields) -> bool:
 
 def _never_ends(example: Fields) -> bool:
     response = str(example["response"])
+    if "valid_format" in example:
+        return degenerate(response) or example["valid_format"] is False
     return degenerate(response) or not completeness(read_submission(str(example["problem"]), response))
 
 
@@ -53,6 +55,24 @@ def _mostly_right(group: Fields) -> bool:
     return group["type"] == "mixed" and right * 2 > len(siblings(group))
 
 
+def _unreadable(group: Fields) -> bool:
+    return any(sibling["answer"] is None for sibling in siblings(group))
+
+
+def _wordy(group: Fields) -> bool:
+    lengths = [cast("int", sibling["tokens"]) for sibling in siblings(group) if sibling["correct"]]
+    return bool(lengths) and max(lengths) > min(lengths)
+
+
+def _uneven_lengths(group: Fields) -> bool:
+    lengths = [cast("int", sibling["tokens"]) for sibling in siblings(group)]
+    return max(lengths) >= 2 * min(lengths)
+
+
+WRONG = Diagnostic("wrong", "responses", "are not fully right", lambda response: not response["correct"])
+UNREADABLE = Diagnostic("unreadable", "groups", "have a sibling with no answer that can be read", _unreadable)
+WORDY = Diagnostic("wordy", "groups", "have a right sibling that is longer than another", _wordy)
+UNEVEN_LENGTHS = Diagnostic("uneven_lengths", "groups", "have a sibling twice as long as another", _uneven_lengths)
 SLIP = Diagnostic("slip", "responses", "contain a written step that is false", slips)
 NO_WORK = Diagnostic("no_work", "responses", "write no arithmetic step", _shows_no_work)
 UNFINISHED = Diagnostic("unfinished", "responses", "loop, are empty or are cut off", _unfinished)

@@ -1,34 +1,47 @@
 """Grading a file of responses, as a Run would grade them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
+from ade.errors import InputError
 from ade.records.problems import Problem
-from ade.records.recipe import SandboxSettings, Scoring
-from ade.scoring.choice_grader import ChoiceGrader
+from ade.records.recipe import GraderKind, Scoring
 from ade.scoring.choices import LETTERS, pose
 from ade.scoring.code_grader import CodeGrader
 from ade.scoring.code_tests import code_problem
+from ade.scoring.custom_grader import CustomGrader, NoScore
 from ade.scoring.grader import open_grader
-from ade.tasks.data import choice_problems
+from ade.scoring.grades import Grade, Grader
+from ade.scoring.judge import open_judge
+from ade.tasks.data import choice_problems, judged_problems, text_problems
 from ade.tasks.data.code_problems import code_tests, unstripped
-from ade.tasks.data.columns import Columns, known_names
+from ade.tasks.data.columns import Aliases, Columns, known_names
 from ade.tasks.data.dataset import Notes
 from ade.tasks.data.reference import reference_answer
-from ade.tasks.data.rows import Row, excerpt, is_blank, name_key
+from ade.tasks.data.rows import Row, excerpt, is_blank, name_key, plain_value
 from ade.tasks.data.table import read_table
 
-MATH_FIELDS = ("id", "gold", "response")
-CODE_FIELDS = ("id", "task_id", "prompt", "test", "entry_point", "inputs", "outputs", "response")
-MATH_NEEDS = f"Each row needs {', '.join(MATH_FIELDS)}."
+CODE_FIELDS = ("task_id", "prompt", "test", "entry_point", "inputs", "outputs")
+ALIASES: Aliases = {
+    **choice_problems.ALIASES,
+    **{field: [[field]] for field in ("id", "response", *CODE_FIELDS)},
+    "text": text_problems.ALIASES["text"],
+    "gold": [["gold"], *text_problems.ALIASES["answer"], ["reference"]],
+    "rubric": judged_problems.ALIASES["rubric"],
+}
+NEEDS = "Each row needs id, gold, response."
 CHOICE_NEEDS = "Each row needs id, gold and response, and choices unless gold is a letter."
 CODE_NEEDS = "Each row needs task_id or id, response, and either test and entry_point, or inputs and outputs."
+
+Pair = tuple[Problem, str]
 
 
 @dataclass(frozen=True)
 class GradedAnswer:
     id: str | int
     correct: bool | None
+    score: float | None
     answer: str | None
 
 
@@ -36,24 +49,55 @@ class GradedAnswer:
 class GradedCode:
     id: str | int
     correct: bool | None
+    score: float | None
     reason: str
 
 
-def grade_math_file(source: str, notes: Notes) -> list[GradedAnswer]:
-    rows = read_table(source, set(MATH_FIELDS), notes)
-    pairs = [_math_pair(row, notes) for row in rows]
-    with open_grader(Scoring()) as grader:
-        grades = grader.grade(pairs)
-        grader.check_canaries([problem for problem, _ in pairs])
+def grade_file(
+    source: str, scoring: Scoring, columns: Mapping[str, str], notes: Notes
+) -> Sequence[GradedAnswer | GradedCode]:
+    """`columns` maps a field to a column of the file. `answer` is another name for `gold`."""
+    mapped = {"gold" if field == "answer" else field: name for field, name in columns.items()}
+    rows = [text_problems.with_objects(row) for row in read_table(source, known_names(ALIASES, mapped), notes)]
+    found, kind = Columns(source, rows, ALIASES, mapped), scoring.grader.kind
+    if kind == "code":
+        return _grade_code([_renamed(row, found.chosen) for row in rows], scoring, notes)
+    for field in ("id", "response", "text", "rubric", *(() if kind == "choice" else ("gold",))):
+        found.choose(field)
+    rows = [_renamed(row, found.chosen) for row in rows]
+    pairs = _choice_pairs(rows, found, notes) if kind == "choice" else [_pair(row, kind, notes) for row in rows]
+    with open_judge(scoring.judge) as judge, open_grader(scoring, judge) as grader:
+        grades = _grades(grader, rows, pairs)
+        if kind in ("math", "judge"):  # These lean on another process, which may have broken.
+            grader.check_canaries([problem for problem, _ in pairs])
     return [
-        GradedAnswer(_id_as_written(row.cell("id"), problem), grade.correct, grade.answer)
+        GradedAnswer(_id_as_written(row.cell("id"), problem), grade.correct, grade.score, grade.answer)
         for row, (problem, _), grade in zip(rows, pairs, grades, strict=True)
     ]
 
 
-def grade_choice_file(source: str, notes: Notes) -> list[GradedAnswer]:
-    rows = read_table(source, known_names(choice_problems.ALIASES, {}) | set(MATH_FIELDS), notes)
-    columns = Columns(source, rows, choice_problems.ALIASES, {})
+def _renamed(row: Row, chosen: Mapping[str, str]) -> Row:
+    return replace(row, cells={**row.cells, **{field: row.cell(name) for field, name in chosen.items()}})
+
+
+def _grades(grader: Grader, rows: Sequence[Row], pairs: Sequence[Pair]) -> list[Grade]:
+    if not isinstance(grader, CustomGrader):
+        return grader.grade(pairs)
+    grades = []
+    for row, pair in zip(rows, pairs, strict=True):
+        try:
+            grade, fault = grader.attempt(*pair)
+        except NoScore as error:
+            raise row.error(str(error)) from error
+        if fault:
+            raise InputError(f"{row.source}, {row.place}: the grader {grader.name} gave no score. {fault}")
+        grades.append(grade)
+    return grades
+
+
+def _choice_pairs(rows: Sequence[Row], columns: Columns, notes: Notes) -> list[Pair]:
+    if "gold" in columns.chosen:
+        columns.chosen["answer"] = columns.chosen.pop("gold")
     if choice_problems.has_choices(columns):
         posed = choice_problems.choices_and_answers(rows, columns, notes)
     else:
@@ -63,10 +107,7 @@ def grade_choice_file(source: str, notes: Notes) -> list[GradedAnswer]:
         _require_response(row, CHOICE_NEEDS)
         problem = Problem(id=row.required_text("id", notes), text=pose("", choices), answer=LETTERS[right])
         pairs.append((problem, row.text("response", notes) or ""))
-    return [
-        GradedAnswer(_id_as_written(row.cell("id"), problem), grade.correct, grade.answer)
-        for row, (problem, _), grade in zip(rows, pairs, ChoiceGrader().grade(pairs), strict=True)
-    ]
+    return pairs
 
 
 def _gold_letter(row: Row, column: str, notes: Notes) -> int:
@@ -77,14 +118,18 @@ def _gold_letter(row: Row, column: str, notes: Notes) -> int:
     return right
 
 
-def grade_code_file(source: str, settings: SandboxSettings, notes: Notes) -> list[GradedCode]:
-    rows = read_table(source, set(map(name_key, CODE_FIELDS)), notes)
+def _grade_code(rows: Sequence[Row], scoring: Scoring, notes: Notes) -> list[GradedCode]:
     pairs = [_code_pair(row, notes) for row in rows]
-    with CodeGrader(settings) as grader:
+    with CodeGrader(scoring.sandbox) as grader:
         grades = [grader.explain(problem, response) for problem, response in pairs]
         grader.check_canaries([problem for problem, _ in pairs])
     return [
-        GradedCode(_id_as_written(row.cell(_code_id_field(row)), problem), grade.correct, grade.reason)
+        GradedCode(
+            _id_as_written(row.cell(_code_id_field(row)), problem),
+            grade.correct,
+            Grade(None, grade.correct).score,
+            grade.reason,
+        )
         for row, (problem, _), grade in zip(rows, pairs, grades, strict=True)
     ]
 
@@ -100,14 +145,29 @@ def _require_response(row: Row, needs: str) -> None:
         raise row.error(f"the field is missing. {needs}", "response")
 
 
-def _math_pair(row: Row, notes: Notes) -> tuple[Problem, str]:
-    _require_response(row, MATH_NEEDS)
-    gold = reference_answer(row, "gold", row.required_text("gold", notes), notes, stated=True)
-    problem = Problem(id=row.required_text("id", notes), text="", answer=gold.answer)
+def _pair(row: Row, kind: GraderKind, notes: Notes) -> Pair:
+    _require_response(row, NEEDS)
+    if kind == "judge":
+        rubric = {"rubric": "rubric"} if "rubric" in row.cells else {}
+        answer = judged_problems.standard(row, {"reference": "gold", **rubric}, notes).model_dump_json()
+    elif kind == "custom":
+        answer = row.text("gold", notes) or ""
+    elif kind == "math":
+        answer = reference_answer(row, "gold", row.required_text("gold", notes), notes, stated=True).answer
+    else:
+        answer = row.required_text("gold", notes)
+        answer = text_problems.object_in(row, "gold", answer) if kind == "json" else answer
+    text = row.cell("text")
+    problem = Problem(
+        id=row.required_text("id", notes),
+        text=text if isinstance(text, str) else "",
+        answer=answer,
+        columns={name: plain_value(value) for name, value in row.record.items()} if kind == "custom" else {},
+    )
     return problem, row.text("response", notes) or ""
 
 
-def _code_pair(row: Row, notes: Notes) -> tuple[Problem, str]:
+def _code_pair(row: Row, notes: Notes) -> Pair:
     _require_response(row, CODE_NEEDS)
     problem = code_problem(row.required_text(_code_id_field(row), notes), code_tests(row, notes))
     return problem, unstripped(row, "response", notes)

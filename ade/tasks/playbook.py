@@ -41,6 +41,17 @@ class Move:
     """From the weakest to the strongest."""
     fits: Callable[[RunConfig], bool] = lambda _: True
     """Whether the move does what it says under a Run's recipe."""
+    needs_fault: bool = False
+    """It has nothing to work on where the baseline never shows its diagnostic, and is not tried there."""
+
+
+def on_math(config: RunConfig) -> bool:
+    return config.scoring.judge.arithmetic
+
+
+def elsewhere(move: Move, diagnostic: Diagnostic, mechanism: str) -> Move:
+    """The same move for a task that is not math, where a fault of arithmetic cannot be what suggests it."""
+    return replace(move, diagnostic=diagnostic, mechanism=mechanism, fits=lambda config: not on_math(config))
 
 
 @dataclass(frozen=True)

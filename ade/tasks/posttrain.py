@@ -7,6 +7,7 @@ from functools import partial
 from pydantic import JsonValue
 
 from ade.records.problems import ProblemSets
+from ade.tasks.defaults import INSTRUCTIONS
 from ade.tasks.math_profiles import SMALL, TINY
 from ade.tasks.reward.contract import RewardContract
 from ade.tasks.task import Profile, Task
@@ -14,6 +15,13 @@ from ade.tasks.testbed import MATH_SFT, SMALL_SFT, pools
 
 GOAL = "Raise the model's score on the evaluator as far as the budget allows."
 OPEN: dict[str, JsonValue] = {"baseline": {"seeds": 1}, "confirm": {"seeds": None}, "agents": {"max_turns": 40}}
+_SMALL: dict[str, JsonValue] = {
+    **SMALL.settings,
+    **OPEN,
+    "goal": GOAL,
+    "sft": SMALL_SFT.model_dump(mode="json"),
+    "research": {"samples": 1024, "experiments": 8, "workers": 4},
+}
 
 
 def _unsolved(problems: Callable[[], ProblemSets]) -> ProblemSets:
@@ -43,15 +51,14 @@ POSTTRAIN = Task(
             trajectories=pools.math_pool,
         ),
         "small": Profile(
-            settings={
-                **SMALL.settings,
-                **OPEN,
-                "goal": GOAL,
-                "sft": SMALL_SFT.model_dump(mode="json"),
-                "research": {"samples": 1024, "experiments": 8, "workers": 4},
-            },
+            settings=_SMALL,
             problems=partial(_unsolved, SMALL.problems),
             trajectories=pools.word_pool,
+            for_own_data={
+                **_SMALL,
+                "prompt": {"template": f"{INSTRUCTIONS['math']}\n\n{{problem}}"},
+                "max_tokens": 256,
+            },
         ),
         "paper": Profile(
             settings={

@@ -13,7 +13,7 @@ from ade.records.overlap import HOW_IN_WORDS
 from ade.records.problems import Problem, ProblemSets
 from ade.tasks.data.columns import NoSuchColumn
 from ade.tasks.data.evaluation_files import read_problems
-from ade.tasks.data.likeness.index import OverlapIndex
+from ade.tasks.data.likeness.index import ALIKE, OverlapIndex
 from ade.tasks.data.overlap import normal_form, overlap
 from ade.tasks.task import Profile
 
@@ -21,6 +21,8 @@ SPLIT_SHARE = 10
 """A split takes one problem in this many."""
 SMALLEST_SET = 2
 """No interval can be had from fewer."""
+FEWEST_TELLING_WORDS = 20
+"""Two shorter texts on one topic share many of their terms by nature, so only a close likeness counts for them."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class PlacedSet:
     name: str
     problems: tuple[Problem, ...]
     places: Mapping[str, str]
+
+    @property
+    def rows(self) -> list[tuple[Problem, str]]:
+        return [(problem, self.places[problem.id]) for problem in self.problems]
 
     def without(self, ids: set[str]) -> "PlacedSet":
         return PlacedSet(self.name, tuple(problem for problem in self.problems if problem.id not in ids), self.places)
@@ -44,21 +50,28 @@ class Given(NamedTuple):
 
 
 def problem_sets(config: RunConfig, profile: Profile, notes: list[str]) -> ProblemSets:
+    return as_problem_sets(*placed_sets(config, profile, notes))
+
+
+def placed_sets(config: RunConfig, profile: Profile, notes: list[str]) -> tuple[PlacedSet, PlacedSet, list[PlacedSet]]:
     given = read_given(config, config.data.train, notes)
     train, val, tests = divide(given, config, profile, notes)
     train = _apart(train, [val, *tests], config, notes)
-    if any(given):
-        note_likenesses([(train.places[each.id], [each.text]) for each in train.problems], [val, *tests], notes)
+    return _without_rewordings(train, [val, *tests], config, notes) if any(given) else train, val, tests
+
+
+def as_problem_sets(train: PlacedSet, val: PlacedSet, tests: Sequence[PlacedSet]) -> ProblemSets:
     return ProblemSets(train.problems, val.problems, {test.name: test.problems for test in tests})
 
 
 def given_sets(config: RunConfig, notes: list[str]) -> ProblemSets:
     """The user's files alone. A set with no file is empty."""
     train, val, tests = read_given(config, config.data.train, notes)
-    val = _apart(val or _own("val", ()), tests, config, notes)
+    tests = [_distinct(test, notes) for test in tests]
+    val = _apart(_distinct(val or _own("val", ()), notes), tests, config, notes)
     _require_enough([val, *tests] if config.data.val else tests)
     train = _apart(train or _own("train", ()), [val, *tests], config, notes)
-    return ProblemSets(train.problems, val.problems, {test.name: test.problems for test in tests})
+    return as_problem_sets(train, val, tests)
 
 
 def read_given(config: RunConfig, train: str | None, notes: list[str]) -> Given:
@@ -100,7 +113,10 @@ def divide(
         own = profile.problems()
         train, val = _own("training", own.train), val or _own("in-loop", own.in_loop)
         tests = tests or [_own(name, problems) for name, problems in own.held_out.items()]
-    val = _apart(val, tests, config, notes)
+    if not tests:
+        raise InputError("The profile has no held-out set, so no gain could be confirmed. Give it one, or give --test.")
+    tests = [_distinct(test, notes) for test in tests]
+    val = _apart(_distinct(val, notes), tests, config, notes)
     _require_enough([val, *tests])
     return train, val, tests
 
@@ -111,17 +127,47 @@ def _require_enough(sets: Sequence[PlacedSet]) -> None:
             raise InputError(f"The {each.name} set has {len(each.problems)} problems. Give it {SMALLEST_SET} or more.")
 
 
-def note_likenesses(rows: Sequence[tuple[str, Sequence[str]]], sets: Sequence[PlacedSet], notes: list[str]) -> None:
-    """Each row is a place and its texts. A likeness may be mistaken, so unlike a repeat it does not stop a Run."""
-    items = [(each.places[problem.id], problem.text) for each in sets for problem in each.problems]
-    matches = OverlapIndex((text for _, text in items), embedding_model=None).check(texts for _, texts in rows).matches
-    if matches:
-        closest = max(matches, key=lambda match: match.score)
+def _distinct(scored: PlacedSet, notes: list[str]) -> PlacedSet:
+    """A repeat is no new evidence, and counting it as a problem would narrow every interval."""
+    firsts: dict[str, Problem] = {}
+    for problem in scored.problems:
+        first = firsts.setdefault(normal_form(problem.text), problem)
+        if normal_form(first.answer) != normal_form(problem.answer):
+            place = scored.places[problem.id]
+            notes.append(f"{place} asks what {scored.places[first.id]} does, with another answer, and is left out.")
+    if len(firsts) < len(scored.problems):
         notes.append(
-            f"{len(matches):,} of {len(rows):,} training rows resemble an evaluation problem, and were kept: "
-            f"{rows[closest.row][0]} {HOW_IN_WORDS[closest.how]} {items[closest.item][0]}. Real copies would inflate "
-            "the scores. This was the weaker check; `ade data check TRAIN --against TEST` makes the full one."
+            f"The {scored.name} set has {len(firsts):,} different problems in {len(scored.problems):,} rows, and each "
+            "counts once."
         )
+    return PlacedSet(scored.name, tuple(firsts.values()), scored.places)
+
+
+def rewordings(
+    rows: Sequence[tuple[str, Sequence[str]]], sets: Sequence[PlacedSet], config: RunConfig, notes: list[str]
+) -> set[int]:
+    """The training rows, each a place and its texts, that reword an evaluation problem and so must be left out."""
+    items = [(each.places[problem.id], problem.text) for each in sets for problem in each.problems]
+    found = OverlapIndex((text for _, text in items), embedding_model=None).check(texts for _, texts in rows).matches
+    matches = [
+        each for each in found if each.score >= ALIKE or len(items[each.item][1].split()) >= FEWEST_TELLING_WORDS
+    ]
+    if not matches:
+        return set()
+    closest = max(matches, key=lambda match: match.score)
+    case = f"{rows[closest.row][0]} {HOW_IN_WORDS[closest.how]} {items[closest.item][0]}"
+    if not config.data.drop_overlap:  # A likeness may be mistaken, so unlike a repeat it does not stop a Run.
+        notes.append(f"Kept {len(matches):,} training rows that resemble an evaluation problem: {case}.")
+        return set()
+    if len(matches) == len(rows):
+        raise InputError(f"Every training row resembles an evaluation problem: {case}. Give --train other rows.")
+    notes.append(f"Left out {len(matches):,} of {len(rows):,} training rows that reword an evaluation problem: {case}.")
+    return {match.row for match in matches}
+
+
+def _without_rewordings(train: PlacedSet, sets: Sequence[PlacedSet], config: RunConfig, notes: list[str]) -> PlacedSet:
+    found = rewordings([(place, [problem.text]) for problem, place in train.rows], sets, config, notes)
+    return train.without({train.problems[row].id for row in found})
 
 
 def _set_names(files: Sequence[str]) -> list[str]:
@@ -185,8 +231,8 @@ def _apart(own: PlacedSet, others: Sequence[PlacedSet], config: RunConfig, notes
             ours, theirs = next(iter(repeats.items()))
             raise InputError(
                 f"{own.places[own.problems[ours].id]} repeats {other.places[other.problems[theirs].id]} "
-                f"({len(repeats)} repeats in all), which would inflate the scores. Remove the repeats, or add "
-                "--set data.drop_overlap=true to leave them out."
+                f"({len(repeats)} repeats in all), which would inflate the scores. Remove the repeats, or unset "
+                "data.drop_overlap to have them left out."
             )
         notes.append(f"Dropped {len(repeats)} problems of the {own.name} set that repeat the {other.name} set.")
         own = own.without({own.problems[index].id for index in repeats})

@@ -18,6 +18,10 @@ from ade.tasks.registry_faults import ENTRY_POINTS, FILE_MODULE, loading
 from ade.tasks.task import Profile, Task
 
 BUILT_IN = {
+    "reward": "ade.tasks.general:REWARD",
+    "curriculum": "ade.tasks.general:CURRICULUM",
+    "selection": "ade.tasks.general:SELECTION",
+    "algorithm": "ade.tasks.general:ALGORITHM",
     "reward-math": "ade.tasks.reward.task:REWARD_MATH",
     "curriculum-math": "ade.tasks.curriculum.task:CURRICULUM_MATH",
     "selection-math": "ade.tasks.selection.task:SELECTION_MATH",

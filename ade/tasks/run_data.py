@@ -1,73 +1,128 @@
 """All of a Run's data: problems or trajectories to train on, kept apart from the problems that score it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ade.errors import InputError
-from ade.records.config import RunConfig
+from ade.errors import InputError, unknown
+from ade.records.config import Choice, RunConfig
 from ade.records.problems import Problem
+from ade.records.recipe import GraderKind
 from ade.records.trajectories import Trajectory
 from ade.scoring.answers import extract_answer
-from ade.tasks.contract import Pool
+from ade.scoring.formats import training_target
+from ade.scoring.grader import open_grader
+from ade.scoring.text_graders import find_object
+from ade.tasks import defaults, grader_choice
+from ade.tasks.data.conversations import CONVERSATION_NAMES
 from ade.tasks.data.overlap import normal_form, overlap
+from ade.tasks.data.rows import name_key
+from ade.tasks.data.text_problems import column_names
 from ade.tasks.data.trajectories import read_trajectories
+from ade.tasks.grader_probes import Placed, probe_grader, require_several_answers
 from ade.tasks.open_data import open_data
+from ade.tasks.pools import TrainingData, as_trajectories
 from ade.tasks.problem_files import (
     SMALLEST_SET,
     SPLIT_SHARE,
     PlacedSet,
     divide,
-    note_likenesses,
-    problem_sets,
+    placed_sets,
     read_given,
+    rewordings,
 )
 from ade.tasks.task import Profile, Task
 
-
-@dataclass(frozen=True)
-class TrainingData:
-    problems: tuple[Problem, ...] = ()
-    trajectories: tuple[Trajectory, ...] = ()
-
-    def pool(self, tokens: Mapping[str, int]) -> Pool:
-        """`tokens` has an entry for each problem or trajectory that fits."""
-        problems = tuple(each for each in self.problems if each.id in tokens)
-        return Pool(problems, tokens, tuple(each for each in self.trajectories if each.id in tokens))
+ONLY_IN_TRAJECTORIES = {*CONVERSATION_NAMES, "system", "systemprompt", "history"}
 
 
 @dataclass(frozen=True)
 class RunData:
+    config: RunConfig
+    """With the `choices` made."""
     training: TrainingData
     in_loop: tuple[Problem, ...]
     held_out: dict[str, tuple[Problem, ...]]
+    answered: Sequence[Placed]
+    """Every problem that has a reference, with its place, for the grader to be tested on."""
     can_split: bool = True
     """Whether the user's training file can give the sets that have no file."""
+    choices: tuple[Choice, ...] = ()
+
+    def choosing(self, choices: Sequence[Choice]) -> "RunData":
+        return replace(self, config=self.config.with_choices(choices), choices=(*self.choices, *choices))
 
 
 def run_data(task: Task, config: RunConfig, notes: list[str]) -> RunData:
-    data = _gathered(task, config, notes)
+    """Reads the data, and chooses the settings that follow from it."""
+    profile, method = task.profiles[config.profile], task.contract.method
+    first = [grader_choice.choose_grader(config, profile)] if grader_choice.KEY in config.automatic else []
+    data = replace(_gathered(task, config.with_choices(first), notes), choices=tuple(first))
     for name in sorted(config.evaluation.set_samples.keys() - data.held_out.keys()):
-        notes.append(f"evaluation.set_samples.{name} is not used: the held-out sets are {', '.join(data.held_out)}.")
-    return data
+        raise InputError(f"evaluation.set_samples: {unknown('held-out set', name, data.held_out)}")
+    return data.choosing(defaults.data_choices(data.config, method, data.training)) if config.automatic else data
+
+
+def with_tested_grader(data: RunData, notes: list[str]) -> RunData:
+    """A Judge is paid for, so it is tested later, inside the Run that is billed."""
+    scoring = data.config.scoring
+    partial_credit = scoring.grader.kind == "judge"
+    if data.answered:
+        with open_grader(scoring) as grader:
+            if scoring.grader.kind != "judge":
+                test = probe_grader(grader, scoring.grader, data.answered)
+                notes += test.notes
+                partial_credit = test.partial_credit
+            grader.check_canaries(data.training.problems or data.in_loop)
+    choice = Choice(key="scoring.grader.partial_credit", value=True, reason="the grader gives scores from 0 to 1")
+    return data.choosing([choice]) if partial_credit else data
 
 
 def _gathered(task: Task, config: RunConfig, notes: list[str]) -> RunData:
-    profile = task.profiles[config.profile]
+    profile, grader = task.profiles[config.profile], config.scoring.grader.kind
     if config.is_open:
         sets, trajectories = open_data(config, profile, notes)
-        return RunData(TrainingData(sets.train, trajectories), sets.in_loop, sets.held_out)
-    if task.contract.method == "sft":
+        answered = [(each, f"Problem {each.id}") for each in (*sets.train, *sets.in_loop)]
+        return RunData(config, TrainingData(sets.train, trajectories), sets.in_loop, sets.held_out, answered)
+    if task.contract.method == "sft" and not _holds_problems(config):
         return _with_trajectories(config, profile, notes)
-    sets = problem_sets(config, profile, notes)
-    return RunData(TrainingData(problems=sets.train), sets.in_loop, sets.held_out)
+    train, val, tests = placed_sets(config, profile, notes)
+    if config.data.train:
+        require_several_answers(train.rows, grader, Path(config.data.train).name)
+    training = TrainingData(problems=train.problems)
+    if task.contract.method == "sft":
+        if bare := [place for problem, place in train.rows if not training_target(problem, grader)]:
+            raise InputError(f"{bare[0]}: the row has no response to train on. Add one, or map it with --column.")
+        training = TrainingData(trajectories=as_trajectories(train.problems, grader))
+    answered = [row for each in (train, val, *tests) for row in each.rows]
+    return RunData(config, training, val.problems, {test.name: test.problems for test in tests}, answered)
+
+
+def _holds_problems(config: RunConfig) -> bool:
+    """Whether the user's pool is a file of inputs and answers. Worked math and code are read as trajectories."""
+    data = config.data
+    if not data.train or data.trajectory_columns:
+        return False
+    names = column_names(data.train, data.columns)
+    if names & ONLY_IN_TRAJECTORIES:
+        return False
+    mapped = set(map(name_key, data.columns.values()))
+    if config.scoring.grader.kind not in ("math", "code") or (mapped and (mapped <= names or not data.val)):
+        return True
+    return not names & {"response", "output", "completion", "assistant", "solution"}
 
 
 def _with_trajectories(config: RunConfig, profile: Profile, notes: list[str]) -> RunData:
     pool, places = _read_pool(config, profile, notes)
     answered = _to_split(pool, places, config, notes)
+    if config.data.train and not (answered or (config.data.val and config.data.test)) and config.automatic:
+        raise InputError(
+            f"{config.data.train} has too few single questions with a clear answer to split. Give it at least "
+            f"{SPLIT_SHARE * SMALLEST_SET}, or give --val and --test."
+        )
     rest, val, tests = divide(read_given(config, None, notes)._replace(train=answered), config, profile, notes)
     if answered:
+        require_several_answers(answered.rows, config.scoring.grader.kind, Path(config.data.train or "").name)
         split_off = {normal_form(each.text) for each in answered.without({each.id for each in rest.problems}).problems}
         pool = [each for each in pool if split_off.isdisjoint(map(normal_form, _asked(each)))]
     for other in (val, *tests):
@@ -75,9 +130,13 @@ def _with_trajectories(config: RunConfig, profile: Profile, notes: list[str]) ->
     if not pool:
         raise InputError("Every trajectory repeats an evaluation problem. Give --train other trajectories.")
     if config.data.train or config.data.val or config.data.test:
-        note_likenesses([(places[each.id], _asked(each)) for each in pool], [val, *tests], notes)
-    held_out = {test.name: test.problems for test in tests}
-    return RunData(TrainingData(trajectories=tuple(pool)), val.problems, held_out, can_split=answered is not None)
+        found = rewordings([(places[each.id], _asked(each)) for each in pool], [val, *tests], config, notes)
+        pool = [each for row, each in enumerate(pool) if row not in found]
+    held_out, scored = (
+        {test.name: test.problems for test in tests},
+        [row for each in (val, *tests) for row in each.rows],
+    )
+    return RunData(config, TrainingData(trajectories=tuple(pool)), val.problems, held_out, scored, answered is not None)
 
 
 def _read_pool(config: RunConfig, profile: Profile, notes: list[str]) -> tuple[Sequence[Trajectory], dict[str, str]]:
@@ -99,7 +158,7 @@ def _to_split(
     data = config.data
     if not data.train or (data.val and data.test):
         return None
-    problems = _agreed_problems(pool) if config.scoring.grader.kind == "math" else ()
+    problems = _agreed_problems(pool, config.scoring.grader.kind)
     if len(problems) < SPLIT_SHARE * SMALLEST_SET:
         notes.append(
             f"{Path(data.train).name} has too few reference answers to split, so the profile's problems score this "
@@ -110,11 +169,19 @@ def _to_split(
     return PlacedSet("train", problems, places)
 
 
-def _agreed_problems(pool: Sequence[Trajectory]) -> tuple[Problem, ...]:
+def _answer_in(response: str, grader: GraderKind) -> str | None:
+    if grader == "json":
+        return found[1] if (found := find_object(response)) else None
+    if grader in ("exact", "custom"):
+        return response
+    return extract_answer(response) if grader == "math" else None
+
+
+def _agreed_problems(pool: Sequence[Trajectory], grader: GraderKind) -> tuple[Problem, ...]:
     """Single questions whose trajectories give a final answer, and only one."""
     by_answer: dict[str, dict[str, Trajectory]] = {}
     for each in pool:
-        if len(_asked(each)) == 1 and (answer := extract_answer(each.response)):
+        if len(_asked(each)) == 1 and (answer := _answer_in(each.response, grader)):
             by_answer.setdefault(normal_form(each.prompt), {}).setdefault(answer, each)
     return tuple(
         Problem(id=first.id, text=first.prompt, answer=answer, subject=first.domain)
@@ -136,7 +203,7 @@ def _apart(
         trajectory, problem = next(iter(repeats.items()))
         raise InputError(
             f"{places[trajectory]} repeats {other.places[problem]} ({len(repeats)} repeats in all), which would "
-            "inflate the scores. Remove the repeats, or add --set data.drop_overlap=true to leave them out."
+            "inflate the scores. Remove the repeats, or unset data.drop_overlap to have them left out."
         )
     notes.append(f"Dropped {len(repeats)} trajectories that repeat the {other.name} set.")
     return [each for each in pool if each.id not in repeats]

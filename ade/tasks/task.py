@@ -31,6 +31,10 @@ class Profile:
     """The pool of a contract that trains by SFT, which leaves the training problems unused."""
     prepared: Prepared | None = field(default=None, kw_only=True)
     """The public data that those two read, which `ade prepare` must fetch first."""
+    for_own_data: Mapping[str, JsonValue] | None = field(default=None, kw_only=True)
+    """In place of `settings` when the user gives `--train`, if those suit only the profile's own problems."""
+    needs_own_data: bool = field(default=False, kw_only=True)
+    """Its problems are only for checking a task or a strategy, and no Run is made on them."""
 
 
 @dataclass(frozen=True)

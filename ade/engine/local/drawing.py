@@ -68,6 +68,7 @@ class Drawer:
                 truncated=sample.truncated,
                 answer=grade.answer,
                 correct=grade.correct,
+                credit=grade.credit,
             )
             group.rollouts.append(rollout)
 
@@ -76,7 +77,7 @@ class Drawer:
         groups = [group for group in groups if group.graded]
         rewards: Sequence[Sequence[float]]
         if self._job.reward_source is None:
-            rewards = [[1.0 if rollout.correct else 0.0 for rollout in group.graded] for group in groups]
+            rewards = [[rollout.score for rollout in group.graded] for group in groups]
         else:
             graded = [(group, rollout) for group in groups for rollout in group.graded]
             scores = process_scores(self._judge, [(group.problem.text, rollout.text) for group, rollout in graded])

@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import platform
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -17,9 +18,11 @@ from ade.engine.local import grpo, sft
 from ade.engine.local.evaluation import evaluate
 from ade.engine.local.lessons import lessons_of
 from ade.engine.local.models import LoadedModel, ModelCache
+from ade.engine.local.network import Exchange
 from ade.engine.local.products import prefers_onednn
 from ade.engine.local.prompts import Prompter
 from ade.engine.local.reading import is_out_of_memory
+from ade.engine.local.thinking import THINK_OPEN
 from ade.engine.merge.merging import merge
 from ade.engine.protocols import Report
 from ade.engine.responses import evaluated
@@ -102,7 +105,7 @@ class LocalEngine:
     def _run(self, job: Job, folder: Path, report: Report) -> Result:
         match job:
             case MeasureJob():
-                return self._measure(job, self._model(job))
+                return self._measure(job, self._model(job), report)
             case EvalJob():
                 self._model(job)  # Loading is no part of an evaluation's time, from which a Run's cost is forecast.
                 return evaluated(job, folder, lambda grader: self.respond(job, grader, report))
@@ -115,18 +118,31 @@ class LocalEngine:
                 folder.mkdir(parents=True, exist_ok=True)
                 return sft.train(job, self._model(job), folder, report)
 
-    def _measure(self, job: MeasureJob, model: LoadedModel) -> MeasureResult:
+    def _measure(self, job: MeasureJob, model: LoadedModel, report: Report) -> MeasureResult:
+        started = time.perf_counter()
         prompter = Prompter(model, job.prompting)
         texts = [problem.text for problem in job.problems]
-        lessons = lessons_of(model.with_tokens(job.added_tokens), job.prompting, job.trajectories)
+        prompts, language = prompter.prompts(texts), model.with_tokens(job.added_tokens)
+        lessons = lessons_of(language, job.prompting, job.trajectories)
+        first = lessons[0].exchanges[-1] if lessons else Exchange(prompts[0].tokens if prompts else (), ())
+        first_prompt, first_target = language.decode([first.prompt, first.response])
+        losses = sft.losses(model.grown(job.added_tokens), lessons, report) if job.losses else ()
         return MeasureResult(
             model_digest=model.digest,
             platform=f"{self._platform()}, {type(model.policy.network).__name__}",
             checkpoint_bytes=model.weight_bytes,
             context_tokens=model.context_tokens,
-            prompt_tokens=tuple(len(prompt.tokens) for prompt in prompter.prompts(texts)),
+            prompt_tokens=tuple(len(prompt.tokens) for prompt in prompts),
             unknown_tokens=tuple(prompter.unknown_tokens(texts)),
             trajectory_tokens=tuple(lesson.length for lesson in lessons),
+            reply_tokens=tuple(max(len(each.response) for each in lesson.exchanges) for lesson in lessons),
+            losses=losses,
+            parameters=model.policy.model.num_parameters(),
+            has_chat_template=bool(model.tokenizer.chat_template),
+            thinks=THINK_OPEN in str(model.tokenizer.chat_template),
+            first_prompt=first_prompt,
+            first_target=first_target or None,
+            seconds=time.perf_counter() - started,
         )
 
     def _platform(self) -> str:

@@ -79,7 +79,7 @@ def step_metrics(step: int, drawn: DrawnStep, update: Update, seconds: float) ->
     rollouts = drawn.rollouts
     return StepMetrics(
         step=step,
-        accuracy=_mean(rollout.correct for rollout in rollouts),
+        accuracy=_mean(rollout.score for group in drawn.groups for rollout in group.graded),
         reward=_mean(rollout.reward for rollout in rollouts),
         loss=_finite(update.measures.loss),
         kl=_finite(update.measures.kl),

@@ -24,6 +24,16 @@ THINK_TAGS = re.compile(f"({THINK_OPEN}|{THINK_CLOSE})")
 class Prompt:
     tokens: Tokens
     opens_thinking: bool = False
+    stop: tuple[str, ...] = ()
+
+    def ended(self, response: str) -> str | None:
+        """The response up to its first stop text, if it has one. Leading space and thinking end nothing."""
+        start = response.rfind(THINK_CLOSE) + len(THINK_CLOSE) if THINK_CLOSE in response else 0
+        if THINK_OPEN in response[start:] or (self.opens_thinking and not start):
+            return None
+        start = len(response) - len(response[start:].lstrip())
+        ends = [end for text in self.stop if (end := response.find(text, start)) >= 0]
+        return response[: min(ends)] if ends else None
 
 
 def check_prompts(model: Language, prompts: Sequence[Prompt]) -> None:
@@ -66,7 +76,7 @@ class Prompter:
         for problem, text, tokens in zip(problems, texts, self._encode(texts), strict=True):
             if any(map(self._spells_special, [problem, *history])):
                 tokens = self._encode_guarded(problem, system, earlier)
-            prompts.append(Prompt(self._with_one_bos(tokens), opens_thinking=text.rstrip().endswith(THINK_OPEN)))
+            prompts.append(Prompt(self._with_one_bos(tokens), text.rstrip().endswith(THINK_OPEN), self._prompting.stop))
         return prompts
 
     def replies(self, prompts: Sequence[Prompt], texts: Sequence[str]) -> list[Tokens]:

@@ -28,7 +28,7 @@ LOGIT_COPIES = 5
 @dataclass(frozen=True)
 class Sample:
     exchange: Exchange
-    """Its response ends with the stop token, unless it was truncated."""
+    """Its response ends with the stop token or a stop text, unless it was truncated."""
     logprobs: NDArray[np.float32]
     chosen: NDArray[np.bool_]
     """False for the tokens that the thinking budget inserted."""
@@ -93,6 +93,7 @@ class Sampler:
         chosen = np.ones(draws.shape, dtype=np.bool_)
         lengths = np.zeros(count, dtype=np.int64)
         stop_ids = np.array(self._model.stop_ids)
+        ended: dict[int, str] = {}
 
         decoder = self._policy.network.decoder([prompt.tokens for prompt in prompts], count, int(limits.max()))
         live = np.arange(count)
@@ -108,6 +109,10 @@ class Sampler:
                         tokens[index, step], logprobs[index, step], chosen[index, step] = inserted, 0.0, False
             lengths[live] += 1
             going = (tokens[live, step, None] != stop_ids).all(axis=1) & (step + 1 < limits[live])
+            for place, index in enumerate(live if prompts[0].stop else ()):
+                text = self._ended(owners[index], tokens[index, : step + 1].tolist())
+                if text is not None:
+                    ended[index], going[place] = text, False
             live = live[going]
             if not len(live):
                 break
@@ -117,6 +122,8 @@ class Sampler:
         responses = [tokens[index, : lengths[index]].tolist() for index in range(count)]
         stopped = [response[-1] in self._model.stop_ids for response in responses]
         texts = self._model.decode([each[:-1] if stop else each for each, stop in zip(responses, stopped, strict=True)])
+        for index, text in ended.items():
+            texts[index], stopped[index] = text, True
         return [
             Sample(
                 exchange=Exchange(prompt.tokens, tuple(responses[index])),
@@ -128,6 +135,15 @@ class Sampler:
             )
             for index, prompt in enumerate(owners)
         ]
+
+    def _ended(self, prompt: Prompt, response: list[int]) -> str | None:
+        # Only a token that holds a stop text's last character can complete it, and few do.
+        newest = self._token_text(response[-1])
+        if response[-1] in self._model.stop_ids or not any(
+            text[-1] in newest or "\ufffd" in newest for text in prompt.stop
+        ):
+            return None
+        return prompt.ended(self._model.decode([response])[0])
 
     def _clocks(self, prompts: list[Prompt]) -> list[ThinkingClock]:
         budget = self._decoding.thinking_budget

@@ -25,6 +25,8 @@ from ade.engine.spending import Spending
 from ade.errors import JobFailed
 from ade.records.jobs import CONSUMED_FILE, Consumed, Progress, SftJob, SftStep, TrainResult
 
+LOSS_BATCH_TOKENS = 1024
+
 
 def train(job: SftJob, model: LoadedModel, folder: Path, report: Report) -> TrainResult:
     if job.recipe.lora_rank:
@@ -125,6 +127,23 @@ def accumulate_gradient(policy: Policy, batch: Sequence[Sequence[Exchange]], mic
         for index, own in zip(indices, by_exchange, strict=True):
             losses[owners[index]] -= float(own.sum())
     return losses
+
+
+def losses(model: LoadedModel, lessons: Sequence[Lesson], report: Report) -> tuple[float | None, ...]:
+    """Each trajectory's mean loss under the model as it is."""
+    kept = [lesson.within(model.context_tokens or lesson.length) for lesson in lessons]
+    exchanges = [exchange for trajectory in kept for exchange in trajectory]
+    owners = [owner for owner, trajectory in enumerate(kept) for _ in trajectory]
+    totals, done = [0.0] * len(kept), 0
+    with model.policy.inference():
+        for indices in micro_batches(model.policy, exchanges, LOSS_BATCH_TOKENS):
+            report(Progress(stage="measure", done=done, total=len(exchanges)))
+            part = [exchanges[index] for index in indices]
+            logprobs = score_tokens(model.policy, part, temperature=1, entropy="none").logprobs
+            for index, own in zip(indices, logprobs.cpu().split([len(each.response) for each in part]), strict=True):
+                totals[owners[index]] -= float(own.sum())
+            done += len(part)
+    return tuple(_mean(total, sum(len(each.response) for each in own)) for total, own in zip(totals, kept, strict=True))
 
 
 def _mean(total: float, count: int) -> float | None:

@@ -50,6 +50,8 @@ class VerlTrainer:
                 f"verl trains only on GPUs, and compute.device={compute.device} gives it none here. Use --engine "
                 "local, or a machine with a GPU and compute.device=cuda, which a dry run also takes."
             )
+        if config.prompt.stop:
+            reasons.append("verl's rollouts end only at a stop token. Unset prompt.stop, or use --engine local.")
         return reasons
 
     def launch(self, job: GrpoJob | SftJob, folder: Path, resumed_step: int = 0) -> Launch:

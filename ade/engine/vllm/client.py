@@ -125,6 +125,8 @@ class ServerSampler:
                 if clock:
                     clock.see(self._token_text(token))
         [decoded] = self._language.decode([response[:-1] if stopped else response])
+        if (ended := prompt.ended(decoded)) is not None:  # The server is not told, for it would stop at leading space.
+            return Written(text + ended, len(self._language.tokenizer.tokenize(ended)) + 1, truncated=False)
         return Written(text + decoded, len(response), truncated=not stopped)
 
     async def _draw(self, client: openai.AsyncOpenAI, prompt: list[int], most: int, seed: int) -> list[int]:

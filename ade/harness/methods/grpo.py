@@ -3,8 +3,8 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
-from statistics import fmean
+from collections.abc import Sequence
+from statistics import fmean, variance
 
 from ade.errors import InputError
 from ade.harness.figures import fields_of, sample_fields
@@ -18,6 +18,7 @@ from ade.harness.methods.method import (
     Fit,
     Forecast,
     Method,
+    Refusal,
     TrainingJob,
     evenly_spaced,
 )
@@ -30,13 +31,11 @@ from ade.records.jobs import ROLLOUTS_FILE, GrpoJob, MeasureResult, Selection, S
 from ade.records.problems import Group, Problem, Rollout
 from ade.records.verdicts import ValidityRow
 from ade.tasks.contract import Pool
-from ade.tasks.run_data import TrainingData
+from ade.tasks.pools import TrainingData
 from ade.tasks.task import locate_model
 
 ROLLOUT_REVIEW_SHARE = 0.25
 RECORDED_GROUPS = 32
-EVALUATION_COST = 0.25
-"""What an evaluation sample costs, as a share of a training sample, which also needs a backward pass."""
 STEPS = (
     "Telemetry of each update, with shares from 0 to 1: `spread` of the groups whose rewards differ, `degenerate` of "
     "the responses that loop or are empty."
@@ -89,16 +88,21 @@ class GrpoMethod(Method):
         assert isinstance(job, GrpoJob)
         return job.model_copy(update={"schedule": job.schedule[:REHEARSED_UPDATES], "selection": None})
 
-    def forecast(self, config: RunConfig, rehearsed: Done, time_a_sample: Callable[[], float]) -> Forecast:
+    def halved(self, job: TrainingJob, learning_rate: float, selection: Selection) -> GrpoJob:
+        assert isinstance(job, GrpoJob)
+        steps = math.ceil(job.recipe.steps / 2)
+        recipe = job.recipe.model_copy(update={"learning_rate": learning_rate, "checkpoint_every": steps})
+        return job.model_copy(update={"recipe": recipe, "schedule": job.schedule[:steps], "selection": selection})
+
+    def forecast(self, config: RunConfig, rehearsed: Done) -> Forecast:
         recipe, steps, groups = config.grpo, rehearsed.result.steps, _trained_groups(rehearsed)
-        step_seconds, step_samples = fmean(step.seconds for step in steps), recipe.prompts_per_step * recipe.group_size
         return Forecast(
             refusal=_refusal(config, steps, groups),
+            samples=[rollout for group in groups for rollout in group.rollouts],
             sample_variance=fmean(map(_sample_variance, groups)),
-            update_seconds=step_seconds * recipe.steps,
-            sample_seconds=EVALUATION_COST * step_seconds / step_samples,
+            update_seconds=fmean(step.seconds for step in steps) * recipe.steps,
             checkpoints=math.ceil(recipe.steps / recipe.checkpoint_every),
-            stored_samples=recipe.steps * step_samples,
+            stored_samples=recipe.steps * recipe.prompts_per_step * recipe.group_size,
         )
 
     def validity(self, result: TrainResult, canary_misses: int) -> tuple[ValidityRow, ...]:
@@ -152,25 +156,38 @@ def _trained_groups(done: Done) -> list[Group]:
 
 
 def _sample_variance(group: Group) -> float:
-    size, right = len(group.rollouts), sum(rollout.correct is True for rollout in group.rollouts)
-    return 100**2 * right * (size - right) / (size * (size - 1))
+    scores = [100 * rollout.score for rollout in group.graded]
+    return variance(scores) if len(scores) > 1 else 0.0
 
 
-def _refusal(config: RunConfig, steps: Sequence[StepMetrics], groups: Sequence[Group]) -> str | None:
+def _refusal(config: RunConfig, steps: Sequence[StepMetrics], groups: Sequence[Group]) -> Refusal | None:
     truncated, spread = fmean(step.truncated for step in steps), fmean(step.spread for step in steps)
     grades = [rollout.correct is True for group in groups for rollout in group.rollouts]
     solved = f"The model got {sum(grades)} of {len(grades)} samples right"
     longer = f"raise max_tokens from {config.max_tokens} ({truncated:.0%} of responses were cut off)"
+    more_room = ("--set", f"max_tokens={max(4 * config.max_tokens, 64)}")
     if spread < SPREADS.red:
-        cures = ["give harder problems"] if fmean(grades) > 0.5 else ["give easier problems", "use a stronger model"]
-        cures += [longer] if truncated > SPREADS.red else []
-        cures += [] if config.grpo.dynamic_sampling else ["add --set grpo.dynamic_sampling=true"]
-        return (
+        is_easy = fmean(grades) > 0.5
+        cures = ["give harder problems"] if is_easy else ["give easier problems", "use a stronger model"]
+        flags: tuple[str, ...] = ()
+        if truncated > SPREADS.red:
+            cures, flags = [longer, *cures], more_room
+        elif informative := fmean(group.kind == "mixed" for group in groups):
+            draws = math.ceil(SPREADS.amber / informative)
+            cures = [f"draw up to {draws} times as many prompts, and train on those with a spread", *cures]
+            flags = ("--set", "grpo.dynamic_sampling=true", "--set", f"grpo.max_draws={draws}")
+        elif config.data.train and not is_easy and all(group.kind == "all_wrong" for group in groups):
+            cures = ["teach the answers by SFT, which needs no right sample", *cures]
+            grader = config.scoring.grader
+            flags = ("--task", "selection", *(() if grader.source else ("--grader", grader.kind)))
+        return Refusal(
             f"{solved}, so only {spread:.0%} of groups had any reward spread, and GRPO needs {SPREADS.red:.0%} to "
-            f"learn. To mend it: {'; or '.join(cures)}."
+            f"learn. To mend it: {'; or '.join(cures)}.",
+            flags,
         )
     if truncated > NEARLY_ALL:
-        return f"{solved}, and nearly every response ran out of room before it ended. To mend it: {longer}."
+        reason = f"{solved}, and nearly every response ran out of room before it ended. To mend it: {longer}."
+        return Refusal(reason, more_room)
     return None
 
 

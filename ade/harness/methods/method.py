@@ -1,7 +1,7 @@
 """What the harness needs from a way to train."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
@@ -9,11 +9,11 @@ from ade.records.bindings import Binding
 from ade.records.config import RunConfig
 from ade.records.evidence import Fields, Table
 from ade.records.jobs import GrpoJob, MeasureResult, Selection, SftJob, TrainResult
-from ade.records.problems import Group, Problem
+from ade.records.problems import Group, Problem, Rollout
 from ade.records.trajectories import Trajectory
 from ade.records.verdicts import RealizationCheck, ValidityRow
 from ade.tasks.contract import Pool
-from ade.tasks.run_data import TrainingData
+from ade.tasks.pools import TrainingData
 
 T = TypeVar("T")
 TrainingJob = GrpoJob | SftJob
@@ -49,16 +49,23 @@ class Examined:
 
 
 @dataclass(frozen=True)
+class Refusal:
+    reason: str
+    flags: tuple[str, ...] = ()
+    """What to add to the command, where that alone would mend it."""
+
+
+@dataclass(frozen=True)
 class Forecast:
     """What pre-flight's updates say of one whole training."""
 
-    refusal: str | None
+    refusal: Refusal | None
+    samples: Sequence[Rollout]
+    """What the model wrote, under a method that samples."""
     sample_variance: float
     """Of one sample's grade around its problem's mean, in squared points."""
     update_seconds: float
     """For all updates."""
-    sample_seconds: float
-    """For one sample of an evaluation."""
     checkpoints: int
     stored_samples: int
 
@@ -86,8 +93,11 @@ class Method(ABC):
         """The baseline's job cut down to `REHEARSED_UPDATES` at full length."""
 
     @abstractmethod
-    def forecast(self, config: RunConfig, rehearsed: Done, time_a_sample: Callable[[], float]) -> Forecast:
-        """`time_a_sample` evaluates the untrained model, for a method whose updates sample nothing."""
+    def halved(self, job: TrainingJob, learning_rate: float, selection: Selection) -> TrainingJob:
+        """For the sweep: the job with half its updates at that rate, scored once at the end."""
+
+    @abstractmethod
+    def forecast(self, config: RunConfig, rehearsed: Done) -> Forecast: ...
 
     @abstractmethod
     def validity(self, result: TrainResult, canary_misses: int) -> tuple[ValidityRow, ...]: ...

@@ -1,9 +1,10 @@
 """Training by SFT on trajectories from a pool."""
 
 import math
+import random
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from ade.errors import InputError
@@ -17,6 +18,7 @@ from ade.harness.methods.method import (
     Fit,
     Forecast,
     Method,
+    Refusal,
     TrainingJob,
     evenly_spaced,
 )
@@ -29,9 +31,10 @@ from ade.records.jobs import CONSUMED_FILE, Consumed, MeasureResult, Selection, 
 from ade.records.problems import Group
 from ade.records.trajectories import Trajectory
 from ade.records.verdicts import ValidityRow
+from ade.scoring.formats import is_readable
 from ade.tasks.contract import Pool
 from ade.tasks.data.overlap import duplicates
-from ade.tasks.run_data import TrainingData
+from ade.tasks.pools import TrainingData
 from ade.tasks.task import locate_model
 
 LARGEST_SAMPLE_VARIANCE = 50.0**2
@@ -94,14 +97,24 @@ class SftMethod(Method):
         recipe = job.recipe.model_copy(update={"epochs": epochs})
         return job.model_copy(update={"recipe": recipe, "trajectories": chosen, "selection": None})
 
-    def forecast(self, config: RunConfig, rehearsed: Done, time_a_sample: Callable[[], float]) -> Forecast:
+    def halved(self, job: TrainingJob, learning_rate: float, selection: Selection) -> SftJob:
+        """As one epoch, because each epoch's end is scored."""
+        assert isinstance(job, SftJob)
+        order = random.Random(job.seed).sample(job.trajectories, len(job.trajectories))
+        seen = (order * job.recipe.epochs)[: math.ceil(len(order) * job.recipe.epochs / 2)]
+        recipe = job.recipe.model_copy(update={"learning_rate": learning_rate, "epochs": 1})
+        return job.model_copy(update={"recipe": recipe, "trajectories": tuple(seen), "selection": selection})
+
+    def forecast(self, config: RunConfig, rehearsed: Done) -> Forecast:
         steps, consumed = rehearsed.result.sft_steps, _consumed(rehearsed)
-        refusal, passes = _refusal(config, steps, consumed), config.sft.epochs * config.selection.size
+        passes = config.sft.epochs * config.selection.size
+        # The first update also makes the optimizer's state, and one of the two holds the pool's longest trajectory.
+        row_seconds = min(step.seconds / sum(each.step == step.step for each in consumed) for step in steps)
         return Forecast(
-            refusal=refusal,
+            refusal=_refusal(config, steps, consumed),
+            samples=(),
             sample_variance=LARGEST_SAMPLE_VARIANCE,
-            update_seconds=sum(step.seconds for step in steps) / len(consumed) * passes,
-            sample_seconds=0.0 if refusal else time_a_sample(),
+            update_seconds=row_seconds * passes,
             checkpoints=config.sft.epochs,
             stored_samples=passes,
         )
@@ -150,17 +163,21 @@ def _consumed(done: Done) -> list[Consumed]:
     return [Consumed.model_validate_json(line) for line in done.record.splitlines()]
 
 
-def _refusal(config: RunConfig, steps: Sequence[SftStep], consumed: Sequence[Consumed]) -> str | None:
+def _refusal(config: RunConfig, steps: Sequence[SftStep], consumed: Sequence[Consumed]) -> Refusal | None:
     losses = [step.loss for step in steps if step.loss is not None and not step.skipped]
     if not losses:
-        return "No update had a finite loss and gradient. To mend it: check the model's weights and its chat template."
+        cure = "check the model's weights and its chat template"
+        return Refusal(f"No update had a finite loss and gradient. To mend it: {cure}.")
     if max(losses) < KNOWN_BY_HEART:
-        return f"The model knows these trajectories already (loss {max(losses):.1e}). To mend it: give harder ones."
-    limit = config.decoding.max_tokens
+        known = f"The model knows these trajectories already (loss {max(losses):.1e})."
+        return Refusal(f"{known} To mend it: give harder ones.")
+    limit, longest = config.decoding.max_tokens, max(each.tokens for each in consumed)
     if (too_long := fmean(each.tokens > limit for each in consumed)) > NEARLY_ALL:
-        return (
+        key = "evaluation.max_tokens" if config.evaluation.max_tokens else "max_tokens"
+        return Refusal(
             f"{too_long:.0%} of the trajectories teach a response that an evaluation would cut off. To mend it: "
-            f"raise max_tokens from {limit} (the longest has {max(each.tokens for each in consumed)})."
+            f"raise {key} from {limit} (the longest has {longest}).",
+            ("--set", f"{key}={longest}"),
         )
     return None
 
@@ -187,7 +204,7 @@ def _examples(job: SftJob, consumed: Sequence[Consumed], pool: Pool) -> Table:
         if each.loss is not None:
             losses.setdefault(each.trajectory_id, []).append(each.loss)
     records: dict[str, Fields] = {}
-    for number, trajectory in enumerate(job.trajectories):
+    for number, (trajectory, measured) in enumerate(zip(job.trajectories, _features(job, pool), strict=True)):
         tokens, own = pool.tokens[trajectory.id], losses.get(trajectory.id)
         records[str(number)] = {
             "trajectory_id": trajectory.id,
@@ -199,6 +216,29 @@ def _examples(job: SftJob, consumed: Sequence[Consumed], pool: Pool) -> Table:
             "repeats_a_problem": number in repeats,
             "first_loss": figure(own[0]) if own else None,
             "last_loss": figure(own[-1]) if own else None,
+            **measured,
         }
     description = "Every selected trajectory, with its length's place in the pool and its loss in training."
     return Table("examples", description, records, review_share=1.0)
+
+
+def _features(job: SftJob, pool: Pool) -> Iterator[Fields]:
+    """Each selected trajectory's features, and how it stands among the others that were selected."""
+    grader, rows = job.scoring.grader.kind, pool.features
+    selected = {each.id for each in job.trajectories}
+    counts = Counter(rows[each].label for each in selected if each in rows)
+    even_share = len(selected) / max(len({row.label for row in rows.values()} - {None}), 1)
+    losses = sorted(row.base_loss for row in rows.values() if row.base_loss is not None)
+    for trajectory in job.trajectories:
+        row = rows.get(trajectory.id)
+        if row is None:
+            yield {} if grader in ("math", "code") else {"valid_format": is_readable(trajectory.response, grader)}
+            continue
+        loss = row.base_loss
+        yield {
+            **fields_of(row, only={"base_loss", "label", "label_agreement", "valid_format"}),
+            "loss_percentile": None if loss is None else figure(100 * bisect_left(losses, loss) / len(losses)),
+            "label_count": counts[row.label] if row.label else None,
+            "label_share_ratio": figure(counts[row.label] / even_share) if row.label else None,
+            "nearest_selected": max((each.similarity for each in row.neighbours if each.id in selected), default=0.0),
+        }

@@ -49,7 +49,7 @@ def fork(parent: Path, branch: Branch, out: Path) -> Run:
     origin = next(each.event for each in reversed(entries) if isinstance(each.event, ev.RunStarted | ev.Forked))
     assert isinstance(origin, ev.RunStarted | ev.Forked)
     task = task_of(origin.config)
-    config = _changed(task, origin.config, entries, branch)
+    config = _changed(task, History(store).config_at(ev.ViewShown, shown.key), entries, branch)
     if config.agents != origin.config.agents:
         entries = inheritance.without_open_conversations(entries)
     entries = inheritance.without_lost_trainings(entries, store.files)

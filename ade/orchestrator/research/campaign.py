@@ -94,7 +94,7 @@ def _open(lab: Lab, prompt_limit: int) -> None:
         notes.append(f"Workers cannot merge checkpoints. {lacking[0]}")
     if not any(item.text for item in lab.in_loop):
         notes.append("The evaluator reports no prompts, so no data can be checked for overlap with them.")
-    tables = evaluation_tables(lab.in_loop, base, load_responses(files, base))
+    tables = evaluation_tables(lab.in_loop, base, load_responses(files, base), lab.context.config.scoring.grader.kind)
     opened = rev.ResearchOpened(
         key=ev.RUN,
         inference=inference_of(lab.model_of(BASE)),

@@ -117,7 +117,13 @@ def _scored(lab: Lab, submitted: rev.ExperimentSubmitted) -> rev.ExperimentEnded
     if context.budget.out_of_time:
         raise BudgetSpent(OUT_OF_TIME)
     tables = [
-        *evaluation_tables(lab.in_loop, evaluated, load_responses(store.files, evaluated), trained),
+        *evaluation_tables(
+            lab.in_loop,
+            evaluated,
+            load_responses(store.files, evaluated),
+            lab.context.config.scoring.grader.kind,
+            trained,
+        ),
         *((*examined.tables, validity_evidence(validity)) if examined else ()),
     ]
     starts = [store.need(ev.Evaluated, training_of(each)) for each in submitted.inputs]

@@ -1,11 +1,11 @@
 """The best score so far, in the loop and held out, against the noise of the baseline."""
 
-import json
 import math
 from collections.abc import Sequence
 from statistics import NormalDist, fmean, stdev
 
 from ade.memory.history import History
+from ade.memory.problem_sets import points
 from ade.records import events as ev
 from ade.records.problems import Metric
 from ade.records.summary import Summary
@@ -113,9 +113,8 @@ def noise_marks(
 
 
 def _standard_error(history: History, evaluation: ev.Evaluation, metric: Metric) -> float:
-    counts: list[int] = json.loads(history.store.files.get(evaluation.correct))
-    points = [100.0 * (count / evaluation.samples if metric == "average" else count > 0) for count in counts]
-    return stdev(points) / math.sqrt(len(points)) if len(points) > 1 else 0.0
+    scores = points(history.store.files, evaluation, metric)
+    return stdev(scores) / math.sqrt(len(scores)) if len(scores) > 1 else 0.0
 
 
 def whisker(x: float, baseline: float, delta: Interval) -> Point:

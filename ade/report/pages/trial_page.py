@@ -11,8 +11,9 @@ from ade.records import events as ev
 from ade.records.ablation import Ablation, result_file
 from ade.records.deliveries import Expectation
 from ade.records.verdicts import BASELINE, Interval
+from ade.report.breakdown import breakdown
+from ade.report.contests import tally
 from ade.report.pages import differences
-from ade.report.pages.contests import tally
 from ade.report.pages.curves import curves
 from ade.report.pages.shell import link, render
 from ade.report.records import Records
@@ -60,6 +61,7 @@ def trial_page(history: History, records: Records, trial: str, whole: bool) -> M
             if table.compares and table.count <= SMALL_TABLE
         ],
         ablation=_ablation(history, trial),
+        breakdown=breakdown(records, trial, comparator) if whole else None,
         tally=counted,
         won=counted.contests(counted.won[:CONTESTS_SHOWN], records.record) if counted and whole else [],
         lost=counted.contests(counted.lost[:CONTESTS_SHOWN], records.record) if counted and whole else [],

@@ -10,9 +10,9 @@ from ade.records import events as ev
 from ade.records.research import events as rev
 from ade.records.research.actions import MAIN
 from ade.records.verdicts import BASE
+from ade.report.contests import tally
 from ade.report.pages import differences
 from ade.report.pages.belief import headline
-from ade.report.pages.contests import tally
 from ade.report.pages.curves import curves
 from ade.report.pages.shell import link, render
 from ade.report.pages.site import Site

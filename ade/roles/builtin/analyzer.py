@@ -1,6 +1,7 @@
 """The built-in Analyzer and Review Worker: they measure the playbook's diagnostics on a Trial's records."""
 
 from collections.abc import Iterator, Mapping
+from typing import cast
 
 from ade.memory.tables import Evidence
 from ade.records.deliveries import Analysis, Finding, Labels, ReviewDesign, TableReview
@@ -11,6 +12,7 @@ from ade.tasks.playbook import LABELS, Diagnostic
 EXAMPLES_CITED = 2
 MOST_FINDINGS = 16
 MOST_CRITERIA = 12
+SMALLEST_SLICE = 10
 
 
 def count_record(trial: str, diagnostic: Diagnostic) -> str:
@@ -55,7 +57,12 @@ def labels(view: LabellingView, diagnostics: Mapping[str, Diagnostic]) -> Labels
 
 def findings(view: FindingsView, evidence: Evidence, diagnostics: Mapping[str, Diagnostic]) -> Analysis:
     trial = view.subject
-    found = [_score(trial, evidence), *_weakest_slice(trial, evidence), *_learning(trial, evidence)]
+    found = [
+        _score(trial, evidence),
+        *_weakest_slice(trial, evidence),
+        *_confusion(trial, evidence),
+        *_learning(trial, evidence),
+    ]
     for diagnostic in diagnostics.values():
         found += _diagnosis(trial, evidence, diagnostic)
     limits = ("One training, seen alone: a fault that is common here need not be what holds the score back.",)
@@ -69,7 +76,8 @@ def _score(trial: str, evidence: Evidence) -> Finding:
 
 
 def _weakest_slice(trial: str, evidence: Evidence) -> Iterator[Finding]:
-    slices = evidence.table(f"{trial}/slices")
+    every = evidence.table(f"{trial}/slices")
+    slices = {record: row for record, row in every.items() if cast("int", row["responses"]) >= SMALLEST_SLICE}
     if len(slices) > 1:
         ordered = sorted((quote(evidence, record, "average") for record in slices), key=lambda c: c.figures["average"])
         weakest, strongest = (
@@ -77,6 +85,13 @@ def _weakest_slice(trial: str, evidence: Evidence) -> Iterator[Finding]:
         )
         claim = f"Average is lowest on {weakest} and highest on {strongest}."
         yield Finding(claim=claim, citations=(ordered[0], ordered[-1]))
+
+
+def _confusion(trial: str, evidence: Evidence) -> Iterator[Finding]:
+    record = f"{trial}/confusions/0"
+    if (row := evidence.record(record)) and cast("int", row["responses"]) > 1:
+        claim = "The commonest error is {given!r} for {reference!r}, in {responses} of the {asked} times it was due."
+        yield Finding(claim=claim.format_map(row), citations=(quote(evidence, record, "responses", "asked"),))
 
 
 def _learning(trial: str, evidence: Evidence) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ade.memory.tables import Evidence
 from ade.records.deliveries import AuditRequest, Expectations, MoveChoice, Plan, Proposal
@@ -33,7 +33,10 @@ def proposals(view: CoordinatorView, evidence: Evidence, playbook: Playbook) -> 
         for move in playbook.moves
     }
     audited = {trial for entry in view.audits for trial in entry.scope}
-    for candidate in ranked_candidates(view, playbook, leanings, read_guidance(view.guidance, playbook)):
+    wishes = read_guidance(view.guidance, playbook)
+    idle = {m.name for m in playbook.moves if m.needs_fault and share_found(evidence, BASELINE, m.diagnostic) == 0}
+    wishes = replace(wishes, avoided=wishes.avoided | (idle - wishes.preferred))
+    for candidate in ranked_candidates(view, playbook, leanings, wishes):
         unaudited = tuple(source.trial for source in candidate.sources if source.trial not in audited)
         if unaudited and view.may_request_audit:
             yield Proposal(audit=AuditRequest(trials=unaudited, question="Is this result sound enough to build on?"))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
+from typing import cast
 
 import numpy as np
 
@@ -122,11 +123,12 @@ class _Check:
             yield self._remark("missing_comparisons", "Leave out one move at a time to see which ones are needed.")
 
     def _by_slice(self, trial: str) -> dict[str, list[float]]:
-        grades: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
+        grades: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         for response in self.evidence.table(f"{trial}/responses").values():
             for field in ("subject", "level"):
                 if response[field] is not None:
-                    grades[f"{field} {response[field]}"][str(response["problem_id"])].append(bool(response["correct"]))
+                    score = cast("float", response.get("score", response["correct"]))
+                    grades[f"{field} {response[field]}"][str(response["problem_id"])].append(score)
         return {name: [100 * fmean(each) for each in problems.values()] for name, problems in grades.items()}
 
     def _remark(self, section: str, text: str, *records: str) -> Remark:

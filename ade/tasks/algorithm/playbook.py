@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ade.records.deliveries import MoveChoice
 from ade.tasks import diagnostics
-from ade.tasks.playbook import Move, Playbook
+from ade.tasks.playbook import Move, Playbook, elsewhere, on_math
 
 STRENGTHS = (0.25, 0.5, 1.0)
 
@@ -32,6 +32,7 @@ MOVES = (
         mechanism="A slip happens at one uncertain token, but GRPO blames the certain ones around it as much.",
         diagnostic=diagnostics.SLIP,
         values=STRENGTHS,
+        fits=on_math,
     ),
     Move(
         name="response_mean",
@@ -40,6 +41,7 @@ MOVES = (
         mechanism="Under a token mean, a short guess is blamed less than long, nearly right work.",
         diagnostic=diagnostics.NO_WORK,
         values=STRENGTHS,
+        fits=on_math,
     ),
     Move(
         name="self_distill",
@@ -48,6 +50,7 @@ MOVES = (
         mechanism="A model that has seen a right answer can tell which token went wrong, which the outcome cannot.",
         diagnostic=diagnostics.SLIP,
         values=(0.05, 0.2, 0.5),
+        fits=on_math,
     ),
     Move(
         name="entropy_bonus",
@@ -65,6 +68,15 @@ MOVES = (
         diagnostic=diagnostics.UNFINISHED,
         values=(0.01, 0.05, 0.2),
     ),
+)
+OTHER_MOVES = (
+    elsewhere(
+        MOVES[2],
+        diagnostics.WRONG,
+        "An answer is decided at a few uncertain tokens, but GRPO credits the rest as much.",
+    ),
+    elsewhere(MOVES[3], diagnostics.UNEVEN_LENGTHS, "Under a token mean, a long response outweighs a short one."),
+    elsewhere(MOVES[4], diagnostics.WRONG, MOVES[4].mechanism),
 )
 
 # In the order in which they apply, whatever the order of the choices.
@@ -124,4 +136,4 @@ def write(choices: Sequence[MoveChoice]) -> str:
     return "\n\n\n".join([header, *functions]) + "\n"
 
 
-ALGORITHM_PLAYBOOK = Playbook(moves=MOVES, write=write)
+ALGORITHM_PLAYBOOK = Playbook(moves=(*MOVES, *OTHER_MOVES), write=write)

@@ -18,7 +18,13 @@ Schedule = tuple[tuple[str, ...], ...]
 
 
 def inventory(pool: Pool) -> list[Fields]:
-    """No answer and no solution: a curriculum orders questions."""
+    """No answer and no solution: a curriculum orders questions. So a label is given only as a number."""
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(row.label for row in pool.features.values()))}
+
+    def measured(problem_id: str) -> Fields:
+        row = pool.features.get(problem_id)
+        return row.model_dump(mode="json") | {"label": numbers[row.label] if row.label else None} if row else {}
+
     return [
         {
             "problem_id": problem.id,
@@ -27,6 +33,7 @@ def inventory(pool: Pool) -> list[Fields]:
             "subject": problem.subject,
             "level": problem.level,
             "token_count": pool.tokens[problem.id],
+            **measured(problem.id),
         }
         for order, problem in enumerate(pool.problems)
     ]

@@ -13,6 +13,7 @@ from ade.tasks.calling import call_strategy
 from ade.tasks.contract import Bench, Contract, Training
 from ade.tasks.curriculum.admission import FUNCTION, Schedule, admit_schedule, inventory
 from ade.tasks.curriculum.coverage import describe_schedule, schedule_tables
+from ade.tasks.features import features_guide
 from ade.tasks.judging import judge_callback
 
 SHUFFLED = '''"""Shuffled data. As the baseline, it is shuffled afresh for each training seed."""
@@ -31,7 +32,7 @@ async def build_curriculum(candidate_inventory, total_steps, prompts_per_step, j
     return batches[:total_steps]
 '''
 PROGRAM_JUDGE = (
-    "In this Run the Judge is a program that checks written solutions. It cannot rate a question, and answers "
+    "In this Run the Judge is a program that checks written responses. It cannot rate a question, and answers "
     "`unavailable` for a dimension that it does not know."
 )
 MODEL_JUDGE = "In this Run the Judge is a language model, which reads any rubric. Each different request is billed."
@@ -46,6 +47,7 @@ class CurriculumContract(Contract):
             size=config.grpo.prompts_per_step,
             group_size=config.grpo.group_size,
             timeout_s=f"{config.scoring.sandbox.timeout_s:g}",
+            features=features_guide("a number that stands for its answer") + "\n" if config.data.features else "",
             judge=PROGRAM_JUDGE if config.scoring.judge.model == BUILTIN else MODEL_JUDGE,
         )
 

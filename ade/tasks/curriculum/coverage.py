@@ -59,11 +59,22 @@ def _steps(schedule: Schedule | None, pool: Pool, training: Training) -> Table:
             "subjects": len({problem.subject for problem in drawn} - {None}),
             "mean_level": round(fmean(levels), 2) if levels else None,
             "mean_prompt_tokens": round(fmean(pool.tokens[each] for each in consumed), 1) if consumed else None,
+            **_labels(drawn, pool),
             "problem_ids": [problem.id for problem in drawn],
         }
         seen |= consumed
     description = "Each step's scheduled against consumed problems, how many were used before, and the coverage so far."
     return Table("batches", description, records)
+
+
+def _labels(drawn: Sequence[Problem], pool: Pool) -> Fields:
+    rows = [row for problem in drawn if (row := pool.features.get(problem.id)) and row.label]
+    if not rows:
+        return {}
+    return {
+        "commonest_label_percent": _percent(max(Counter(row.label for row in rows).values()), len(rows)),
+        "doubtful_labels": sum(row.label_agreement == 0 for row in rows),
+    }
 
 
 def _coverage(schedule: Schedule | None, pool: Pool, consumed: Schedule) -> Table:

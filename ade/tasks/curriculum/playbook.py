@@ -6,7 +6,7 @@ from typing import cast
 from ade.records.deliveries import MoveChoice
 from ade.records.evidence import Fields
 from ade.tasks import diagnostics
-from ade.tasks.playbook import Diagnostic, Move, Playbook
+from ade.tasks.playbook import Diagnostic, Move, Playbook, elsewhere, on_math
 
 EARLY_STEPS = 5
 
@@ -21,6 +21,18 @@ HOPELESS_START = Diagnostic(
 ALL_RIGHT = Diagnostic("all_right", "groups", "are all right already", lambda group: group["type"] == "all_correct")
 NO_REVISIT = Diagnostic("no_revisit", "batches", "return to no earlier problem", lambda step: not step["reused"])
 MIXED_SUBJECTS = Diagnostic("mixed_subjects", "batches", "mix subjects", lambda step: cast("int", step["subjects"]) > 1)
+ONE_LABEL_LEADS = Diagnostic(
+    "one_label_leads",
+    "batches",
+    "give over half of their problems to one label",
+    lambda step: None if "commonest_label_percent" not in step else cast("float", step["commonest_label_percent"]) > 50,
+)
+DOUBTFUL_LABEL = Diagnostic(
+    "doubtful_label",
+    "batches",
+    "hold a problem whose label none of its neighbours has",
+    lambda step: None if "doubtful_labels" not in step else bool(step["doubtful_labels"]),
+)
 
 MOVES = (
     Move(
@@ -46,6 +58,7 @@ MOVES = (
         mechanism="The model slips on what it seldom sees, and an even draw seldom shows it that.",
         diagnostic=diagnostics.SLIP,
         values=(0.5, 1.0, 2.0),
+        fits=on_math,
     ),
     Move(
         name="easy_first",
@@ -62,6 +75,7 @@ MOVES = (
         mechanism="The gradients of like problems agree, so an update on one subject cancels less of itself.",
         diagnostic=MIXED_SUBJECTS,
         values=(3, 6, 12),
+        needs_fault=True,
     ),
     Move(
         name="replay",
@@ -72,6 +86,30 @@ MOVES = (
         values=(0.25, 0.5, 0.75),
     ),
 )
+OTHER_MOVES = (
+    elsewhere(MOVES[2], diagnostics.WRONG, "The model errs on what it seldom sees, and an even draw seldom shows it."),
+    Move(
+        name="balanced",
+        title="Draw every label as often",
+        action="Draw a problem in proportion to the rarity of its label, to the power {value}.",
+        mechanism="A model can raise its reward by always giving the commonest answer, unless the draw is even.",
+        diagnostic=ONE_LABEL_LEADS,
+        values=(0.5, 0.75, 1.0),
+        fits=lambda config: config.data.features,
+        needs_fault=True,
+    ),
+    Move(
+        name="clean_labels",
+        title="Leave out doubtful labels",
+        action="Leave out the problems whose label fewer than a share of {value} of their neighbours have.",
+        mechanism="A wrong reference rewards the wrong reply, and pushes against what the other problems teach.",
+        diagnostic=DOUBTFUL_LABEL,
+        values=(0.1, 0.3, 0.5),
+        fits=lambda config: config.data.features,
+        needs_fault=True,
+    ),
+)
+EVERY_MOVE = {move.name: move for move in (*MOVES, *OTHER_MOVES)}
 
 # Each stage works on what the one before it left, so any moves combine, in whatever order they were named.
 POOL_STAGES = {
@@ -87,6 +125,11 @@ def drop_easiest(pool, share, size):
     limit = sorted(item["hardness"] for item in pool)[-kept]
     return [item for item in pool if item["hardness"] >= limit]
 """,
+    "clean_labels": """
+def clean_labels(pool, least, size):
+    kept = [item for item in pool if item["label_agreement"] is None or item["label_agreement"] >= least]
+    return kept if len(kept) >= size else pool
+""",
     "rare_wording": """
 def rare_wording(pool, power, size):
     def pairs(item):
@@ -101,6 +144,15 @@ def rare_wording(pool, power, size):
     # Sorting by an exponential draw at each item's rate samples by weight, without replacement.
     dice = random.Random(1)
     return sorted(pool, key=lambda item: dice.expovariate(weight(item)))
+""",
+    "balanced": """
+def balanced(pool, power, size):
+    counts = collections.Counter(item["label"] for item in pool)
+    places, keyed = collections.Counter(), []
+    for item in pool:
+        places[item["label"]] += 1
+        keyed.append((places[item["label"]] / counts[item["label"]] ** (1 - power), item))
+    return [item for _, item in sorted(keyed, key=lambda pair: pair[0])]
 """,
 }
 
@@ -138,9 +190,10 @@ BATCH_STAGES = [{batch}]
 
 
 def shuffled_pool(inventory):
-    """Each item gets its `hardness`: its rank by level, or by length where any level is missing."""
+    """Each item gets its `hardness`: its rank by level; where any is missing, by loss, or else by length."""
     pool = random.Random(0).sample(inventory, len(inventory))
-    measure = "token_count" if any(item["level"] is None for item in pool) else "level"
+    measures = ("level", "base_loss", "token_count")
+    measure = next(name for name in measures if all(item.get(name) is not None for item in pool))
     for rank, item in enumerate(sorted(pool, key=lambda item: item[measure])):
         item["hardness"] = rank / len(pool)
     return pool
@@ -176,7 +229,7 @@ async def build_curriculum(candidate_inventory, total_steps, prompts_per_step, j
 
 def write(choices: Sequence[MoveChoice]) -> str:
     values = {choice.move: choice.value for choice in choices}
-    actions = [move.action.format(value=values[move.name]) for move in MOVES if move.name in values]
+    actions = [move.action.format(value=values[move.name]) for move in EVERY_MOVE.values() if move.name in values]
     functions = [code for name, code in (POOL_STAGES | ORDER_STAGES | BATCH_STAGES).items() if name in values]
     counting = ["collections"] if any("collections." in function for function in functions) else []
     imports = "".join(f"import {module}\n" for module in (*counting, "itertools", "random"))
@@ -188,4 +241,4 @@ def write(choices: Sequence[MoveChoice]) -> str:
     return "\n".join(['"""' + "\n".join(actions) + '"""\n\n' + imports, *functions, build])
 
 
-CURRICULUM_PLAYBOOK = Playbook(moves=MOVES, write=write)
+CURRICULUM_PLAYBOOK = Playbook(moves=(*MOVES, *OTHER_MOVES), write=write)

@@ -1,15 +1,14 @@
-"""The `curriculum-math` task."""
+"""The `curriculum-math` preset of `curriculum`."""
 
-from ade.tasks.curriculum.contract import CurriculumContract
-from ade.tasks.curriculum.playbook import CURRICULUM_PLAYBOOK
+from dataclasses import replace
+
+from ade.tasks.general import CURRICULUM
 from ade.tasks.math_profiles import MATH_PROFILES
 from ade.tasks.paper.profiles import grpo_profiles
-from ade.tasks.task import Task
 
-CURRICULUM_MATH = Task(
+CURRICULUM_MATH = replace(
+    CURRICULUM,
     name="curriculum-math",
     description="Choose the problems of each GRPO step, to raise accuracy on math problems.",
-    contract=CurriculumContract(),
     profiles=MATH_PROFILES | grpo_profiles("curriculum-math"),
-    playbook=CURRICULUM_PLAYBOOK,
 )

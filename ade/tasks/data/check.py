@@ -17,7 +17,7 @@ from ade.tasks.data.problems import read_questions
 from ade.tasks.data.rows import name_key
 from ade.tasks.data.trajectories import read_trajectories
 
-Kind = Literal["choice", "problems", "trajectories", "code", "judge"]
+Kind = Literal["choice", "problems", "trajectories", "code", "exact", "judge", "json"]
 
 ROWS_SHOWN = 3
 REPEATS_SHOWN = 10

@@ -10,6 +10,7 @@ from ade.scoring.choices import LETTERS, pose
 from ade.tasks.data.columns import Aliases, Columns, known_names, row_ids
 from ade.tasks.data.dataset import Dataset, Notes
 from ade.tasks.data.lists import list_in
+from ade.tasks.data.problems import short_columns
 from ade.tasks.data.rows import Row, excerpt, name_key
 from ade.tasks.data.table import read_table
 
@@ -56,7 +57,8 @@ def read_choice_problems(source: str, columns: Mapping[str, str] = {}) -> Datase
         if context := row.text(chosen.get("context"), notes):
             question = f"{context}\n\n{question}"
         subject = row.text(chosen.get("subject"), notes)
-        problems.append(Problem(id=row_id, text=pose(question, choices), answer=LETTERS[right], subject=subject))
+        text, others = pose(question, choices), short_columns(row, chosen)
+        problems.append(Problem(id=row_id, text=text, answer=LETTERS[right], subject=subject, columns=others))
     return Dataset(source, tuple(problems), tuple(row.place for row in rows), chosen, notes.sentences())
 
 

@@ -11,7 +11,10 @@ from ade.tasks.data.lists import list_in
 from ade.tasks.data.rows import Row, excerpt, is_blank
 from ade.tasks.data.table import read_table
 
-ALIASES: Aliases = {field: problems.ALIASES[field] for field in ("id", "text", "subject")}
+ALIASES: Aliases = {
+    **{field: problems.ALIASES[field] for field in ("id", "text", "subject")},
+    "solution": [["canonical_solution"], ["solution"]],
+}
 TESTS_NEEDED = "Each row needs either test and entry_point, or inputs and outputs."
 
 
@@ -25,17 +28,26 @@ def read_code_problems(source: str, columns: Mapping[str, str] = {}) -> Dataset[
     text = found.choose("text")
     if text is None:
         raise found.missing("text")
-    subject = found.choose("subject")
+    subject, solution = found.choose("subject"), found.choose("solution")
     read = tuple(
         Problem(
             id=row_id,
             text=row.required_text(text, notes),
             answer=code_tests(row, notes).model_dump_json(),
+            solution=_solution(row, text, solution, notes),
             subject=row.text(subject, notes),
         )
         for row, row_id in zip(rows, row_ids(rows, found.choose("id"), notes), strict=True)
     )
     return Dataset(source, read, tuple(row.place for row in rows), found.chosen, notes.sentences())
+
+
+def _solution(row: Row, text: str, column: str | None, notes: Notes) -> str | None:
+    """As a whole response. HumanEval's is only the body, which goes on from the prompt."""
+    code = unstripped(row, column, notes) if column else ""
+    if code[:1] in (" ", "\t"):
+        code = unstripped(row, text, notes) + code
+    return None if not code.strip() else code if "```" in code else f"```python\n{code.rstrip()}\n```"
 
 
 def _with_tests_for_answers(source: str, columns: Mapping[str, str], rows: Sequence[Row]) -> Dataset[Problem]:

@@ -34,12 +34,8 @@ def known_names(aliases: Aliases, mapped: Mapping[str, str]) -> set[str]:
 class Columns:
     """A table's columns, and those chosen so far. No column is chosen twice unless the user says so."""
 
-    def __init__(
-        self, source: str, rows: Sequence[Row], aliases: Aliases, mapped: Mapping[str, str], setting: str = "columns"
-    ) -> None:
-        """`setting` is the key under `data` that maps these fields in a Run."""
+    def __init__(self, source: str, rows: Sequence[Row], aliases: Aliases, mapped: Mapping[str, str]) -> None:
         self._source = source
-        self._setting = setting
         self._rows = rows
         self._aliases = aliases
         self._names = list(dict.fromkeys(name for row in rows for name in row.cells))
@@ -85,7 +81,7 @@ class Columns:
         if not found:
             raise NoSuchColumn(
                 f"{self._source} has no column {excerpt(name)} for the field '{field}'."
-                f"{_nearest(name, self._names)} The columns are {_listed(self._names)}.",
+                f"{_nearest(name, self._names)} The columns are {_listed(self._names)}. {self._how_to_map(field)}",
                 field,
             )
         self._refuse_ambiguity(field, found)
@@ -102,7 +98,7 @@ class Columns:
                     )
 
     def _how_to_map(self, field: str) -> str:
-        cure = f"Name the right one with --column {field}=NAME (in a Run, --set data.{self._setting}.{field}=NAME)."
+        cure = f"Name the right one with --column {field}=NAME."
         return f"{cure} For two columns, map `prompt` and `response` instead." if field == "conversation" else cure
 
 

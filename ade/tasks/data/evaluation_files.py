@@ -1,6 +1,7 @@
 """Reading a file of problems in the layouts that its grader takes."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from os import PathLike, fspath
 
 from ade.errors import InputError, unknown
@@ -11,10 +12,13 @@ from ade.tasks.data.code_problems import read_code_problems
 from ade.tasks.data.dataset import Dataset
 from ade.tasks.data.judged_problems import read_judged_problems
 from ade.tasks.data.problems import read_math_problems
+from ade.tasks.data.text_problems import read_text_problems
 
 _READERS: dict[GraderKind, Callable[[str, Mapping[str, str]], Dataset[Problem]]] = {
     "math": read_math_problems,
-    "custom": read_math_problems,
+    "exact": partial(read_text_problems, grader="exact"),
+    "json": partial(read_text_problems, grader="json"),
+    "custom": partial(read_text_problems, grader="custom"),
     "code": read_code_problems,
     "choice": read_choice_problems,
     "judge": read_judged_problems,

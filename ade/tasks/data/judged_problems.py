@@ -44,8 +44,9 @@ def read_judged_problems(source: str, columns: Mapping[str, str] = {}) -> Datase
         Problem(
             id=row_id,
             text=_question(row, chosen, notes),
-            answer=_standard(row, chosen, notes).model_dump_json(),
+            answer=standard(row, chosen, notes).model_dump_json(),
             subject=row.text(chosen.get("subject"), notes),
+            columns=problems.short_columns(row, chosen),
         )
         for row, row_id in zip(rows, row_ids(rows, chosen.get("id"), notes), strict=True)
     )
@@ -65,7 +66,7 @@ def _question(row: Row, chosen: Mapping[str, str], notes: Notes) -> str:
     return "\n\n".join(f"{turn.role.capitalize()}: {turn.text.strip()}" for turn in turns)
 
 
-def _standard(row: Row, chosen: Mapping[str, str], notes: Notes) -> Standard:
+def standard(row: Row, chosen: Mapping[str, str], notes: Notes) -> Standard:
     column, reference = chosen.get("rubric"), row.text(chosen.get("reference"), notes)
     criteria = []
     if column is not None:

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Mapping
+from decimal import Decimal
+
+from pydantic import JsonValue
 
 from ade.records.problems import Problem
 from ade.tasks.data.columns import Aliases, Columns, known_names, row_ids
 from ade.tasks.data.conversations import CONVERSATION_NAMES, holds_conversation, read_turns
 from ade.tasks.data.dataset import Dataset, Notes
 from ade.tasks.data.reference import reference_answer
-from ade.tasks.data.rows import Row, excerpt, name_key
+from ade.tasks.data.rows import Row, excerpt, name_key, plain_value
 from ade.tasks.data.table import read_table
 
 ALIASES: Aliases = {
@@ -36,6 +39,8 @@ ALIASES: Aliases = {
     "level": [["level"], ["difficulty"]],
 }
 
+LONGEST_VALUE_TO_GROUP_BY = 100
+
 _LEVEL = re.compile(r"(?:level\s*)?(\d{1,9})(?:[.,]0+)?(?:e\+0+)?", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _QUESTION_MARK = "Question:"
@@ -58,13 +63,13 @@ def read_questions(source: str, likely_column: str | None = None) -> Dataset[str
     aliases = {**ALIASES, "text": [[likely_column], *ALIASES["text"]]} if likely_column else ALIASES
     rows = read_table(source, known_names(aliases, {}), notes)
     columns = Columns(source, rows, aliases, {})
-    column = _choose_text(columns)
+    column = choose_text(columns)
     notes.add(f"Compared the column {excerpt(column)}")
-    questions = tuple(_asked(row, columns.chosen, notes)[0] for row in rows)
+    questions = tuple(asked(row, columns.chosen, notes)[0] for row in rows)
     return Dataset(source, questions, tuple(row.place for row in rows), columns.chosen, notes.sentences())
 
 
-def _choose_text(columns: Columns) -> str:
+def choose_text(columns: Columns) -> str:
     text = columns.choose("text")
     if text is None:
         raise columns.missing("text")
@@ -74,24 +79,40 @@ def _choose_text(columns: Columns) -> str:
 
 
 def _choose_columns(columns: Columns, first: Row, notes: Notes) -> dict[str, str]:
-    _choose_text(columns)
+    choose_text(columns)
     for field in ("id", "answer", "solution", "subject", "level"):
         columns.choose(field)
-    if not columns.chosen.keys() & {"answer", "solution"} and not _asked(first, columns.chosen, Notes())[1]:
+    if not columns.chosen.keys() & {"answer", "solution"} and not asked(first, columns.chosen, Notes())[1]:
         raise columns.missing("answer")
     columns.note_unused(notes)
     return columns.chosen
 
 
-def _problem(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> Problem:
-    text, later = _asked(row, chosen, notes)
+def question_and_reply(row: Row, chosen: Mapping[str, str], notes: Notes) -> tuple[str, str | None]:
+    text, later = asked(row, chosen, notes)
     if not text:
         raise row.error("the question is empty. Fill it in, or remove the row.", chosen["text"])
     if _TOTAL.fullmatch(text):
         raise row.error(f"{excerpt(text)} is a spreadsheet's sum, not a problem. Remove the row.", chosen["text"])
     if len(later) > 1:
         raise row.error("the row holds more than one question. Give each problem its own row.", chosen["text"])
-    reply = later[0] if later else None
+    return text, later[0] if later else None
+
+
+def short_columns(row: Row, chosen: Mapping[str, str]) -> dict[str, JsonValue]:
+    """The other columns that a report could group by."""
+    used = set(chosen.values())
+    return {
+        name: plain_value(cell)
+        for name, cell in row.cells.items()
+        if not used & {name, name.partition(".")[0]}
+        and isinstance(cell, str | int | float | Decimal)
+        and len(str(cell)) <= LONGEST_VALUE_TO_GROUP_BY
+    }
+
+
+def _problem(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> Problem:
+    text, reply = question_and_reply(row, chosen, notes)
     solution = row.text(chosen.get("solution"), notes)
     if "answer" in chosen:
         column = chosen["answer"]
@@ -110,11 +131,12 @@ def _problem(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> 
         answer=reference.answer,
         solution=worked if worked != written or reference.extracted else None,
         subject=row.text(chosen.get("subject"), notes),
-        level=_level(row, chosen.get("level"), notes),
+        level=level(row, chosen.get("level"), notes),
+        columns=short_columns(row, chosen),
     )
 
 
-def _asked(row: Row, chosen: Mapping[str, str], notes: Notes) -> tuple[str, list[str]]:
+def asked(row: Row, chosen: Mapping[str, str], notes: Notes) -> tuple[str, list[str]]:
     """The problem's text, and whatever the same cell holds after it: nothing, a reply, or a longer exchange."""
     column = chosen["text"]
     if holds_conversation(row, column) or name_key(column) in CONVERSATION_NAMES:
@@ -133,7 +155,7 @@ def _asked(row: Row, chosen: Mapping[str, str], notes: Notes) -> tuple[str, list
     return text, []
 
 
-def _level(row: Row, column: str | None, notes: Notes) -> int | None:
+def level(row: Row, column: str | None, notes: Notes) -> int | None:
     written = row.text(column, notes)
     if column is None or written is None:
         return None

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 
+from pydantic import JsonValue
+
 from ade.errors import InputError
 from ade.tasks.data.dataset import Notes
 
@@ -48,12 +50,27 @@ def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
+def plain_value(value: object) -> JsonValue:
+    """A cell of any format, as JSON can hold it."""
+    if isinstance(value, dict):
+        return {str(name): plain_value(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_value(each) for each in value]
+    if isinstance(value, Decimal):
+        value = int(value) if str(value).lstrip("-").isdecimal() and value.adjusted() < MAX_EXPONENT else float(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, int | None) else _SURROGATE.sub("\ufffd", str(value))
+
+
 @dataclass(frozen=True, slots=True)
 class Row:
     source: str
     place: str
     cells: Mapping[str, object]
     """By column name. The fields of a nested object are columns too, named `outer.inner`."""
+    record: Mapping[str, object]
+    """As the file has it, with nested objects whole."""
     decimal_commas: bool = False
     """The file is of the kind that spreadsheets write where a comma is the decimal mark."""
 
@@ -121,7 +138,7 @@ def make_row(source: str, place: str, record: Mapping[str, object]) -> Row:
         if name in cells:
             raise bad_input(source, place, "two fields have this name. Rename one.", name)
         cells[name] = value
-    return Row(source, place, cells)
+    return Row(source, place, cells, record)
 
 
 def _flattened(record: Mapping[str, object], prefix: str) -> Iterable[tuple[str, object]]:

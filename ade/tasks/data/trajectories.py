@@ -33,10 +33,14 @@ def read_trajectories(source: str | PathLike[str], columns: Mapping[str, str] = 
     """`columns` maps any of the fields in `ALIASES` to a column of the file; the rest are found by name."""
     source, notes = fspath(source), Notes()
     rows = read_table(source, known_names(ALIASES, columns), notes)
-    chosen = _choose_columns(Columns(source, rows, ALIASES, columns, "trajectory_columns"), notes)
+    chosen = _choose_columns(Columns(source, rows, ALIASES, columns), notes)
     ids = row_ids(rows, chosen.get("id"), notes)
     trajectories = tuple(_trajectory(row, row_id, chosen, notes) for row, row_id in zip(rows, ids, strict=True))
     return Dataset(source, trajectories, tuple(row.place for row in rows), chosen, notes.sentences())
+
+
+def problem_id_of(prompt: str) -> str:
+    return digest_of(normal_form(prompt))[:PROBLEM_ID_CHARACTERS]
 
 
 def _choose_columns(columns: Columns, notes: Notes) -> dict[str, str]:
@@ -74,8 +78,7 @@ def _trajectory(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) 
     if "problem_id" in chosen:
         problem_id = row.required_text(chosen["problem_id"], notes)
     else:
-        prompt = next(turn.text for turn in turns if turn.role == "user")
-        problem_id = digest_of(normal_form(prompt))[:PROBLEM_ID_CHARACTERS]
+        problem_id = problem_id_of(next(turn.text for turn in turns if turn.role == "user"))
     return Trajectory(
         id=row_id,
         problem_id=problem_id,

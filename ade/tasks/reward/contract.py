@@ -8,8 +8,8 @@ from string import Template
 from ade.errors import StrategyError
 from ade.records.base import digest_of
 from ade.records.bindings import Binding, GrpoBinding
-from ade.records.config import RunConfig
-from ade.records.problems import Group
+from ade.records.config import BUILTIN, RunConfig
+from ade.records.problems import Group, Rollout
 from ade.records.verdicts import Realization
 from ade.scoring.judge import process_scores
 from ade.scoring.reward import RewardStrategy
@@ -29,6 +29,16 @@ SIGN_RULES = {
     "`(1 - w) * outcome + w * anything` passes only for w < 1/{size}.",
     "rank": "In every mixed group, each correct response has a higher reward than each wrong one.",
 }
+PARTIAL_CREDIT = (
+    " This grader gives partial credit, and a group is mixed whenever its scores differ. The rule then holds for two "
+    "scores that are 1/{rest} or more apart, and for one that is 1/{size} or more from the group's mean. Keep the "
+    "weight of all other evidence under 1/{size}."
+)
+JUDGED = (
+    "The Judge gives the process scores, each in [0, 1]: is each step valid; does the answer follow from the steps; is "
+    "the work about this problem. Read `dimensions` only when the status is `available`."
+)
+UNJUDGED = "This Run has no Judge that can read its responses, so process evidence is always `unavailable`."
 SHOWN_CHARACTERS = 160
 
 
@@ -37,9 +47,11 @@ class RewardContract(Contract):
     judges = "rollouts"
 
     def guide(self, config: RunConfig) -> str:
+        rule = SIGN_RULES[config.scoring.sign_rule] + (PARTIAL_CREDIT if config.scoring.grader.partial_credit else "")
         return Template((files(__package__) / "guide.md").read_text(encoding="utf-8")).substitute(
             std_floor=config.grpo.std_floor,
-            sign_rule=SIGN_RULES[config.scoring.sign_rule].format(size=config.grpo.group_size),
+            sign_rule=rule.format(size=config.grpo.group_size, rest=config.grpo.group_size - 1),
+            judge=JUDGED if config.scoring.judge.arithmetic or config.scoring.judge.model != BUILTIN else UNJUDGED,
         )
 
     def baseline(self) -> str:
@@ -56,7 +68,7 @@ class RewardContract(Contract):
         assert isinstance(binding, GrpoBinding)
         config = bench.config
         judged = _judged(recorded, bench) if binding.reward_source else list(recorded)
-        probes = synthetic_groups(config.grpo.group_size, config.max_tokens)
+        probes = synthetic_groups(config.grpo.group_size, config.max_tokens, config.scoring)
         with RewardStrategy(binding.reward_source or OUTCOME_ONLY, config.scoring) as strategy:
             rewards = strategy.rewards([*judged, *probes])
         shaped = [advantages(each, config.grpo.std_floor) for each in rewards]
@@ -105,15 +117,18 @@ def _report(groups: Sequence[Group], rewards: Sequence[Sequence[float]], std_flo
 
 
 def _shift(group: Group, rewards: Sequence[float], std_floor: float) -> float:
-    plain = advantages([float(bool(rollout.correct)) for rollout in group.rollouts], std_floor)
+    plain = advantages([rollout.score for rollout in group.rollouts], std_floor)
     return fmean(abs(ours - theirs) for ours, theirs in zip(advantages(rewards, std_floor), plain, strict=True))
+
+
+def _graded(rollout: Rollout) -> str:
+    return f"score {rollout.score:.2f}" if 0 < rollout.score < 1 else "right" if rollout.correct else "wrong"
 
 
 def _siblings(group: Group, rewards: Sequence[float], std_floor: float) -> list[str]:
     rows = zip(rewards, advantages(rewards, std_floor), group.rollouts, strict=True)
     lines = (
-        f"  reward {reward:.3f}  advantage {advantage:+.2f}  {'right' if rollout.correct else 'wrong'}  "
-        f"{rollout.text[:SHOWN_CHARACTERS]!r}"
+        f"  reward {reward:.3f}  advantage {advantage:+.2f}  {_graded(rollout)}  {rollout.text[:SHOWN_CHARACTERS]!r}"
         for reward, advantage, rollout in sorted(rows, key=lambda row: -row[0])
     )
     return list(dict.fromkeys(lines))

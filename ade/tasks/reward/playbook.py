@@ -1,10 +1,12 @@
 """The built-in researcher's reward moves, and the strategy code that each stands for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from ade.records.config import BUILTIN
 from ade.records.deliveries import MoveChoice
 from ade.tasks import diagnostics
-from ade.tasks.playbook import Move, Playbook
+from ade.tasks.playbook import Move, Playbook, elsewhere, on_math
 
 STRENGTHS = (0.25, 0.5, 1.0)
 STD_FLOOR = 0.05
@@ -18,6 +20,7 @@ MOVES = (
         mechanism="The outcome cannot tell one slip from many, so credit for valid steps gives a denser signal.",
         diagnostic=diagnostics.SLIP,
         values=STRENGTHS,
+        fits=on_math,
     ),
     Move(
         name="shown_work",
@@ -26,6 +29,7 @@ MOVES = (
         mechanism="A lucky guess earns the full outcome reward and so teaches guessing.",
         diagnostic=diagnostics.NO_WORK,
         values=STRENGTHS,
+        fits=on_math,
     ),
     Move(
         name="brevity",
@@ -34,6 +38,7 @@ MOVES = (
         mechanism="Each needless token is a further chance to slip or to run out of room.",
         diagnostic=diagnostics.REPEATED_STEP,
         values=STRENGTHS,
+        fits=on_math,
     ),
     Move(
         name="clean_finish",
@@ -58,6 +63,7 @@ MOVES = (
         mechanism="An all-wrong group has no outcome signal, so the hardest problems teach nothing.",
         diagnostic=diagnostics.ALL_WRONG_TIED,
         values=(0.05, 0.2, 1.0),
+        fits=lambda config: on_math(config) or config.scoring.judge.model != BUILTIN,
     ),
     Move(
         name="hard_focus",
@@ -67,6 +73,24 @@ MOVES = (
         diagnostic=diagnostics.MOSTLY_RIGHT,
         values=(0.3, 0.6, 0.9),
         fits=lambda config: config.grpo.std_floor == STD_FLOOR,
+    ),
+)
+OTHER_MOVES = (
+    replace(
+        elsewhere(
+            MOVES[2], diagnostics.WORDY, "Each needless token is a further chance to go wrong or run out of room."
+        ),
+        needs_fault=True,
+    ),
+    Move(
+        name="valid_format",
+        title="Credit a readable answer",
+        action="Rank siblings in which the grader finds an answer above those in which it finds none, at {value}.",
+        mechanism="A wrong answer in the right form is nearer the mark than none, yet the outcome pays both alike.",
+        diagnostic=diagnostics.UNREADABLE,
+        values=STRENGTHS,
+        fits=lambda config: not on_math(config) and config.scoring.grader.kind != "judge",
+        needs_fault=True,
     ),
 )
 
@@ -109,6 +133,10 @@ def compute_score(question_prompt, response_content, extracted_answer, outcome_s
 def clean_finish(record, records):
     return record["evidence"]["rule_based"]["value"]
 """,
+    "valid_format": """
+def valid_format(record, records):
+    return float(record["extracted_answer"] is not None)
+""",
     "rarity": """
 def rarity(record, records):
     return 1 / sum(each["response"] == record["response"] for each in records)
@@ -132,7 +160,7 @@ def hard_focus(group, rewards, share):
     if group["group_type"] != "mixed" or 2 * right <= len(rewards):
         return rewards
     # Advantages are divided by the std down to a floor of {STD_FLOOR}, so only a std under that floor shrinks them.
-    scale = (1 - share) * {STD_FLOOR} / statistics.stdev(rewards)
+    scale = (1 - share) * {STD_FLOOR} / max(statistics.stdev(rewards), {STD_FLOOR})
     return [reward * scale for reward in rewards]
 """,
 }
@@ -172,4 +200,4 @@ def write(choices: Sequence[MoveChoice]) -> str:
     return "\n".join([header, *functions, ASSIGN.format(merits=listed(MERITS), stages=listed(STAGES))])
 
 
-REWARD_PLAYBOOK = Playbook(moves=MOVES, write=write)
+REWARD_PLAYBOOK = Playbook(moves=(*MOVES, *OTHER_MOVES), write=write)

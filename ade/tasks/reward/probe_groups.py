@@ -6,8 +6,10 @@ for the sign rule is one response at one end and its siblings at the other, so m
 
 import itertools
 import random
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from ade.records.problems import Group, Process, Rollout
 
@@ -17,6 +19,8 @@ TOKENS_PER_STEP = 8
 MAX_STEPS = 24
 VARIED_GROUPS = 24
 SCORE_LEVELS = (0.0, 0.5, 1.0)
+PARTIAL_SCORES = (0.0, 0.25, 0.5, 0.75, 1.0)
+PARTIAL_PAIRS = ((0.0, 0.25), (0.0, 0.5), (0.25, 0.75), (0.5, 1.0), (0.75, 1.0), (0.5, 0.51))
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,47 @@ def varied_groups(group_size: int, max_tokens: int) -> list[Group]:
         rollouts = [_varied_rollout(at, verdict, max_tokens, generator) for at, verdict in enumerate(verdicts)]
         groups.append(Group(problem=PROBLEM, max_tokens=max_tokens, rollouts=tuple(rollouts)))
     return groups
+
+
+def partly_right_groups(group_size: int, max_tokens: int) -> list[Group]:
+    """Partial credit: two scores at each distance with the other evidence against the better, then many at once."""
+    generator = random.Random(0)
+
+    def scored(scores: Sequence[float], ends: Sequence[Extreme]) -> Group:
+        rollouts = (
+            _extreme_rollout(at, score == 1, end, max_tokens).model_copy(update={"credit": score})
+            for at, (score, end) in enumerate(zip(scores, ends, strict=True))
+        )
+        return Group(problem=PROBLEM, max_tokens=max_tokens, rollouts=tuple(rollouts))
+
+    groups, rest = [], group_size - 1
+    for (low, high), end in itertools.product(PARTIAL_PAIRS, _extremes(0.0, 1.0)):
+        ends = [end, *[end.opposite()] * rest]
+        groups += [scored([high, *[low] * rest], ends), scored([low, *[high] * rest], ends)]
+    for _ in range(VARIED_GROUPS):
+        ends = generator.choices(_extremes(0.0, 1.0), k=group_size)
+        groups.append(scored(generator.choices(PARTIAL_SCORES, k=group_size), ends))
+    return groups
+
+
+def without_sums(groups: Sequence[Group]) -> list[Group]:
+    """The same groups in plain words, for a task that is not math. What was equal stays equal."""
+
+    @cache
+    def reworded(text: str) -> str:
+        return re.sub(r"\d+", lambda number: f"w{number[0]}", re.sub(r"\\[a-z]+|[{}]| [+=]", "", text))
+
+    return [
+        Group(
+            problem="Say what this message is about.",
+            max_tokens=group.max_tokens,
+            rollouts=tuple(
+                each.model_copy(update={"text": reworded(each.text), "answer": each.answer and reworded(each.answer)})
+                for each in group.rollouts
+            ),
+        )
+        for group in groups
+    ]
 
 
 def _extremes(*process: float | None) -> list[Extreme]:

@@ -7,7 +7,13 @@ from ade.errors import StrategyError
 from ade.records.problems import Group
 from ade.records.recipe import Scoring
 from ade.scoring.reward import RewardStrategy, describe_group, sign_fault
-from ade.tasks.reward.probe_groups import extreme_groups, unjudged_groups, varied_groups
+from ade.tasks.reward.probe_groups import (
+    extreme_groups,
+    partly_right_groups,
+    unjudged_groups,
+    varied_groups,
+    without_sums,
+)
 
 # Floats summed in another order differ in their last bits, also in numpy's float32.
 ORDER_TOLERANCE = 1e-6
@@ -28,10 +34,16 @@ REORDERED = "The rewards changed when the siblings were reordered. Ignore their 
 Rewards = list[tuple[float, ...]]
 
 
-def synthetic_groups(group_size: int, max_tokens: int) -> list[Group]:
+def synthetic_groups(group_size: int, max_tokens: int, scoring: Scoring) -> list[Group]:
     """Every group that admission probes with. The same on every call."""
-    families = (varied_groups, extreme_groups, unjudged_groups)
-    return [group for family in families for group in family(group_size, max_tokens)]
+    return [group for family in _families(group_size, max_tokens, scoring) for group in family]
+
+
+def _families(group_size: int, max_tokens: int, scoring: Scoring) -> list[list[Group]]:
+    varied = varied_groups(group_size, max_tokens)
+    varied += partly_right_groups(group_size, max_tokens) if scoring.grader.partial_credit else []
+    families = [varied, extreme_groups(group_size, max_tokens), unjudged_groups(group_size, max_tokens)]
+    return families if scoring.judge.arithmetic else [without_sums(family) for family in families]
 
 
 def admission_faults(source: str, scoring: Scoring, group_size: int, max_tokens: int) -> list[str]:
@@ -47,9 +59,7 @@ def admission_faults(source: str, scoring: Scoring, group_size: int, max_tokens:
 
 
 def _faults(source: str, scoring: Scoring, group_size: int, max_tokens: int) -> Iterator[str | None]:
-    varied = varied_groups(group_size, max_tokens)
-    extreme = extreme_groups(group_size, max_tokens)
-    unjudged = unjudged_groups(group_size, max_tokens)
+    varied, extreme, unjudged = _families(group_size, max_tokens, scoring)
     repeated = varied + extreme[::REPEAT_EVERY]
     with RewardStrategy(source, scoring, TIMEOUTS_IN_ALL * scoring.sandbox.timeout_s) as strategy:
         broken_sign = _broken_sign(strategy, extreme + varied, scoring)

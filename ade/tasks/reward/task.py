@@ -1,15 +1,14 @@
-"""The `reward-math` task."""
+"""The `reward-math` preset of `reward`."""
 
+from dataclasses import replace
+
+from ade.tasks.general import REWARD
 from ade.tasks.math_profiles import MATH_PROFILES
 from ade.tasks.paper.profiles import grpo_profiles
-from ade.tasks.reward.contract import RewardContract
-from ade.tasks.reward.playbook import REWARD_PLAYBOOK
-from ade.tasks.task import Task
 
-REWARD_MATH = Task(
+REWARD_MATH = replace(
+    REWARD,
     name="reward-math",
     description="Design the reward that GRPO trains on, to raise accuracy on math problems.",
-    contract=RewardContract(),
     profiles=MATH_PROFILES | grpo_profiles("reward-math"),
-    playbook=REWARD_PLAYBOOK,
 )

@@ -12,9 +12,10 @@ from ade.records.evidence import Table
 from ade.records.problems import Group
 from ade.records.verdicts import Realization
 from ade.sandbox.process import Callback
-from ade.scoring.criteria import CRITERIA
+from ade.scoring.criteria import known_criteria
 from ade.tasks.calling import call_strategy
 from ade.tasks.contract import Bench, Contract, Training
+from ade.tasks.features import features_guide
 from ade.tasks.judging import MOST_REQUESTS, Judging
 from ade.tasks.selection.admission import FUNCTION, selection_faults
 from ade.tasks.selection.distributions import distribution_table, selection_report
@@ -32,6 +33,10 @@ async def select_trajectories(candidate_inventory, select_size, judge):
 CANDIDATES_A_TIMEOUT = 4000
 """One call reads the whole pool, so the sandbox's time limit is granted once for each this many."""
 JUDGE_REQUIRED = "This task requires that a selector use the Judge, and get at least one `completed` reply from it."
+ON_SUMS = (
+    "The first three read arithmetic only: they are 0 for an answer with no step, and `unavailable` for algebra or "
+    "prose. "
+)
 
 
 class SelectionContract(Contract):
@@ -44,6 +49,7 @@ class SelectionContract(Contract):
             seconds=f"{config.scoring.sandbox.timeout_s:g}",
             candidates=CANDIDATES_A_TIMEOUT,
             most_requests=MOST_REQUESTS,
+            features=features_guide("its reply") + "\n" if config.data.features else "",
             judge=_describe_judge(config),
             judge_rule=JUDGE_REQUIRED if config.selection.require_judge else "Using the Judge is optional.",
         )
@@ -89,10 +95,11 @@ def _selected(binding: Binding) -> set[str]:
 def _describe_judge(config: RunConfig) -> str:
     if config.scoring.judge.model != BUILTIN:
         return "The Judge is a language model. It reads any rubric, and each request is paid for."
-    known = "\n".join(f"- `{name}`: {criterion.description}" for name, criterion in CRITERIA.items())
+    arithmetic = config.scoring.judge.arithmetic
+    known = "\n".join(f"- `{name}`: {each.description}" for name, each in known_criteria(arithmetic).items())
     return (
         "The Judge is a program. It knows only these dimension ids, gives the highest level that its measure in "
         f"[0, 1] reaches, and is `unavailable` where it cannot measure one of the rubric's dimensions:\n{known}\n"
-        "The first three read arithmetic only: they are 0 for an answer with no step, and `unavailable` for algebra "
-        "or prose. `code_syntax` is `unavailable` without a fenced block. No dimension runs code or knows the answer."
+        f"{ON_SUMS if arithmetic else ''}`code_syntax` is `unavailable` without a fenced block. "
+        "No dimension runs code or knows the answer."
     )

@@ -82,7 +82,9 @@ def _facets(pool: Pool) -> Mapping[str, Callable[[Trajectory], str]]:
     edges = sorted({lengths[(len(lengths) * part - 1) // LENGTH_PARTS] for part in range(1, LENGTH_PARTS + 1)})
     spans = [f"{low + 1} to {high}" for low, high in zip([lengths[0] - 1, *edges], edges, strict=False)]
     copies = Counter(normal_form(each.prompt) for each in pool.trajectories)
+    labelled = any(row.label for row in pool.features.values())
     return {
+        **({"label": lambda each: pool.features[each.id].label or UNLABELED} if labelled else {}),
         "domain": lambda each: each.domain or UNLABELED,
         "difficulty": lambda each: each.difficulty or UNLABELED,
         "tokens": lambda each: spans[bisect_left(edges, pool.tokens[each.id])],

@@ -10,7 +10,8 @@ LONGEST_BIN = "gt_16384"
 
 
 def inventory(pool: Pool) -> list[Fields]:
-    return [_candidate(trajectory, pool.tokens[trajectory.id]) for trajectory in pool.trajectories]
+    measured = {name: row.model_dump(mode="json") for name, row in pool.features.items()}
+    return [_candidate(each, pool.tokens[each.id]) | measured.get(each.id, {}) for each in pool.trajectories]
 
 
 def _candidate(trajectory: Trajectory, tokens: int) -> Fields:

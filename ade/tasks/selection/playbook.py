@@ -6,30 +6,23 @@ what its moves do.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
+from ade.records.config import RunConfig
 from ade.records.deliveries import MoveChoice
 from ade.tasks.diagnostics import UNFINISHED_EXAMPLE
-from ade.tasks.playbook import Move, Playbook
+from ade.tasks.playbook import Move, Playbook, on_math
 from ade.tasks.selection import diagnostics
+from ade.tasks.selection.feature_moves import FEATURE_MOVES, HELPERS
+from ade.tasks.selection.pieces import STRENGTHS, Piece
 
-STRENGTHS = (0.5, 0.9, 1.0)
+
+def _on_code(config: RunConfig) -> bool:
+    return config.scoring.grader.kind == "code"
 
 
-@dataclass(frozen=True)
-class Piece:
-    """A move with its code, which defines a function of the move's name.
-
-    `name(candidates, value)` returns a weight for each candidate. A `judged` one is `async name(candidates, value,
-    judge)`, and sees only a shortlist. Either may call `question(candidate)` and `response(candidate)`, and a judged
-    one `await judged(candidates, judge, strength, id=criterion, ...)`.
-    """
-
-    move: Move
-    code: str
-    judged: bool = False
-    imports: tuple[str, ...] = ()
+def _worked(config: RunConfig) -> bool:
+    return on_math(config) or _on_code(config)
 
 
 def on_domain(domain: str) -> Piece:
@@ -40,6 +33,7 @@ def on_domain(domain: str) -> Piece:
         mechanism="The selection is small, and a trajectory from another domain takes the place of a relevant one.",
         diagnostic=diagnostics.off_domain(domain),
         values=STRENGTHS,
+        needs_fault=True,
     )
     code = f"""
 def on_domain(candidates, strength):
@@ -56,6 +50,7 @@ FINISHED = Piece(
         mechanism="A trajectory that loops or breaks off teaches the model not to reach an answer.",
         diagnostic=UNFINISHED_EXAMPLE,
         values=STRENGTHS,
+        fits=_worked,
     ),
     """
 async def finished(candidates, strength, judge):
@@ -67,7 +62,7 @@ async def finished(candidates, strength, judge):
         completeness="The response reaches an answer, and is not cut off.",
     )
 """,
-    judged=True,
+    stage="judge",
 )
 DISTINCT_PROBLEMS = Piece(
     Move(
@@ -77,6 +72,7 @@ DISTINCT_PROBLEMS = Piece(
         mechanism="A repeat adds no problem, and doubles the weight of whatever flaw it has.",
         diagnostic=diagnostics.REPEATED_PROBLEM,
         values=STRENGTHS,
+        needs_fault=True,
     ),
     """
 def distinct_problems(candidates, strength):
@@ -93,7 +89,7 @@ LONGER = Piece(
         name="longer",
         title="Prefer long trajectories",
         action="In a random draw, weigh each trajectory by its token count to the power {value}.",
-        mechanism="A longer trajectory shows more work on a harder problem, so the same number of them teaches more.",
+        mechanism="A longer trajectory holds more to learn from, so the same number of them teaches more.",
         diagnostic=diagnostics.SHORT,
         values=(1.0, 3.0, 8.0),
     ),
@@ -110,12 +106,13 @@ SOUND_STEPS = Piece(
         mechanism="SFT imitates every token, so a false step teaches that very mistake.",
         diagnostic=diagnostics.FALSE_STEP,
         values=STRENGTHS,
+        fits=on_math,
     ),
     """
 async def sound_steps(candidates, strength, judge):
     return await judged(candidates, judge, strength, derivation_soundness="Steps are written, and each is valid.")
 """,
-    judged=True,
+    stage="judge",
 )
 SHOWN_WORK = Piece(
     Move(
@@ -125,12 +122,13 @@ SHOWN_WORK = Piece(
         mechanism="An answer without the work behind it teaches guessing, even when it is right.",
         diagnostic=diagnostics.UNSUPPORTED,
         values=STRENGTHS,
+        fits=on_math,
     ),
     """
 async def shown_work(candidates, strength, judge):
     return await judged(candidates, judge, strength, conclusion_support="The answer follows from the written steps.")
 """,
-    judged=True,
+    stage="judge",
 )
 VALID_SYNTAX = Piece(
     Move(
@@ -140,12 +138,13 @@ VALID_SYNTAX = Piece(
         mechanism="A syntax error fails every test, and SFT teaches it like any other token.",
         diagnostic=diagnostics.BROKEN_CODE,
         values=STRENGTHS,
+        fits=_on_code,
     ),
     """
 async def valid_syntax(candidates, strength, judge):
     return await judged(candidates, judge, strength, code_syntax="The last fenced block is well-formed Python.")
 """,
-    judged=True,
+    stage="judge",
 )
 RETURNS_A_RESULT = Piece(
     Move(
@@ -155,6 +154,7 @@ RETURNS_A_RESULT = Piece(
         mechanism="A stub, a print or a constant looks like a solution, and teaches the model to skip the work.",
         diagnostic=diagnostics.NO_RESULT,
         values=STRENGTHS,
+        fits=_on_code,
     ),
     r"""
 def returns_nothing_computed(text):
@@ -174,7 +174,7 @@ def returns_a_result(candidates, strength):
     imports=("ast", "re"),
 )
 
-GENERAL_MOVES = (FINISHED, DISTINCT_PROBLEMS, LONGER)
+GENERAL_MOVES = (FINISHED, DISTINCT_PROBLEMS, LONGER, *FEATURE_MOVES)
 MATH_MOVES = (SOUND_STEPS, SHOWN_WORK, on_domain("math"))
 CODE_MOVES = (VALID_SYNTAX, RETURNS_A_RESULT, on_domain("code"))
 
@@ -208,6 +208,7 @@ async def judged(candidates, judge, strength, **criteria):
 DRAWING = """
 WEIGHERS = [{weighers}]
 JUDGED_WEIGHERS = [{judged}]
+ORDERERS = [{orderers}]
 SHORTLIST = 5
 LEAST_WEIGHT = 1e-9
 
@@ -230,10 +231,13 @@ async def select_trajectories(candidate_inventory, select_size, judge):
     for weigher, value in WEIGHERS:
         drawn = weighed(drawn, weigher(candidate_inventory, value))
     # The Judge is paid by the request, so it reads only the likeliest candidates.
-    drawn = lowest(drawn, SHORTLIST * select_size)
+    drawn = lowest(drawn, SHORTLIST * select_size if JUDGED_WEIGHERS else len(drawn))
     for weigher, value in JUDGED_WEIGHERS:
         drawn = weighed(drawn, await weigher([candidate for _, candidate in drawn], value, judge))
-    return [candidate["trajectory_ids"][0] for _, candidate in lowest(drawn, select_size)]
+    order = [candidate for _, candidate in lowest(drawn, len(drawn))]
+    for orderer, value in ORDERERS:
+        order = orderer(order, value, select_size)
+    return [candidate["trajectory_ids"][0] for candidate in order[:select_size]]
 """
 
 
@@ -248,9 +252,15 @@ def _write(pieces: Sequence[Piece], choices: Sequence[MoveChoice]) -> str:
     modules = sorted({"hashlib", "math", *(module for piece, _ in chosen for module in piece.imports)})
     header = f'"""{actions}"""\n\n' + "".join(f"import {module}\n" for module in modules)
 
-    def listed(judged: bool) -> str:
-        return ", ".join(f"({piece.move.name}, {value})" for piece, value in chosen if piece.judged == judged)
+    def listed(stage: str, among: Sequence[tuple[Piece, float]] = chosen) -> str:
+        return ", ".join(f"({piece.move.name}, {value})" for piece, value in among if piece.stage == stage)
 
-    helpers = [READING, JUDGING] if listed(judged=True) else [READING]
-    drawing = DRAWING.format(weighers=listed(judged=False), judged=listed(judged=True))
-    return "\n".join([header, *helpers, *(piece.code for piece, _ in chosen), drawing])
+    code = [piece.code for piece, _ in chosen]
+    helpers = [READING, JUDGING] if listed("judge") else [READING]
+    helpers += [helper for call, helper in HELPERS.items() if call in "".join(code)]
+    orderers = listed("order", sorted(chosen, key=lambda pair: pieces.index(pair[0])))
+    drawing = DRAWING.format(weighers=listed("weigh"), judged=listed("judge"), orderers=orderers)
+    return "\n".join([header, *helpers, *code, drawing])
+
+
+SELECTION_PLAYBOOK = selection_playbook((SOUND_STEPS, SHOWN_WORK, VALID_SYNTAX, RETURNS_A_RESULT, *GENERAL_MOVES))

@@ -1,9 +1,12 @@
-"""The `selection-math` task."""
+"""The `selection-math` preset of `selection`."""
 
+from dataclasses import replace
+
+from ade.tasks.general import SELECTION
+from ade.tasks.own_data import SMALL_MODEL, own_data_settings
 from ade.tasks.paper.profiles import math_selection_profiles
-from ade.tasks.selection.contract import SelectionContract
 from ade.tasks.selection.playbook import GENERAL_MOVES, MATH_MOVES, selection_playbook
-from ade.tasks.task import Profile, Task
+from ade.tasks.task import Profile
 from ade.tasks.testbed import (
     MATH_MAX_TOKENS,
     MATH_SFT,
@@ -33,7 +36,7 @@ TINY = Profile(
 
 SMALL = Profile(
     settings={
-        "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "model": SMALL_MODEL,
         "max_tokens": word_problems.MAX_TOKENS,
         "prompt": word_problems.PROMPTING.model_dump(mode="json"),
         "sft": SMALL_SFT.model_dump(mode="json"),
@@ -43,12 +46,13 @@ SMALL = Profile(
     },
     problems=word_problems.problem_sets,
     trajectories=pools.word_pool,
+    for_own_data=own_data_settings("sft", features=True, grader="math"),
 )
 
-SELECTION_MATH = Task(
+SELECTION_MATH = replace(
+    SELECTION,
     name="selection-math",
     description="Choose the trajectories that SFT trains on, to raise accuracy on math problems.",
-    contract=SelectionContract(),
     profiles={"tiny": TINY, "small": SMALL, **math_selection_profiles("selection-math")},
     order=("pass", "average"),
     playbook=selection_playbook((*MATH_MOVES, *GENERAL_MOVES)),

@@ -14,5 +14,5 @@ CODE_MAX_TOKENS = 40
 SELECT_SIZE = 384
 MATH_SFT = Sft(epochs=2, batch_size=32, learning_rate=5e-4, max_tokens=256)
 CODE_SFT = Sft(epochs=2, batch_size=32, learning_rate=5e-4, max_tokens=256)
-SMALL_SELECT_SIZE = 32
-SMALL_SFT = Sft(epochs=2, batch_size=8, learning_rate=5e-5, max_tokens=512)
+SMALL_SELECT_SIZE = 64
+SMALL_SFT = Sft(epochs=2, batch_size=8, learning_rate=1e-4, max_tokens=512)

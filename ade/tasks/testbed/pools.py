@@ -3,8 +3,8 @@
 A flaw is drawn apart from its problem and is recorded nowhere, so only the text of a trajectory shows it.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from ade.records.base import digest_of
 from ade.records.problems import Problem
@@ -15,6 +15,8 @@ from ade.tasks.testbed.coding import SMALL_CODE, TINY_CODE, CodeBed, as_problem
 from ade.tasks.testbed.dice import Dice
 from ade.tasks.testbed.science import science_problems
 from ade.tasks.testbed.solutions import Flaw, write_solution
+
+F = TypeVar("F")
 
 TINY_POOL_SIZE = 3840
 SMALL_POOL_SIZE = 320
@@ -45,6 +47,8 @@ CODE_FLAW_PERCENTAGES = {
     CodeFlaw.LOOP: 4,
     CodeFlaw.CUT_OFF: 4,
 }
+SMALL_FLAWED_SHARE = 0.25
+"""The tiny models were pretrained on flawed text, and gain even from a pool that is mostly flawed. SmolLM2 was not."""
 
 
 class _Solved(NamedTuple):
@@ -64,9 +68,9 @@ def math_pool() -> tuple[Trajectory, ...]:
 
 
 def word_pool() -> tuple[Trajectory, ...]:
-    dice = Dice("word pool")
+    dice, flaws = Dice("word pool"), _cleaner(MATH_FLAW_PERCENTAGES, Flaw.SOUND)
     own = [
-        _Solved(problem, word_problems.write_solution(problem, dice.weighted(MATH_FLAW_PERCENTAGES), dice), "math")
+        _Solved(problem, word_problems.write_solution(problem, dice.weighted(flaws), dice), "math")
         for problem in word_problems.problem_sets().train
     ]
     code = _soundly_solved(SMALL_CODE.problem_sets().train, "code")
@@ -74,17 +78,23 @@ def word_pool() -> tuple[Trajectory, ...]:
 
 
 def code_pool() -> tuple[Trajectory, ...]:
-    return _code_pool(TINY_CODE, TINY_POOL_SIZE)
+    return _code_pool(TINY_CODE, TINY_POOL_SIZE, CODE_FLAW_PERCENTAGES)
 
 
 def small_code_pool() -> tuple[Trajectory, ...]:
-    return _code_pool(SMALL_CODE, SMALL_POOL_SIZE)
+    return _code_pool(SMALL_CODE, SMALL_POOL_SIZE, _cleaner(CODE_FLAW_PERCENTAGES, CodeFlaw.SOUND))
 
 
-def _code_pool(bed: CodeBed, size: int) -> tuple[Trajectory, ...]:
+def _cleaner(percentages: Mapping[F, int], sound: F) -> dict[F, int]:
+    """The same flaws in the same proportions, in `SMALL_FLAWED_SHARE` of the solutions."""
+    flawed = sum(percentages.values()) - percentages[sound]
+    return {**percentages, sound: round(flawed * (1 - SMALL_FLAWED_SHARE) / SMALL_FLAWED_SHARE)}
+
+
+def _code_pool(bed: CodeBed, size: int, flaws: Mapping[CodeFlaw, int]) -> tuple[Trajectory, ...]:
     dice = Dice("code pool", bed.name)
     own = [
-        _Solved(as_problem(program), write_code(program, dice.weighted(CODE_FLAW_PERCENTAGES), dice), "code")
+        _Solved(as_problem(program), write_code(program, dice.weighted(flaws), dice), "code")
         for program in bed.programs()["train"]
     ]
     # The code model spells these letter by letter, so they are the shortest that there are.

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from ade.memory.history import History
 from ade.records import events as ev
@@ -14,11 +15,11 @@ Answer = tuple[str, Fields]
 
 @dataclass(frozen=True)
 class Contest:
-    """One problem, with a right response of the side that did better and a wrong one of the other."""
+    """One problem, with the best response of the side that did better and the worst of the other."""
 
     ours: Answer
     theirs: Answer
-    right: tuple[int, int]
+    right: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Tally:
     trial: str
     comparator: str
     samples: int
-    right: Sequence[tuple[int, int]]
-    """For each problem, the correct samples of the Trial and of the comparator."""
+    right: Sequence[tuple[float, float]]
+    """For each problem, the sum of the Trial's scores and of the comparator's."""
 
     @property
     def won(self) -> list[int]:
@@ -39,11 +40,10 @@ class Tally:
         return self._by_margin(-1)
 
     def contests(self, problems: Sequence[int], record: Callable[[str], Fields | None]) -> list[Contest]:
-        def answer(trial: str, problem: int, correct: bool) -> Answer | None:
+        def answer(trial: str, problem: int, best: bool) -> Answer | None:
             ids = (f"{trial}/responses/{problem * self.samples + sample}" for sample in range(self.samples))
-            return next(
-                ((each, fields) for each in ids if (fields := record(each)) and fields["correct"] == correct), None
-            )
+            answers = [(each, fields) for each in ids if (fields := record(each))]
+            return (max if best else min)(answers, key=_score, default=None)
 
         found = []
         for problem in problems:
@@ -55,6 +55,10 @@ class Tally:
     def _by_margin(self, sign: int) -> list[int]:
         margins = [sign * (ours - theirs) for ours, theirs in self.right]
         return sorted((problem for problem, margin in enumerate(margins) if margin > 0), key=lambda at: -margins[at])
+
+
+def _score(answer: Answer) -> float:
+    return cast("float", answer[1].get("score", answer[1]["correct"]))
 
 
 def tally(history: History, ours: tuple[str, str], theirs: tuple[str, str]) -> Tally | None:
