@@ -37,7 +37,7 @@ def conduct(context: Context) -> None:
     _prepare(context)
     if (checked := preflight(context)).refusal:
         raise Refused(f"Pre-flight stopped the Run, because it could not learn. {checked.refusal}", checked.cure)
-    context.together([partial(sweep_learning_rate, context), partial(measure_rows, context)])
+    sweep_learning_rate(context)
     _establish_baseline(context)
     prune(context.history)
     context.together(partial(_lane, context, lane) for lane in range(1, context.config.lanes + 1))
@@ -99,7 +99,8 @@ def _establish_baseline(context: Context) -> None:
             experiments.train(context, training)
         experiments.evaluate(context, training)
 
-    context.together(partial(score, training) for training in (BASE, *context.history.trainings(BASELINE)))
+    scoring = [partial(score, training) for training in (BASE, *context.history.trainings(BASELINE))]
+    context.together([*scoring, partial(measure_rows, context)])
     if not context.store.get(ev.BaselineRealized, BASELINE):
         context.store.append(ev.BaselineRealized(key=BASELINE, realization=realize_baseline(context)))
     for step in (package, design_review, label, analyze):

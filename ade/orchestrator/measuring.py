@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import fmean
 
 from ade.engine.protocols import Executor
 from ade.errors import InputError, JobFailed
@@ -80,6 +81,7 @@ def _measured(result: MeasureResult, tokens: dict[str, int], earlier_notes: Sequ
         checkpoint_bytes=result.checkpoint_bytes,
         prompt_tokens=tokens,
         notes=tuple(notes),
+        own_prompt_tokens=fmean(result.prompt_tokens or [0]) - result.shared_tokens,
         first_prompt=result.first_prompt,
         first_target=result.first_target,
     )

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from ade import stats
 from ade.harness.attempts import run_job
@@ -29,6 +30,15 @@ SAVES_AT_THE_END = 1.5
 """Writing, hashing and storing the kept weights, in units of one save of the state to resume from."""
 FORWARD_SHARE = 0.3
 """Of an update's time."""
+WRITING_COST = 1.6
+"""Of a token that is written, in tokens that are read."""
+
+
+class _Pace(NamedTuple):
+    """Seconds for one sample of an evaluation."""
+
+    untrained: float
+    trained: float
 
 
 def preflight(context: Context) -> Preflight:
@@ -42,14 +52,14 @@ def preflight(context: Context) -> Preflight:
         rehearsed = Done(job, finished.result, (finished.folder / method.record_file).read_bytes())
     forecast = method.forecast(config, rehearsed)
     samples = _shown(context.pool.problems, forecast.samples)
-    sample_seconds = 0.0
+    measured, pace = store.need(ev.ModelMeasured, ev.RUN), _Pace(0.0, 0.0)
     if not forecast.refusal:
         untrained = evaluate(context, BASE)
-        sample_seconds = untrained.seconds / (untrained.samples * len(context.in_loop))
-        samples = samples or _shown(context.in_loop, load_responses(store.files, untrained))
-    measured = store.need(ev.ModelMeasured, ev.RUN)
+        responses = load_responses(store.files, untrained)
+        samples = samples or _shown(context.in_loop, responses)
+        pace = _pace(untrained.seconds, responses, measured.own_prompt_tokens, forecast.reply_tokens)
     in_loop, held_out = _detectable(context, forecast.sample_variance)
-    seconds, disk_bytes = _cost(context, forecast, rehearsed.result, sample_seconds)
+    seconds, disk_bytes = _cost(context, forecast, rehearsed.result, pace)
     result = Preflight(
         validity=method.validity(rehearsed.result, canary_misses=0),
         refusal=forecast.refusal and forecast.refusal.reason,
@@ -63,6 +73,13 @@ def preflight(context: Context) -> Preflight:
     rollouts = store.files.put(rehearsed.record)
     store.append(ev.Preflighted(key=ev.RUN, preflight=result, rollouts=rollouts, seconds=rehearsed.result.seconds))
     return result
+
+
+def _pace(seconds: float, responses: Sequence[Response], prompt_tokens: float, reply_tokens: float | None) -> _Pace:
+    """An untrained model often talks until it is cut off, and a trained one does not."""
+    written, each = fmean(response.tokens for response in responses), seconds / len(responses)
+    before, after = (prompt_tokens + WRITING_COST * tokens for tokens in (written, reply_tokens or written))
+    return _Pace(each, each * after / before)
 
 
 def _shown(problems: Sequence[Problem], samples: Sequence[Response | Rollout]) -> tuple[GradedSample, ...]:
@@ -89,12 +106,13 @@ def _detectable(context: Context, sample_variance: float) -> tuple[float, float 
     return in_loop, stats.Noise(2 * ASSUMED_SEED_SD**2, problem=0, residual=residual).detectable(config.confirm.seeds)
 
 
-def _cost(context: Context, forecast: Forecast, rehearsed: TrainResult, sample_seconds: float) -> tuple[float, int]:
+def _cost(context: Context, forecast: Forecast, rehearsed: TrainResult, pace: _Pace) -> tuple[float, int]:
     """Seconds and bytes for the whole Run, if nothing is cached."""
     config, started = context.config, context.history.started
     workers, picks = config.compute.workers, forecast.checkpoints * config.evaluation.pick_samples
     evaluated = started.in_loop.count * (picks + config.evaluation.in_loop_samples)
-    save_seconds = rehearsed.seconds - sum(step.seconds for step in (*rehearsed.steps, *rehearsed.sft_steps))
+    updating = sum(step.seconds for step in rehearsed.steps) + sum(step.seconds for step in rehearsed.sft_steps)
+    save_seconds, sample_seconds = rehearsed.seconds - updating, pace.trained
     saving = max(save_seconds, 0) * (forecast.checkpoints + SAVES_AT_THE_END)
     training = forecast.update_seconds + saving + evaluated * sample_seconds
 
@@ -109,11 +127,12 @@ def _cost(context: Context, forecast: Forecast, rehearsed: TrainResult, sample_s
         math.ceil(config.baseline.seeds / workers) * training,
         trials / min(config.lanes, workers) * training + (trials + 1) * HARNESS_SECONDS_A_TRIAL,
         ((seeds - config.baseline.seeds) * training + held_out * sample_seconds) / workers,
+        held_out / max(looks, 1) * (pace.untrained - pace.trained) / workers,
     ]
     if tuning.sweeps(context):
         halved = forecast.update_seconds / 2 + save_seconds * (1 + SAVES_AT_THE_END)
         scored = started.in_loop.count * config.evaluation.in_loop_samples * sample_seconds
-        parts.append((math.ceil(tuning.FIRST_RATES / workers) + 1) * (halved + scored))
+        parts.append(math.ceil((tuning.FIRST_RATES + 1) / workers) * (halved + scored))
     if config.data.features and not context.store.has(ev.RowsMeasured, ev.RUN):
         row_seconds = FORWARD_SHARE * forecast.update_seconds / forecast.stored_samples
         parts.append(len(context.pool.tokens) * row_seconds / workers)

@@ -120,6 +120,8 @@ class ModelMeasured(Event):
     prompt_tokens: dict[str, int]
     """For the training problems, or the whole trajectories, that fit the token limit."""
     notes: tuple[str, ...]
+    own_prompt_tokens: float = 0.0
+    """The mean of a prompt, less the beginning that all of them share."""
     first_prompt: str = ""
     first_target: str | None = None
 

@@ -64,6 +64,7 @@ class MeasureResult(Record):
     trajectory_tokens: tuple[int, ...] = Field(default=(), description="Of each whole conversation, before any cut.")
     reply_tokens: tuple[int, ...] = Field(default=(), description="Of each trajectory's longest assistant turn.")
     losses: tuple[float | None, ...] = Field(default=(), description="Of each trajectory, if the job asks for them.")
+    shared_tokens: int = Field(default=0, description="The beginning that all prompts have, and pay for once.")
     parameters: int = 0
     has_chat_template: bool = True
     thinks: bool = Field(default=False, description="Whether its chat template knows of `<think>` spans.")

@@ -12,11 +12,9 @@ def cost(history: History) -> Cost:
     store = history.store
     calls = store.all(ev.ModelCalled)
     jobs = [
-        *(
-            (each.seconds, False)
-            for kind in (ev.Preflighted, ev.RateTried, ev.RowsMeasured)
-            for each in store.all(kind)
-        ),
+        *((each.seconds, False) for each in store.all(ev.Preflighted)),
+        *((each.seconds, False) for each in store.all(ev.RateTried)),
+        *((each.seconds, False) for each in store.all(ev.RowsMeasured)),
         *((each.result.seconds, each.reused) for each in store.all(ev.Trained)),
         *((each.result.seconds, each.reused) for each in store.all(ev.Retrained)),
         *((each.seconds, each.reused) for each in history.evaluations()),

@@ -76,8 +76,8 @@ def read_object(text: str) -> JsonObject | None:
 
 def find_object(reply: str) -> tuple[JsonObject, str] | None:
     """The one object in a reply, with its text. Two that differ are no answer, or a model could offer them all."""
-    first, *others = [*_objects(reply)] or [None]
-    return first if first and all(_same(first[0], other[0]) for other in others if other) else None
+    found = list(_objects(reply))
+    return found[0] if found and all(_same(found[0][0], other) for other, _ in found[1:]) else None
 
 
 def fields(value: JsonObject, within: Path = ()) -> dict[Path, object]:

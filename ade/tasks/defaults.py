@@ -1,12 +1,16 @@
 """The settings that ADE chooses from the user's data and model. Only a key in `config.automatic` is ever chosen."""
 
 import math
+import os
 import random
+import sys
 from collections.abc import Iterator, Sequence
 
+import psutil
 from pydantic import JsonValue
 
 from ade.engine.external.gpus import on_gpu
+from ade.engine.model_size import most_parameters
 from ade.records.bindings import MethodName
 from ade.records.config import Choice, RunConfig
 from ade.records.jobs import MeasureResult
@@ -15,12 +19,14 @@ from ade.records.recipe import GraderKind
 from ade.scoring.formats import training_target
 from ade.tasks.labels import label_fields, labeller, object_fields
 from ade.tasks.pools import TrainingData
+from ade.tasks.task import locate_model
 
 PROMPT_KEYS = ["prompt.template", "prompt.examples", "prompt.stop", "max_tokens"]
+COMPUTE_KEYS = ["compute.workers", "compute.threads"]
 EVALUATION_KEYS = ["evaluation.temperature", "evaluation.in_loop_samples", "evaluation.held_out_samples"]
 KEYS: dict[MethodName, list[str]] = {
-    "grpo": [*PROMPT_KEYS, *EVALUATION_KEYS, "grpo.steps", "grpo.prompts_per_step", "grpo.learning_rate"],
-    "sft": [*PROMPT_KEYS, *EVALUATION_KEYS, "selection.size", "sft.epochs", "sft.learning_rate"],
+    "grpo": [*PROMPT_KEYS, *EVALUATION_KEYS, "grpo.steps", "grpo.prompts_per_step", "grpo.learning_rate", *COMPUTE_KEYS],
+    "sft": [*PROMPT_KEYS, *EVALUATION_KEYS, "selection.size", "sft.epochs", "sft.learning_rate", *COMPUTE_KEYS],
 }
 
 ARITHMETIC = "scoring.judge.arithmetic"
@@ -45,15 +51,18 @@ FEWEST_SFT_UPDATES, FEWEST_EPOCHS, MOST_EPOCHS = 36, 3, 8
 FEWEST_STEPS, STEPS_ON_A_CPU, STEPS_ON_A_GPU = 8, 16, 200
 
 REFERENCE_PARAMETERS = 135e6
-RATES: dict[MethodName, tuple[float, float]] = {"grpo": (1e-5, 1e-4), "sft": (2e-4, 1e-3)}
+RATES: dict[MethodName, tuple[float, float]] = {"grpo": (1e-5, 1e-4), "sft": (3e-4, 1e-3)}
 """Where the sweep starts at that size, and the most for a smaller model. It falls with the root of the size."""
 ROOM_TO_REASON, ROOM_TO_THINK = 256, 1024
 FEWEST_TOKENS = 8
+SLACK: dict[GraderKind, int] = {"exact": 2, "json": 12, "choice": 12}
+"""Tokens beyond the longest answer, for a fence or a few words around it where the grader allows those."""
+BYTES_TO_TRAIN_A_PARAMETER = 32
 
 
 def data_choices(config: RunConfig, method: MethodName, data: TrainingData) -> list[Choice]:
     grader, answers = config.scoring.grader.kind, data.answers
-    found = [*_prompt(config, method, data), *_evaluation(config)]
+    found = [*_prompt(config, method, data), *_evaluation(config), *_compute(config)]
     if grader != "math":
         found.append(Choice(key=ARITHMETIC, value=False, reason="this is no math task"))
     label = labeller(answers, grader)
@@ -130,6 +139,17 @@ def _evaluation(config: RunConfig) -> Iterator[Choice]:
     yield from (Choice(key=f"evaluation.{key}", value=1 if greedy else 2, reason=reason) for key in samples)
 
 
+def _compute(config: RunConfig) -> Iterator[Choice]:
+    """On a CPU, two jobs on half the cores each do half as much again as one on all of them."""
+    compute, cores = config.compute, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    both_open = set(COMPUTE_KEYS) <= set(config.automatic)
+    if both_open and cores > 1 and compute.executor == "local" and not on_gpu(compute):
+        parameters = most_parameters(locate_model(config.model))
+        if parameters and 2 * parameters * BYTES_TO_TRAIN_A_PARAMETER < psutil.virtual_memory().total / 2:
+            yield Choice(key="compute.workers", value=2, reason="two trainings fit in half of the memory")
+            yield Choice(key="compute.threads", value=cores // 2, reason=f"half of the {cores} cores")
+
+
 def _sft(config: RunConfig, pool: int, labels: int) -> Iterator[Choice]:
     size = config.selection.size
     if "selection.size" in config.automatic:
@@ -161,7 +181,7 @@ def _length(config: RunConfig, method: MethodName, model: MeasureResult) -> Choi
     if not lengths:
         room, reason = ROOM_TO_REASON, "there is no reference to go by"
     elif grader in SHORT_ANSWERS:
-        room, reason = math.ceil(1.25 * lengths[-1]) + 4, f"the longest answer has {lengths[-1]} tokens"
+        room, reason = lengths[-1] + SLACK[grader], f"the longest answer has {lengths[-1]} tokens"
     else:
         usual = lengths[math.ceil(0.99 * len(lengths)) - 1]
         room, reason = math.ceil(1.5 * usual) + 8, f"99% of the references have at most {usual} tokens"

@@ -56,7 +56,11 @@ class Checkpoints:
         with self._log.open("ab") as file:
             file.writelines(row.model_dump_json().encode() + b"\n" for row in rows)
 
-    def select(self) -> None:
+    def keep_last(self) -> None:
+        """Where nothing is scored, the weights at the end are the selected ones, and need no copy."""
+        self._selected_step = self.steps_done
+
+    def _select(self) -> None:
         self._selected_step = self.steps_done
         weights = self._policy.model.named_parameters()
         self._selected_weights = {name: weight.detach().to("cpu", copy=True) for name, weight in weights}
@@ -64,7 +68,7 @@ class Checkpoints:
     def offer(self, score: Score, order: tuple[Metric, Metric]) -> None:
         """Selects the present weights unless an earlier checkpoint scored higher."""
         if all(score.rank(order) >= earlier.score.rank(order) for earlier in self._scores):
-            self.select()
+            self._select()
         self._scores.append(CheckpointScore(step=self.steps_done, score=score))
 
     def since_gain(self, order: tuple[Metric, Metric]) -> int:

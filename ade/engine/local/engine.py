@@ -18,7 +18,7 @@ from ade.engine.local import grpo, sft
 from ade.engine.local.evaluation import evaluate
 from ade.engine.local.lessons import lessons_of
 from ade.engine.local.models import LoadedModel, ModelCache
-from ade.engine.local.network import Exchange
+from ade.engine.local.network import Exchange, common_length
 from ade.engine.local.products import prefers_onednn
 from ade.engine.local.prompts import Prompter
 from ade.engine.local.reading import is_out_of_memory
@@ -116,7 +116,8 @@ class LocalEngine:
                 return grpo.train(job, self._model(job), folder, report)
             case SftJob():
                 folder.mkdir(parents=True, exist_ok=True)
-                return sft.train(job, self._model(job), folder, report)
+                self._model(job)
+                return sft.train(job, self._models.take(job.model), folder, report)
 
     def _measure(self, job: MeasureJob, model: LoadedModel, report: Report) -> MeasureResult:
         started = time.perf_counter()
@@ -126,6 +127,7 @@ class LocalEngine:
         lessons = lessons_of(language, job.prompting, job.trajectories)
         first = lessons[0].exchanges[-1] if lessons else Exchange(prompts[0].tokens if prompts else (), ())
         first_prompt, first_target = language.decode([first.prompt, first.response])
+        every = [prompt.tokens for prompt in prompts] if model.policy.network.shares_prefixes else []
         losses = sft.losses(model.grown(job.added_tokens), lessons, report) if job.losses else ()
         return MeasureResult(
             model_digest=model.digest,
@@ -137,6 +139,7 @@ class LocalEngine:
             trajectory_tokens=tuple(lesson.length for lesson in lessons),
             reply_tokens=tuple(max(len(each.response) for each in lesson.exchanges) for lesson in lessons),
             losses=losses,
+            shared_tokens=common_length(min(every), max(every)) if len(every) > 1 else 0,
             parameters=model.policy.model.num_parameters(),
             has_chat_template=bool(model.tokenizer.chat_template),
             thinks=THINK_OPEN in str(model.tokenizer.chat_template),

@@ -52,7 +52,7 @@ def train(job: GrpoJob, model: LoadedModel, folder: Path, report: Report) -> Tra
             checkpoints.record(*trainer.step(step))
             if step % job.recipe.checkpoint_every == 0 or step == steps:
                 if (selection := job.selection) and not selection.scores:
-                    checkpoints.select()
+                    checkpoints.keep_last()
                 elif selection:
                     grader = trainer.drawer.grader
                     responses = evaluate(model, trainer.policy, trainer.prompter, grader, selection.evaluation)

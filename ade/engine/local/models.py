@@ -16,12 +16,12 @@ from ade.engine.local.policy import Policy, quickest_path
 from ade.engine.local.reading import fetched, naming_model
 
 CACHED_MODELS = 3
-CACHED_BYTES = 2**30
+CACHED_BYTES = 2**28
 
 
 @dataclass(frozen=True)
 class LoadedModel(Language):
-    """Jobs share one of these, so its weights are never changed: training works on a copy of the policy."""
+    """Jobs share one of these, so its weights are never changed, unless it came from `ModelCache.take`."""
 
     policy: Policy
 
@@ -77,6 +77,14 @@ class ModelCache:
             del self._models[next(iter(self._models))]
         self._models[key] = model or load(name, self._device)
         return self._models[key]
+
+    def take(self, name: str) -> LoadedModel:
+        """For a job to change. A large model is loaded again later, rather than held twice."""
+        model = self.get(name)
+        if model.weight_bytes <= CACHED_BYTES:
+            return replace(model, policy=model.policy.copy())
+        self.clear()
+        return model
 
     def clear(self) -> None:
         self._models.clear()

@@ -109,10 +109,10 @@ class Sampler:
                         tokens[index, step], logprobs[index, step], chosen[index, step] = inserted, 0.0, False
             lengths[live] += 1
             going = (tokens[live, step, None] != stop_ids).all(axis=1) & (step + 1 < limits[live])
-            for place, index in enumerate(live if prompts[0].stop else ()):
-                text = self._ended(owners[index], tokens[index, : step + 1].tolist())
+            for place, row in enumerate(live.tolist() if prompts[0].stop else ()):
+                text = self._ended(owners[row], tokens[row, : step + 1].tolist())
                 if text is not None:
-                    ended[index], going[place] = text, False
+                    ended[row], going[place] = text, False
             live = live[going]
             if not len(live):
                 break
@@ -122,8 +122,8 @@ class Sampler:
         responses = [tokens[index, : lengths[index]].tolist() for index in range(count)]
         stopped = [response[-1] in self._model.stop_ids for response in responses]
         texts = self._model.decode([each[:-1] if stop else each for each, stop in zip(responses, stopped, strict=True)])
-        for index, text in ended.items():
-            texts[index], stopped[index] = text, True
+        for row, text in ended.items():
+            texts[row], stopped[row] = text, True
         return [
             Sample(
                 exchange=Exchange(prompt.tokens, tuple(responses[index])),

@@ -29,6 +29,7 @@ LOSS_BATCH_TOKENS = 1024
 
 
 def train(job: SftJob, model: LoadedModel, folder: Path, report: Report) -> TrainResult:
+    """Trains `model` itself: SFT needs no reference policy."""
     if job.recipe.lora_rank:
         raise JobFailed("model", "The local engine trains every weight. For LoRA, give --engine llamafactory.")
     key, model = job.key(model.digest), model.grown(job.recipe.added_tokens)
@@ -48,7 +49,7 @@ def train(job: SftJob, model: LoadedModel, folder: Path, report: Report) -> Trai
                 canaries = 0
                 report(Progress(stage="train", done=checkpoints.steps_done, total=trainer.steps))
             if selection and not selection.scores:
-                checkpoints.select()
+                checkpoints.keep_last()
             elif selection:
                 responses = evaluate(model, trainer.policy, prompter, grader, selection.evaluation)
                 checkpoints.offer(score_of(responses), selection.order)
@@ -64,7 +65,7 @@ class _Trainer:
         self._limit = min(recipe.max_tokens, model.context_tokens or recipe.max_tokens)
         self.steps_per_epoch = steps_per_epoch(job)
         self.steps = recipe.epochs * self.steps_per_epoch
-        self.policy = model.policy.copy()
+        self.policy = model.policy
         self.optimizer = torch.optim.AdamW(
             self.policy.model.parameters(), lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )

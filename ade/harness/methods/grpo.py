@@ -101,6 +101,7 @@ class GrpoMethod(Method):
             samples=[rollout for group in groups for rollout in group.rollouts],
             sample_variance=fmean(map(_sample_variance, groups)),
             update_seconds=fmean(step.seconds for step in steps) * recipe.steps,
+            reply_tokens=None,
             checkpoints=math.ceil(recipe.steps / recipe.checkpoint_every),
             stored_samples=recipe.steps * recipe.prompts_per_step * recipe.group_size,
         )

@@ -66,6 +66,8 @@ class Forecast:
     """Of one sample's grade around its problem's mean, in squared points."""
     update_seconds: float
     """For all updates."""
+    reply_tokens: float | None
+    """How long the trained model's responses will be, where the method can tell."""
     checkpoints: int
     stored_samples: int
 

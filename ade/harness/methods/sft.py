@@ -115,6 +115,7 @@ class SftMethod(Method):
             samples=(),
             sample_variance=LARGEST_SAMPLE_VARIANCE,
             update_seconds=row_seconds * passes,
+            reply_tokens=fmean(each.tokens for each in consumed),
             checkpoints=config.sft.epochs,
             stored_samples=passes,
         )
