@@ -1,6 +1,7 @@
 """Every failure that ADE explains to its user. A message gives the cause, then the cure."""
 
 import difflib
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal
 
@@ -57,6 +58,11 @@ class Paused(AdeError):
 
 class DeliveryFailed(AdeError):
     """An agent gave no admissible delivery."""
+
+
+def command(*words: object) -> str:
+    """An `ade` command for a message, quoted so that it can be pasted."""
+    return f"`{shlex.join(['ade', *map(str, words)])}`"
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:

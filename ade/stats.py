@@ -12,6 +12,7 @@ from ade.records.verdicts import ConfirmationVerdict, Interval, Settling
 
 CONFIDENCE = 0.95
 POWER = 0.8
+FULL_SCALE = 100.0
 RULE_OF_THREE = 300.0
 MOST_SEEDS = 30
 SMALLEST_GAIN_OF_INTEREST = 1.0
@@ -78,12 +79,18 @@ def compare(arm: Arm, other: Arm, seeded: Arm | None = None) -> Interval:
         parts.append((weight * lender.seed_variance, lender.seeds - 1))
         parts.append((-weight * lender.residual_variance, (lender.seeds - 1) * (lender.problems - len(lender.sets))))
     variance = max(sum(term for term, _ in parts), problem_term)
-    margin = _quantile((1 + CONFIDENCE) / 2, _freedom(variance, parts)) * math.sqrt(variance) if variance > 0 else 0.0
+    half = margin(math.sqrt(variance), _freedom(variance, parts)) if variance > 0 else 0.0
     # N problems on which the arms agree leave room for 3/N of all problems on which they do not.
-    margin = max(margin, RULE_OF_THREE / arm.problems)
+    half = max(half, RULE_OF_THREE / arm.problems)
     value = float(arm.seed_means.mean() - other.seed_means.mean())
     covers = "seeds_and_sampling" if lenders else "sampling_only"
-    return Interval.model_validate({"value": value, "low": value - margin, "high": value + margin, "covers": covers})
+    low, high = max(value - half, -FULL_SCALE), min(value + half, FULL_SCALE)
+    return Interval.model_validate({"value": value, "low": low, "high": high, "covers": covers})
+
+
+def margin(standard_error: float, freedom: float) -> float:
+    """Half the width of an interval."""
+    return _quantile((1 + CONFIDENCE) / 2, freedom) * standard_error
 
 
 def verdict(delta: Interval) -> ConfirmationVerdict:

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from ade.cli.options import Commands, add_column_option, add_command
+from ade.cli.options import Commands, add_column_option, add_command, columns_of
 
 
 def register(commands: Commands) -> None:
@@ -32,6 +32,6 @@ def _check(args: argparse.Namespace) -> int:
     from ade.tasks.data.check import check_data, describe
 
     model = None if args.embedding_model == "none" else args.embedding_model or EMBEDDING_MODEL
-    check = check_data(args.file, args.kind, dict(args.column), args.against, model)
+    check = check_data(args.file, args.kind, columns_of(args), args.against, model)
     print(json.dumps(check.model_dump(), indent=2) if args.json else describe(check))
     return 0

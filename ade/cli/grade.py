@@ -6,7 +6,7 @@ import sys
 from dataclasses import asdict
 from statistics import fmean
 
-from ade.cli.options import GRADERS, Commands, add_column_option, add_command, grader_settings
+from ade.cli.options import GRADERS, Commands, add_column_option, add_command, columns_of, grader_settings
 
 FIELDS_HELP = (
     f"{GRADERS} (default: math). Each row has id, gold and response; for choice, also choices if you have them; for "
@@ -31,7 +31,7 @@ def _grade(args: argparse.Namespace) -> int:
 
     settings = {"grader": grader_settings(args.kind), "judge": {"model": args.judge}}
     scoring, notes = Scoring.model_validate({**settings, "sandbox": {"unsafe": args.unsafe_no_sandbox}}), Notes()
-    graded = grade_file(args.file, scoring, dict(args.column), notes)
+    graded = grade_file(args.file, scoring, columns_of(args), notes)
     rows = [asdict(row) for row in graded]
     for document in [rows] if args.json else rows:
         print(json.dumps(document))

@@ -17,10 +17,10 @@ def register(commands: Commands) -> None:
     add_run_folder(status)
     status.set_defaults(handler=_status)
 
-    show = add_command(commands, "show", "print the report of a Run or a Trial, or one cited record")
+    show = add_command(commands, "show", "print the report of a Run, or whatever a report cites")
     add_run_folder(show)
     show.add_argument(
-        "subject", metavar="TRIAL_OR_RECORD", nargs="?", help="L1-P2-T1, L1-P2-T1/responses/17; E3, W1, R1"
+        "subject", metavar="ID", nargs="?", help="L1-P2, L1-P2-T1, M1.1, L1-P2-T1/F4, L1-P2-T1/responses/17; E3, W1, R1"
     )
     show.add_argument("--calls", action="store_true", help="print the requests to models, and their replies")
     show.set_defaults(handler=_show)

@@ -85,6 +85,14 @@ def _field_and_name(argument: str) -> tuple[str, str]:
     return field, name
 
 
+def columns_of(args: argparse.Namespace) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for field, name in getattr(args, "column", ()):
+        if columns.setdefault(field, name) != name:
+            raise InputError(f"--column names both {columns[field]!r} and {name!r} for `{field}`. Leave out one.")
+    return columns
+
+
 def grader_settings(name: str) -> dict[str, str]:
     """What `--grader` or `--kind` stands for, under `scoring.grader`."""
     from ade.orchestrator.configuration import read_text
@@ -128,7 +136,7 @@ def duration(text: str) -> float:
 
 
 def layers_of(args: argparse.Namespace) -> "list[Layer]":
-    from ade.orchestrator.configuration import Layer, read_text
+    from ade.orchestrator.configuration import Layer, read_text, refuse_conflicts
     from ade.tasks.data import problems, trajectories
 
     layers = [Layer.of_file(args.config)] if args.config else []
@@ -137,12 +145,14 @@ def layers_of(args: argparse.Namespace) -> "list[Layer]":
             layers.append(Layer.of_key(f"--{flag.replace('_', '-')}", key, value))
     if getattr(args, "grader", None):
         layers.append(Layer.of_key(f"--grader {args.grader}", "scoring.grader", dict(grader_settings(args.grader))))
-    for field, name in getattr(args, "column", ()):
+    for field, name in columns_of(args).items():
         of_a_pool = field in trajectories.ALIASES and field not in problems.ALIASES
         layers.append(Layer("--column", {"data": {"trajectory_columns" if of_a_pool else "columns": {field: name}}}))
     if getattr(args, "baseline", None):
         layers.append(Layer.of_key(str(args.baseline), "baseline.source", read_text(args.baseline)))
-    return [*layers, *map(Layer.of_assignment, args.set)]
+    layers += map(Layer.of_assignment, args.set)
+    refuse_conflicts(layers[bool(args.config) :])
+    return layers
 
 
 def configured(args: argparse.Namespace, *extra: "Layer") -> "tuple[Task, RunConfig]":

@@ -1,5 +1,6 @@
 """What the terminal shows of a Run: the leaderboard and the last screen."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from ade.records.research.integrity import Category
 from ade.records.research.summary import Integrity
 from ade.records.research.views import ExperimentBrief
 from ade.records.summary import Summary, TrialSummary
-from ade.records.verdicts import BASELINE
+from ade.records.verdicts import BASELINE, UNTESTED
 from ade.report.layout import PAGE_FILE, strategy_file
 from ade.report.run_sheets import best_first, ranked_experiments
 from ade.report.text import counted, printable
@@ -63,16 +64,16 @@ def print_standing(run: "Run", as_json: bool) -> None:
 
 
 def print_summary(folder: Path, summary: Summary, as_json: bool) -> None:
-    screen = console()
+    screen, quoted = console(), shlex.quote(str(folder))
     if as_json:
         print(summary.model_dump_json(indent=2))
         return
     if summary.base or summary.trials:
         screen.print(leaderboard(summary, STATUS_ROWS))
         if (hidden := len(summary.research.experiments if summary.research else summary.trials) - STATUS_ROWS) > 0:
-            print(f"and {hidden} more: ade report {folder} --table leaderboard")
+            print(f"and {hidden} more: ade report {quoted} --table leaderboard")
         screen.print()
-    verdict = printable(summary.verdict.replace("ade confirm RUN", f"ade confirm {folder}"))
+    verdict = printable(summary.verdict.replace("ade confirm RUN", f"ade confirm {quoted}"))
     screen.print(verdict, style="bold", soft_wrap=not screen.is_terminal)
     lines = {"Report": folder / PAGE_FILE}
     if summary.baseline and not summary.research:
@@ -91,7 +92,7 @@ def print_summary(folder: Path, summary: Summary, as_json: bool) -> None:
     if summary.forked:
         print(f"{'Origin:':<10}{printable(str(summary.forked))}")
     if summary.state == "paused":
-        print(f"{'Go on:':<10}ade resume {folder}")
+        print(f"{'Go on:':<10}ade resume {quoted}")
 
 
 def integrity_line(integrity: Integrity) -> str:
@@ -117,7 +118,8 @@ def _score(trial: TrialSummary) -> Score | None:
 
 
 def _trial_row(trial: TrialSummary) -> list[str]:
-    title = " ".join(trial.title.split()) + "".join(f" (red: {name})" for name in trial.red)
+    untested = f" ({trial.realization.replace('_', ' ')})" if trial.realization in UNTESTED else ""
+    title = " ".join(trial.title.split()) + untested + "".join(f" (red: {name})" for name in trial.red)
     if trial.average is None:
         return [trial.id, title, "", "", trial.status]
     return [

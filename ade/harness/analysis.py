@@ -10,13 +10,13 @@ from ade.harness.consult import reject_any
 from ade.harness.context import Context
 from ade.harness.labelling import COUNT_FIELDS
 from ade.harness.notebook import consult_with_notes
+from ade.harness.predictions import measurable
 from ade.memory.tables import Evidence
 from ade.records import events as ev
 from ade.records.config import BUILTIN, RunConfig
 from ade.records.deliveries import Analysis, Criterion, ReviewDesign, TableReview
 from ade.records.evidence import TableRef
 from ade.records.views import Coverage, DesignView, FindingsView
-from ade.tasks.diagnostics import diagnostics_of
 
 ROOM_BEYOND_THE_SAMPLE = 2
 
@@ -87,8 +87,7 @@ def _coverage(tables: Sequence[TableRef], config: RunConfig) -> tuple[Coverage, 
 def _known_criteria(context: Context, tables: Sequence[TableRef]) -> dict[str, tuple[Criterion, ...]]:
     known: dict[str, tuple[Criterion, ...]] = {}
     if context.config.agents.of("review_worker") == BUILTIN:
-        playbook = context.task.playbook
-        for diagnostic in diagnostics_of(playbook and playbook.fitting(context.config)).values():
+        for diagnostic in measurable(context).values():
             if any(table.name == diagnostic.table and table.review_share for table in tables):
                 known[diagnostic.table] = (*known.get(diagnostic.table, ()), diagnostic.criterion)
     return known

@@ -42,7 +42,7 @@ def audit(context: Context, key: str, scope: Sequence[str], question: str) -> No
                 trial=trial,
                 plan=history.plan_of(trial).plan,
                 strategy=history.strategy(trial),
-                outcome=outcome_of(history, trial),
+                outcome=outcome_of(context, trial),
                 analysis=history.analysis(trial),
             )
             for trial in dict.fromkeys(scope)

@@ -64,5 +64,7 @@ def _shrink(results: Path) -> None:
 def _code_digest() -> str:
     """A changed engine or grader must not be served the old one's results."""
     package = Path(__file__).parents[1]
-    sources = sorted(path for part in ("engine", "scoring") for path in (package / part).rglob("*.py"))
+    sources = sorted(
+        path for part in ("engine", "scoring", "records", "sandbox", "llm") for path in (package / part).rglob("*.py")
+    )
     return digest_of(b"".join(path.read_bytes() for path in sources))

@@ -13,7 +13,8 @@ from ade.harness.context import Context
 from ade.harness.experiments import load_responses, rerun
 from ade.harness.figures import fields_of, figure, sample_fields
 from ade.harness.jobs import binding_of, training_job
-from ade.harness.methods.method import Done
+from ade.harness.methods.method import Done, Examined
+from ade.harness.retries import canary_misses
 from ade.memory.tables import store_table
 from ade.records import events as ev
 from ade.records.bindings import Binding
@@ -21,7 +22,7 @@ from ade.records.evidence import Fields, Table
 from ade.records.jobs import TrainResult
 from ade.records.problems import Problem, Response
 from ade.records.recipe import GraderKind
-from ade.records.verdicts import BASELINE, ValidityRow
+from ade.records.verdicts import BASELINE, RealizationCheck, ValidityRow
 from ade.tasks.contract import Training
 
 REVIEW_TABLES = ("labels", "label_counts")
@@ -37,9 +38,7 @@ def package(context: Context, trial: str) -> None:
     done = Done(training_job(context, training), trained.result, store.files.get(trained.rollouts))
     examined = context.method.examine(done, context.pool)
     responses = load_responses(store.files, evaluated)
-    own_steps = (training, f"{training} evaluation")
-    misses = [each for each in store.all(ev.AttemptFailed) if each.fault == "canary" and each.step in own_steps]
-    validity = context.method.validity(trained.result, len(misses))
+    validity = (*context.method.validity(trained.result, canary_misses(store, training)), *examined.validity)
     recorded = Training(trained.result, examined.consumed, partial(_rerun, context, training))
     own = context.task.contract.evidence(binding_of(context, trial), context.bench_for(trial), recorded)
     tables = (
@@ -56,10 +55,24 @@ def package(context: Context, trial: str) -> None:
             key=trial,
             strategy=blind(store.need(ev.StrategyAdmitted, trial).strategy.source),
             tables=tuple(store_table(store.files, trial, table) for table in tables),
-            realization=examined.realization,
+            realization=_realization(context, trained, examined),
             validity=validity,
         )
     )
+
+
+def _realization(context: Context, trained: ev.Trained, examined: Examined) -> RealizationCheck:
+    """Training may have followed the strategy to the letter, and the strategy have changed nothing."""
+    trial, _, seed_name = trained.key.partition("/")
+    if trial == BASELINE or examined.realization.verdict != "verified":
+        return examined.realization
+    untested = "so this Trial is no test of its idea."
+    if trained.checkpoint == context.store.need(ev.Trained, f"{BASELINE}/{seed_name}").checkpoint:
+        return RealizationCheck(verdict="no_op", reason=f"It ended on the baseline's very weights, {untested}")
+    unshaped = binding_of(context, trial).model_copy(update={"reward_source": None})
+    if examined.plain_advantages and unshaped == binding_of(context, BASELINE):
+        return RealizationCheck(verdict="no_op", reason=f"It changed no advantage in any group, {untested}")
+    return examined.realization
 
 
 def _rerun(context: Context, training: str, binding: Binding) -> TrainResult | None:

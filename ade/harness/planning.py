@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from ade.errors import DeliveryFailed
+from ade.errors import DeliveryFailed, unknown
 from ade.harness.audit import audit
 from ade.harness.briefs import task_brief
 from ade.harness.consult import Rejected, reject_any
 from ade.harness.context import Context
+from ade.harness.evidence import REVIEW_TABLES
 from ade.harness.notebook import consult_with_notes
+from ade.harness.predictions import measurable
 from ade.harness.standing import Standing, audit_entries, shared_analyses, standing
 from ade.memory.history import History, plan_id
 from ade.memory.tables import Evidence
@@ -18,9 +20,12 @@ from ade.records.deliveries import Analysis, AuditRequest, Plan, Proposal
 from ade.records.verdicts import BASELINE
 from ade.records.views import CoordinatorView, MoveBrief, finding_id
 from ade.roles.archive import archived
+from ade.tasks.diagnostics import diagnostics_of
 from ade.tasks.task import Task
 
 SOURCE_COUNTS = {"new": (0, 0), "revisit": (1, 1), "contradict": (1, 1), "combine": (2, 8)}
+UNMEASURED_TABLES = ("slices", "confusions", "coverage", "distribution")
+"""Their records are summaries, and no sample of anything."""
 
 
 def plan(context: Context, lane: int, number: int) -> ev.PlanAdmitted | None:
@@ -82,7 +87,28 @@ def _view(context: Context, key: str, plans_left: int) -> CoordinatorView:
             trials_per_plan=context.config.trials_per_plan,
             may_request_audit=parts.audits and len(trials) > 1 and not store.get(ev.Audited, key),
             moves=offered_moves(context.task, context.config),
+            measures=_measures(context),
         )
+
+
+def _measures(context: Context) -> dict[str, str]:
+    """The playbook's diagnostics come only with its moves. The fields are those that hold a number or a flag."""
+    shown = measurable(context) if offered_moves(context.task, context.config) else diagnostics_of(None)
+    tables = [table for table in context.history.tables(BASELINE) if table.name not in REVIEW_TABLES]
+    names = {table.name for table in tables}
+    found = {name: f"share of {each.table} that {each.fault}" for name, each in shown.items() if each.table in names}
+
+    def fields() -> dict[str, str]:
+        evidence = Evidence(tables, context.store.files)
+        firsts = {each.name: next(iter(evidence.table(each.id).values())) for each in tables if each.count > 1}
+        return {
+            f"{table}.{field}": "mean"
+            for table, record in firsts.items()
+            for field, value in record.items()
+            if table not in UNMEASURED_TABLES and isinstance(value, int | float)
+        }
+
+    return found | context.store.settled("measurable fields", fields)
 
 
 def offered_moves(task: Task, config: RunConfig) -> tuple[MoveBrief, ...]:
@@ -113,6 +139,9 @@ def _plan_faults(proposed: Plan, view: CoordinatorView, evidence: Evidence) -> I
         yield f"trials: a Plan may have at most {view.trials_per_plan}."
     if any(_repeats(proposed, other) for other in view.set_aside):
         yield "This repeats a Plan that is set aside. Propose something else."
+    for prediction in proposed.predictions:
+        if prediction.measure not in view.measures:
+            yield f"predictions: {unknown('measure', prediction.measure, view.measures)}"
     known = {lesson.id for lesson in (view.memory.lessons if view.memory else ())} | _finding_ids(view.analyses)
     strange = [reason for reason in proposed.motivation if reason not in known and evidence.record(reason) is None]
     if strange:

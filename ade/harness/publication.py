@@ -12,9 +12,12 @@ from ade.records import events as ev
 from ade.records.deliveries import Lesson, PlanSummary, RunSummary
 from ade.records.memory import KeptLesson, TrialMemory
 from ade.records.problems import Metric
-from ade.records.verdicts import BASE, BASELINE, Outcome
+from ade.records.verdicts import BASE, BASELINE, UNTESTED, Outcome
 from ade.records.views import PlanSummaryView, Ranked, RunSummaryView
 from ade.roles.archive import archived
+
+FIRST_LESSONS = 3
+"""Every planner can read all of the baseline's findings, and a memory that copies them says nothing more."""
 
 
 def publish_baseline(context: Context) -> None:
@@ -30,7 +33,7 @@ def publish_baseline(context: Context) -> None:
     )
     lessons = [
         Lesson(kind="observation", text=finding.claim, trials=(BASELINE,))
-        for finding in (analysis.findings if analysis else ())
+        for finding in (analysis.findings[:FIRST_LESSONS] if analysis else ())
     ]
     added = (*history.started.imported, *_kept(lessons, version=0))
     context.store.append(ev.RunMemoryPublished(key=BASELINE, version=0, overview=overview, added=added, retired=()))
@@ -106,6 +109,9 @@ def _summarized(context: Context, queued: ev.PlanMemoryPublished) -> ev.RunMemor
     except DeliveryFailed as error:
         failure, summary = str(error), RunSummary(overview=view.memory.overview, add=())
     lessons = summary.add
+    if outcome.realization.verdict in UNTESTED and not any(outcome.realization.reason in each.text for each in lessons):
+        text = f"{outcome.trial}: {outcome.realization.reason}"
+        lessons += (Lesson(kind="caution", text=text, trials=(outcome.trial,)),)
     if failure or queued.failure:
         text = f"{_result(outcome, history.order[0])} Its summary is unavailable."
         lessons += (Lesson(kind="observation", text=text, trials=(outcome.trial,)),)
@@ -141,10 +147,15 @@ def _admit_plan_summary(summary: PlanSummary, view: PlanSummaryView, _: Evidence
 
 def _verdict_faults(summary: PlanSummary, view: PlanSummaryView) -> Iterator[str]:
     comparison = view.outcome.against_comparator
-    if comparison is None or view.outcome.realization.verdict == "deviated":
+    if comparison is None or view.outcome.realization.verdict in UNTESTED:
         if summary.hypothesis != "inconclusive":
-            yield "hypothesis: the Plan's strategy was not trained and scored as written, so this is `inconclusive`."
+            yield "hypothesis: this Trial was no test of the Plan's idea, so this is `inconclusive`."
+        if any(lesson.kind in ("works", "dead_end") for lesson in summary.lessons) and comparison:
+            yield "lessons: a Trial that was no test of its idea shows neither that it works nor that it is a dead end."
     elif summary.hypothesis == "supported":
+        yield from (
+            f"hypothesis: a prediction failed. {each}" for each in view.outcome.predictions if each.verdict == "not_met"
+        )
         for metric in view.order:
             expected, delta = view.plan.expectations.of(metric), comparison.of(metric)
             if expected == "improve" and delta.low <= 0:

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from ade.errors import StrategyError
 from ade.harness.groups import rewarded
@@ -12,6 +13,7 @@ from ade.records.verdicts import RealizationCheck
 from ade.scoring.algorithm_admission import algorithm_deviation
 from ade.scoring.reward import RewardStrategy
 from ade.scoring.reward_advantages import advantages
+from ade.tasks.reward.probes import reads_process
 
 MOST_GROUPS_REPLAYED = 512
 TOLERANCE = 1e-5
@@ -39,6 +41,23 @@ def check_realization(job: GrpoJob, result: TrainResult, groups: Sequence[Group]
         reason=f"All {len(job.schedule)} steps drew their scheduled problems, and {len(replayed)} of {len(trained)} "
         f"groups, rewarded again, gave the rewards {held}",
     )
+
+
+def unjudged_share(job: GrpoJob, trained: Sequence[Group]) -> float | None:
+    """Of the samples, those that the Judge gave no score. None where the reward does not depend on one."""
+    if job.reward_source is None or not reads_process(
+        job.reward_source, job.scoring, job.recipe.group_size, job.max_tokens
+    ):
+        return None
+    return fmean(rollout.process is None for group in trained for rollout in group.rollouts)
+
+
+def has_plain_advantages(job: GrpoJob, trained: Sequence[Group]) -> bool:
+    for group in trained:
+        plain = advantages([rollout.score for rollout in group.rollouts], job.recipe.std_floor)
+        if any(abs((each.advantage or 0) - due) > TOLERANCE for each, due in zip(group.rollouts, plain, strict=True)):
+            return False
+    return True
 
 
 def _schedule_deviations(job: GrpoJob, groups: Sequence[Group]) -> Iterator[str]:

@@ -10,6 +10,8 @@ from typing import TypedDict
 
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import get_runtime
+from langsmith import tracing_context
 
 from ade.errors import JobFailed
 from ade.harness import experiments
@@ -26,7 +28,6 @@ from ade.records import events as ev
 
 
 class TrialState(TypedDict):
-    context: Context
     trial: str
 
 
@@ -70,20 +71,21 @@ RESEARCH = (freeze, build, execute, package, design_review, label, analyze, audi
 def run_trial(context: Context, trial: str) -> None:
     if context.store.get(ev.RunMemoryPublished, trial):
         return
-    _graph().invoke({"context": context, "trial": trial})
+    with tracing_context(enabled=False):  # LangSmith's variables would otherwise send each step to a third party.
+        _graph().invoke({"trial": trial}, context=context)
     context.activity(trial, None)
 
 
 @cache
-def _graph() -> CompiledStateGraph[TrialState, None, TrialState, TrialState]:
+def _graph() -> CompiledStateGraph[TrialState, Context, TrialState, TrialState]:
     def run(step: Callable[[Context, str], None], state: TrialState) -> TrialState:
-        step(state["context"], state["trial"])
+        step(get_runtime(Context).context, state["trial"])
         return state
 
     def route(following: str, state: TrialState) -> str:
-        return "adjudicate" if state["context"].store.get(ev.TrialFailed, state["trial"]) else following
+        return "adjudicate" if get_runtime(Context).context.store.get(ev.TrialFailed, state["trial"]) else following
 
-    graph = StateGraph(TrialState)
+    graph = StateGraph(TrialState, context_schema=Context)
     for step in (*RESEARCH, adjudicate, publish):
         graph.add_node(step.__name__, partial(run, step))
     graph.add_edge(START, "freeze")

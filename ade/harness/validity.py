@@ -1,10 +1,12 @@
 """The validity table: whether a training was healthy enough for its score to mean anything."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
 from ade.records.jobs import SftStep, StepMetrics
+from ade.records.problems import Group
 from ade.records.verdicts import CANARY_ROW, Light, ValidityRow
 
 QUIET_ENTROPY = 1e-3
@@ -21,12 +23,15 @@ class Limits:
 
     def row(self, value: float | None, reading: str) -> ValidityRow:
         if value is None:
-            return self.lit("amber", "not measured: no step had a sample to learn from")
+            return self.unchecked("no step had a sample to learn from")
         sign = 1 if self.red > self.amber else -1
         light: Light = (
             "red" if sign * value > sign * self.red else "amber" if sign * value > sign * self.amber else "green"
         )
         return self.lit(light, reading.format(value))
+
+    def unchecked(self, reason: str) -> ValidityRow:
+        return ValidityRow(name=self.name, light="not_checked", reading=reason, likely_cause=None)
 
     def lit(self, light: Light, reading: str) -> ValidityRow:
         cause = None if light == "green" else self.likely_cause
@@ -66,6 +71,19 @@ DEGENERATE = Limits(
     "The model repeats itself or stops at once: check the prompt, and what the reward pays.",
 )
 MASKED = Limits("masked samples", 0.0, 0.05, "The grading worker keeps dying: check the machine's memory.")
+UNJUDGED = Limits(
+    "Judge unavailable",
+    0.1,
+    0.5,
+    "The reward reads the Judge, which gave no score: the built-in one reads only plain sums. Give --judge a model.",
+)
+# Never red: to rank wrong responses is the very point of some rewards.
+ALL_WRONG = Limits(
+    "all-wrong groups",
+    0.1,
+    math.inf,
+    "Wrong responses are pushed up there, by the shaping alone: check that it favours those nearer the truth.",
+)
 CANARY = Limits(CANARY_ROW, 0, 0, "The grader got a known answer wrong: check it before trusting any score.")
 
 
@@ -101,10 +119,18 @@ def gradient_row(limits: Limits, steps: Sequence[StepMetrics | SftStep]) -> Vali
     return limits.row(max(norms) / median(norms), f"median {median(norms):.3g}, at most {max(norms):.3g}")
 
 
+def all_wrong_row(trained: Sequence[Group]) -> ValidityRow:
+    pushes = [(group, sum(abs(each.advantage or 0) * each.tokens for each in group.rollouts)) for group in trained]
+    if not (total := sum(push for _, push in pushes)):
+        return ALL_WRONG.unchecked("no sample had an advantage")
+    wrong = [push for group, push in pushes if group.kind == "all_wrong" and push]
+    return ALL_WRONG.row(sum(wrong) / total, f"{{:.1%}} of the update, from {len(wrong)} of {len(trained)} groups")
+
+
 def canary_row(passed: int, missed: int) -> ValidityRow:
     if missed:
         return CANARY.lit("red", f"{missed} missed; training paused and went on from its last checkpoint")
-    return CANARY.lit("green" if passed else "amber", f"{passed} known answers graded right")
+    return CANARY.lit("green", f"{passed} known answers graded right") if passed else CANARY.unchecked("none was asked")
 
 
 def _measured(values: Iterable[float | None]) -> list[float]:

@@ -112,7 +112,9 @@ class ModelClient:
             if self._halted.is_set():
                 raise RequestHalted(f"The request to {self.spec} was halted.")
             wire = self._connect()
-            body = self._endpoint.without_key(unless_halted(partial(wire.send, attempt), self._halted))
+            body = self._endpoint.without_key(
+                unless_halted(partial(wire.send, attempt), self._halted, attempt.timeout_s)
+            )
         if failure := failure_in(body):
             raise failure
         try:

@@ -41,7 +41,9 @@ class Endpoint:
     @property
     def key_cure(self) -> str:
         if self.key_variable is None:
-            return f"Put a key in an environment variable, and name it in the `api_key_env` of {self.spec}."
+            return (
+                f"Put a key in an environment variable, and name that in `llm.api_key_env`, or for {self.spec} alone."
+            )
         return f"Set {self.key_variable} to a valid key."
 
     def without_key(self, text: str) -> str:
@@ -59,7 +61,8 @@ def find_endpoint(spec: str, settings: LlmSettings) -> Endpoint:
     if not model.strip():
         raise InputError(f"{spec!r} names no model. Write it as {provider}:MODEL.")
     merged = settings.for_model(spec)
-    url = checked_url(merged.base_url or os.environ.get(f"{provider.upper()}_BASE_URL") or HOSTED[provider])
+    usual = os.environ.get(f"{provider.upper()}_BASE_URL") or HOSTED[provider]
+    url = checked_url(merged.base_url or usual)
     hosted = urlsplit(url).hostname == urlsplit(HOSTED[provider]).hostname
 
     api: Api
@@ -74,6 +77,8 @@ def find_endpoint(spec: str, settings: LlmSettings) -> Endpoint:
     if own.base_url is not None and not hosted:
         key_variable = own.api_key_env  # The key of the other models is no business of this server's.
     else:
-        key_variable = merged.api_key_env or f"{provider.upper()}_API_KEY"
+        # The provider's key goes only to the provider, or to where the provider's own variable points.
+        is_its_own = hosted or urlsplit(url)[:2] == urlsplit(usual)[:2]
+        key_variable = merged.api_key_env or (f"{provider.upper()}_API_KEY" if is_its_own else None)
     key = os.environ.get(key_variable, "").strip() if key_variable else ""
     return Endpoint(spec, model, api, url, hosted, key_variable, key)

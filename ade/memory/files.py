@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import zlib
+from itertools import takewhile
 from pathlib import Path
 
 from ade.errors import AdeError
@@ -33,10 +34,20 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         Path(scratch).unlink(missing_ok=True)
 
 
+def is_litter(name: str) -> bool:
+    """What a file manager leaves in a folder that was merely looked at."""
+    return name in (".DS_Store", "Thumbs.db", "desktop.ini", ".directory") or name.startswith("._")
+
+
+def missing_folders(folder: Path) -> list[Path]:
+    """Those that making it would make, the innermost first."""
+    return list(takewhile(lambda each: not os.path.lexists(each), (folder, *folder.absolute().parents)))
+
+
 def listing_of(folder: Path) -> str:
     """A line for each file, with its digest."""
     lines = []
-    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+    for path in sorted(path for path in folder.rglob("*") if path.is_file() and not is_litter(path.name)):
         with path.open("rb") as file:
             lines.append(f"{path.relative_to(folder).as_posix()} {hashlib.file_digest(file, 'sha256').hexdigest()}")
     return "\n".join(lines)
@@ -114,6 +125,12 @@ class Files:
         if not path.is_dir():
             raise AdeError(f"The checkpoint {path} is missing. {RESTORE}")
         return path
+
+    def verified_checkpoint(self, digest: str) -> Path:
+        """For any use of the weights. A score of damaged ones would pass for a result."""
+        if changed := self.changed_in_checkpoint(digest):
+            raise AdeError(f"{changed[0]} was changed after it was scored. {RESTORE}")
+        return self.checkpoints / digest
 
     def remove_partial(self) -> None:
         """Clears what a killed owner was in the middle of writing."""

@@ -140,20 +140,21 @@ class History:
         return self.store.entries(*LEDGER)
 
     def current_looks(self) -> list[ev.HeldOutOpened]:
-        """The looks since research last reopened. Earlier ones judged a search that has since gone on."""
-        looks: list[ev.HeldOutOpened] = []
-        for entry in self.store.entries(ev.HeldOutOpened, ev.Extended):
-            looks = [*looks, entry.event] if isinstance(entry.event, ev.HeldOutOpened) else []
-        return looks
+        """The looks that judged the Trial which leads now. Others judged a search that has since moved on."""
+        best = self.best()
+        extended = max((entry.seq for entry in self.store.entries(ev.Extended)), default=0)
+        looks = [(entry.seq, cast("ev.HeldOutOpened", entry.event)) for entry in self.store.entries(ev.HeldOutOpened)]
+        return [look for seq, look in looks if seq > extended or look.scores[-1].trial == best]
 
     def checkpoint(self, training: str) -> Path:
+        """Verified against its hash."""
         digest, files = self.store.need(ev.Trained, training).checkpoint, self.store.files
         if self.store.has(ev.CheckpointPruned, training) and not files.has_checkpoint(digest):
             raise AdeError(
                 f"The weights of {training} were pruned, as operator.keep_best={self.config.operator.keep_best} "
                 f"allows. `ade try` trains {self.store.folder}/trials/{training.split('/')[0]}/strategy.py again."
             )
-        return files.checkpoint(digest)
+        return files.verified_checkpoint(digest)
 
     def trials(self) -> list[str]:
         """The searched Trials, running ones too, in the order in which they began."""

@@ -112,6 +112,8 @@ class Store:
         with self.lock:
             with _connect(path) as database:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
+                if version < 1:
+                    raise AdeError(f"{path} is empty or damaged. {RESTORE}")
                 if version != FORMAT:
                     raise InputError(f"{path} has format {version}, and this ADE reads format {FORMAT}. Upgrade ADE.")
                 rows = database.execute("SELECT * FROM events WHERE seq > ? ORDER BY seq", (len(self.log),)).fetchall()

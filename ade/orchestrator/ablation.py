@@ -48,6 +48,8 @@ def ablate(folder: Path, trial: str, seeds: int | None, say: Callable[[str], Non
     if not store.get(ev.StrategyAdmitted, trial):
         known = ", ".join(each.key for each in store.all(ev.StrategyAdmitted)) or "none yet"
         raise InputError(f"{folder} has no Trial {trial!r} with an admitted strategy. It has: {known}.")
+    if config.task_file:
+        say(f"This ablation executes the task file {config.task_file.path}.")
     with open_executor(config.compute) as executor:
         context = Context(store, task_of(config), executor, {}, lambda subject, progress: None)
         binding = binding_of(context, trial)

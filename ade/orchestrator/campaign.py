@@ -9,6 +9,7 @@ from ade.harness.attempts import in_attempts
 from ade.harness.audit import audit
 from ade.harness.blinding import blind
 from ade.harness.building import realize_baseline
+from ade.harness.comparison import compare
 from ade.harness.context import Context
 from ade.harness.evidence import package
 from ade.harness.labelling import label
@@ -23,7 +24,7 @@ from ade.orchestrator.measuring import measure
 from ade.orchestrator.operating import CANCELLED
 from ade.orchestrator.preflight import preflight
 from ade.orchestrator.pruning import prune
-from ade.orchestrator.tuning import fit_to_model, sweep_learning_rate
+from ade.orchestrator.tuning import fit_to_model, freeze_date, sweep_learning_rate
 from ade.records import events as ev
 from ade.records.deliveries import Strategy
 from ade.records.verdicts import BASE, BASELINE
@@ -31,6 +32,8 @@ from ade.scoring.grader import open_grader
 from ade.tasks.grader_probes import probe_grader
 
 CLOSING_QUESTION = "Research has closed. Which Plans and findings does the evidence bear out, and what is left open?"
+COLLAPSED, COLLAPSED_IF_UNHEALTHY = 0.1, 0.5
+"""Below this part of the untrained model's score; the second where a validity row is red too."""
 
 
 def conduct(context: Context) -> None:
@@ -57,6 +60,7 @@ def _prepare(context: Context) -> None:
     earlier = store.get(ev.ModelMeasured, ev.RUN) or store.append(measured)
     if earlier.model_digest != measured.model_digest:
         raise AdeError(f"{config.model} has changed since this Run began. Restore that model, or start a new Run.")
+    freeze_date(context)
     if not store.get(ev.StrategyAdmitted, BASELINE):
         _test_judge(context)
         if config.strategy is not None or config.baseline.source is not None:
@@ -103,10 +107,39 @@ def _establish_baseline(context: Context) -> None:
     context.together([*scoring, partial(measure_rows, context)])
     if not context.store.get(ev.BaselineRealized, BASELINE):
         context.store.append(ev.BaselineRealized(key=BASELINE, realization=realize_baseline(context)))
-    for step in (package, design_review, label, analyze):
+    package(context, BASELINE)
+    _refuse_a_collapse(context)
+    for step in (design_review, label, analyze):
         step(context, BASELINE)
     publish_baseline(context)
     context.activity(BASELINE, None)
+
+
+def _refuse_a_collapse(context: Context) -> None:
+    """Any strategy would beat a baseline that training has ruined, and that would say nothing of the strategy."""
+    history, store, config = context.history, context.store, context.config
+    if history.published():
+        return
+    compared = store.get(ev.BaselineCompared, BASELINE) or store.append(
+        ev.BaselineCompared(key=BASELINE, against_base=compare(history, BASELINE, BASE))
+    )
+    trained, untrained = history.score(BASELINE), history.score(BASE)
+    assert trained and untrained
+    red = [row for row in store.need(ev.EvidencePackaged, BASELINE).validity if row.light == "red"]
+    least = (COLLAPSED_IF_UNHEALTHY if red else COLLAPSED) * untrained.average
+    if compared.against_base.average.high < 0 and trained.average < least:
+        method = context.task.contract.method
+        rate = getattr(config, method).learning_rate
+        own = context.task.profiles[config.profile].settings.get(method)
+        usual = own.get("learning_rate") if isinstance(own, dict) else None
+        lower = usual if isinstance(usual, float) and usual < rate else rate / 10
+        signs = "".join(f" Validity is red for {row.name}: {row.reading}." for row in red)
+        raise Refused(
+            f"The baseline has collapsed: it scores {trained.average:.1f}, and the untrained model "
+            f"{untrained.average:.1f}. No Plan was spent.{signs} To mend it: lower {method}.learning_rate from "
+            f"{rate:g}; or check the training data and the baseline strategy.",
+            ("--set", f"{method}.learning_rate={lower:g}"),
+        )
 
 
 def _lane(context: Context, lane: int) -> None:

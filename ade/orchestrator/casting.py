@@ -187,6 +187,8 @@ def _hidden(context: Context) -> list[Path]:
     beside = {run.parent for run in runs}
     other_runs = [found.parent for place in beside for name in BESIDE_A_RUN for found in place.glob(name)]
     files = [Path(file) for file in (config.data.train, config.data.val, *config.data.test, config.memory_from) if file]
+    files += map(Path, context.history.started.task_inputs)
+    files += context.task.reads
     if command := config.research.evaluator:
         files += evaluator_files(command)
     places = [*runs, *other_runs, *files, cache_folder(), Path(testbed.__file__).parent]

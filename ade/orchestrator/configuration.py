@@ -3,21 +3,34 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, get_args
 
 import yaml
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from ade.errors import InputError, unknown
+from ade.orchestrator.setting_rules import idle_settings
 from ade.records.config import BUILTIN, RunConfig
 from ade.tasks.task import PACKAGED_MODELS, Profile, Task
 
 Values = Mapping[str, JsonValue]
 PROFILE_FOR_OWN_MODEL = "small"
-LOOP_KEYS = ("strategy", "mode", "lanes", "plans", "trials_per_plan", "memory_from", "baseline", "review", "selection")
-OPEN_KEYS = ("goal", "research")
+OTHER_METHOD = {"grpo": ("sft", "selection"), "sft": ("grpo",)}
+
+
+class _Strict(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys, and drops the first in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats the key `{key.value}`")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
 
 
 @dataclass(frozen=True)
@@ -54,7 +67,7 @@ class Layer:
             raise InputError(f"{path} is not a configuration file. Give one that ends in .toml, .yaml or .yml.")
         text = read_text(path)
         try:
-            values = tomllib.loads(text) if path.suffix.lower() == ".toml" else yaml.safe_load(text)
+            values = tomllib.loads(text) if path.suffix.lower() == ".toml" else yaml.load(text, _Strict)
         except (tomllib.TOMLDecodeError, yaml.YAMLError, RecursionError) as error:
             raise InputError(f"{path} cannot be parsed: {' '.join(str(error).split())}. Mend that line.") from error
         if not isinstance(values, dict | None):
@@ -86,24 +99,84 @@ def config_keys(model: type[BaseModel] = RunConfig, prefix: str = "") -> Iterato
 
 
 def configure(task: Task, layers: Sequence[Layer]) -> RunConfig:
-    given: Values = {}
-    for layer in layers:
-        given = merged(given, layer.values)
+    given = _given(layers)
     profile = str(given.get("profile") or _default_profile(task, given))
     if profile not in task.profiles:
         raise InputError(unknown("profile", profile, task.profiles))
     if given.get("task", task.name) != task.name:
         raise InputError(f"The configuration is for the task {given['task']!r}. Remove that key, or change --task.")
+    if given.get("task_file"):
+        raise InputError("`task_file` is set by ADE. Remove that key, and give the file as --task.")
+    named: dict[str, object] = {"task": task.name, "task_file": task.file, "profile": profile}
+    config = _validated({**_over_the_profile(task.profiles[profile], given), **named}, layers)
+    _check_kind(task, config)
+    _refuse_idle(task, config, layers, task.profiles[profile].settings)
+    return _completed(config)
+
+
+def reconfigure(config: RunConfig, layers: Sequence[Layer], task: Task | None) -> RunConfig:
+    """A stored configuration with some keys changed, as it will be read back."""
+    before = config.model_dump(mode="json")
+    changed = _validated(merged(before, _given(layers)), layers)
+    if task:
+        _refuse_idle(task, changed, layers, before)
+    return RunConfig.model_validate_json(_completed(changed).model_dump_json())
+
+
+def refuse_conflicts(layers: Sequence[Layer]) -> None:
+    """Flags override a file, but of two flags for one key neither is the obvious one to drop."""
+    seen: dict[str, tuple[JsonValue, str]] = {}
+    for layer in layers:
+        for key, value in _leaves(layer.values):
+            first, origin = seen.setdefault(key, (value, layer.origin))
+            if first != value:
+                raise InputError(f"Both {origin} and {layer.origin} set `{key}`. Leave out one of them.")
+
+
+def acts(task: Task, layer: Layer) -> Layer:
+    """The layer without the sections of the method that this task does not train by."""
+    idle = () if "goal" in next(iter(task.profiles.values())).settings else OTHER_METHOD[task.contract.method]
+    return Layer(layer.origin, {key: value for key, value in layer.values.items() if key not in idle})
+
+
+def _given(layers: Sequence[Layer]) -> Values:
+    given: Values = {}
+    numbers = {key for key, kind in config_keys() if {kind, *get_args(kind)} & {int, float}}
+    for layer in layers:
+        for key, value in _leaves(layer.values):
+            if key in numbers and isinstance(value, bool):
+                raise InputError(f"{layer.origin}: {key} takes a number, not {str(value).lower()}.")
+        given = merged(given, layer.values)
+    return given
+
+
+def _leaves(values: Values, prefix: str = "") -> Iterator[tuple[str, JsonValue]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _validated(values: Mapping[str, object], layers: Sequence[Layer]) -> RunConfig:
     try:
-        named = {"task": task.name, "task_file": task.file, "profile": profile}
-        config = RunConfig.model_validate({**_over_the_profile(task.profiles[profile], given), **named})
+        return RunConfig.model_validate(values)
     except ValidationError as error:
         faults = (
             _explain([str(part) for part in each["loc"]], each["type"], each["msg"], layers) for each in error.errors()
         )
         raise InputError("\n".join(faults)) from error
-    _check_kind(task, config, given)
-    return _completed(config)
+
+
+def _refuse_idle(task: Task, config: RunConfig, layers: Sequence[Layer], before: Values) -> None:
+    """A value that the key has anyway changes nothing, wherever it is given."""
+    unchanged = dict(_leaves(merged(RunConfig(task="-", profile="-", model="-").model_dump(mode="json"), before)))
+    rules = list(idle_settings(task, config))
+    for layer in layers:
+        for key, value in _leaves(layer.values):
+            for keys, why in rules:
+                if value != unchanged.get(key) and any(f"{key}.".startswith(f"{each}.") for each in keys):
+                    raise InputError(f"{layer.origin}: `{key}` would do nothing here: {why}.")
 
 
 def _over_the_profile(profile: Profile, given: Values) -> dict[str, JsonValue]:
@@ -116,17 +189,14 @@ def _over_the_profile(profile: Profile, given: Values) -> dict[str, JsonValue]:
     return values
 
 
-def _check_kind(task: Task, config: RunConfig, given: Values) -> None:
-    """A setting of the other kind of Run would be ignored in silence."""
+def _check_kind(task: Task, config: RunConfig) -> None:
     is_open = "goal" in task.profiles[config.profile].settings
     if is_open and not config.is_open:
         raise InputError(f"{task.name} needs a goal. Give --goal, or leave it out for the task's own.")
+    if config.is_open and not is_open:
+        raise InputError(f"`goal` is for open research, and {task.name} has a fixed recipe. Use --task posttrain.")
     if is_open and config.sft.added_tokens:
         raise InputError("Open research keeps the model's vocabulary as it is. Leave out sft.added_tokens.")
-    for key in (key for key in (LOOP_KEYS if is_open else OPEN_KEYS) if key in given):
-        if is_open:
-            raise InputError(f"{task.name} is open research, which has no `{key}`. Its limits are under `research`.")
-        raise InputError(f"`{key}` is for open research, and {task.name} has a fixed recipe. Use --task posttrain.")
 
 
 def _completed(config: RunConfig) -> RunConfig:
@@ -173,12 +243,19 @@ def _explain(path: list[str], kind: str, message: str, layers: Sequence[Layer]) 
     key = ".".join(path)
     if kind != "extra_forbidden":
         return f"{origin}: {key + ': ' if key else ''}{message.removeprefix('Value error, ')}."
-    keys = [known for known, _ in config_keys()]
-    if elsewhere := [known for known in keys if known.endswith(f".{path[-1]}")]:
+    if elsewhere := [known for known, _ in config_keys() if known.endswith(f".{path[-1]}")]:
         return f"{origin}: Unknown key {key!r}. Did you mean {elsewhere[0]!r}?"
-    parent = ".".join([*path[:-1], ""])
-    siblings = (".".join(known.split(".")[: len(path)]) for known in keys if known.startswith(parent))
-    return f"{origin}: {unknown('key', key, dict.fromkeys(siblings))}"
+    return f"{origin}: {unknown('key', key, ('.'.join([*path[:-1], name]) for name in _keys_under(path[:-1])))}"
+
+
+def _keys_under(path: Sequence[str]) -> list[str]:
+    """Also in a section that is optional, or in a list or a table of sections."""
+    section: type[BaseModel] = RunConfig
+    for part in path:
+        if field := section.model_fields.get(part):
+            kinds = (field.annotation, *get_args(field.annotation))
+            section = next((each for each in kinds if isinstance(each, type) and issubclass(each, BaseModel)), section)
+    return list(section.model_fields)
 
 
 def _holds(values: JsonValue | Values, path: Sequence[str]) -> bool:

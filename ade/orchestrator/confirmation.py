@@ -25,7 +25,7 @@ def confirm(context: Context) -> None:
 
 def look_is_due(context: Context, by_default: bool) -> bool:
     latest = context.store.last(ev.ConfirmationAsked, ev.HeldOutOpened, ev.Extended)
-    return isinstance(latest, ev.ConfirmationAsked) or (by_default and not isinstance(latest, ev.HeldOutOpened))
+    return isinstance(latest, ev.ConfirmationAsked) or (by_default and not context.history.current_looks())
 
 
 def _open_held_out(context: Context, seeds: int | None) -> None:
@@ -39,18 +39,22 @@ def _open_held_out(context: Context, seeds: int | None) -> None:
     failures = context.together(partial(_score, context, each) for each in dict.fromkeys((*fresh, *rivals, *searched)))
 
     looks = history.looks
-    confirmation = Confirmation(verdict="no_candidate", earlier_looks=looks) if winner == BASELINE else None
+    confirmation, untrained = None, _arm(context, [BASE])
     if failure := next(filter(None, failures), None):
         confirmation = Confirmation(verdict="not_confirmed", trial=winner, earlier_looks=looks, failure=failure)
+    elif winner == BASELINE:
+        gain = stats.compare(_arm(context, history.trainings(BASELINE)), untrained)
+        confirmation = Confirmation(verdict="no_candidate", against_base=gain, earlier_looks=looks)
     elif fresh:
         ours, theirs = _arm(context, fresh), _arm(context, rivals)
-        delta = stats.compare(ours, theirs)
-        verdict = stats.verdict(delta)
+        delta, gain = stats.compare(ours, theirs), stats.compare(ours, untrained)
+        verdict = "worse_than_untrained" if gain.value < 0 else stats.verdict(delta)
         confirmation = Confirmation(
             verdict=verdict,
             trial=winner,
             seeds=len(fresh),
             delta=delta,
+            against_base=gain,
             settling=stats.settling(ours, theirs) if verdict == "not_confirmed" else None,
             earlier_looks=looks,
         )
@@ -91,11 +95,12 @@ def _summary(context: Context, trial: str) -> ev.HeldOutScore:
     trainings, in_loop = history.trainings(trial), history.score(trial)
     assert in_loop
     sets = {name: Score.mean([each.score for each in row]) for name, row in _evaluations(context, trainings).items()}
-    baseline = _arm(context, history.trainings(BASELINE))
+    own, baseline = _arm(context, trainings), _arm(context, history.trainings(BASELINE))
     return ev.HeldOutScore(
         trial=trial,
         in_loop=in_loop.average,
         sets=sets,
         macro=fmean(score.average for score in sets.values()),
-        against_baseline=None if trial == BASELINE else stats.compare(_arm(context, trainings), baseline, baseline),
+        against_baseline=None if trial == BASELINE else stats.compare(own, baseline, baseline),
+        against_base=None if trial == BASE else stats.compare(own, _arm(context, [BASE]), baseline),
     )

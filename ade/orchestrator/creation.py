@@ -1,11 +1,16 @@
 """Creating a Run's folder. Everything that can be checked without the model is checked before a file is written."""
 
 import itertools
+import secrets
 import shutil
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ade.engine.engines import require_ready
-from ade.errors import AdeError, InputError
+from ade.errors import AdeError, InputError, command
+from ade.llm.client import is_model
+from ade.llm.endpoint import find_endpoint
 from ade.memory.files import Files
 from ade.memory.history import History
 from ade.memory.problem_sets import store_problems, store_trajectories
@@ -13,10 +18,11 @@ from ade.memory.store import DATABASE, Store
 from ade.orchestrator.casting import casting_notes, check_casting, frozen_prompts, judge_lacks
 from ade.orchestrator.ownership import ASKED_FILE, LOCK_FILE
 from ade.records import events as ev
-from ade.records.config import RunConfig
+from ade.records.config import Choice, RunConfig
 from ade.records.memory import KeptLesson
 from ade.report.layout import RUNS_FOLDER
 from ade.sandbox.isolation import isolation
+from ade.tasks.reading_watch import watching_reads
 from ade.tasks.run_data import run_data, with_tested_grader
 from ade.tasks.task import Task
 
@@ -41,7 +47,7 @@ def claim_folder(task: Task, out: Path | None) -> Path:
         if out is None:
             return _first_free(task)
         if (out / DATABASE).exists():
-            raise InputError(f"{out} already holds a Run. Go on with `ade resume {out}`, or give another --out.")
+            raise InputError(f"{out} already holds a Run. Go on with {command('resume', out)}, or give another --out.")
         names = {path.name for path in out.iterdir()} if out.is_dir() else set()
         if names and not (LOCK_FILE in names and names <= LEFT_BY_A_KILLED_START):
             raise InputError(f"{out} is not empty. Give --out a new or empty folder.")
@@ -61,8 +67,11 @@ def create(task: Task, config: RunConfig, folder: Path) -> Store:
     require_ready(config, task.contract.method)
     notes = [*_sandbox_notes(config), *casting_notes(config)]
     prompts = frozen_prompts(config)
-    sets = with_tested_grader(run_data(task, config, notes), notes)
-    config = sets.config
+    reads = set(task.reads)
+    with watching_reads(reads, task.home):
+        sets = run_data(task, config, notes)
+    sets = with_tested_grader(sets, notes)
+    config = _with_judge_scope(sets.config)
     earlier = History(Store.open(Path(config.memory_from))) if config.memory_from else None
     imported = _imported(earlier, notes) if earlier else ()
     files = Files(folder)
@@ -81,20 +90,33 @@ def create(task: Task, config: RunConfig, folder: Path) -> Store:
         prompts=tuple(ev.PromptRef(name=name, blob=files.put(source)) for name, source in prompts.items()),
         imported=imported,
         notes=tuple(notes),
+        task_inputs=tuple(sorted(map(str, reads))),
         choices=sets.choices,
     )
     return Store.create(folder, started)
 
 
-def discard(folder: Path, keep_folder: bool) -> None:
-    """Removes a Run that was refused before any training, so that the mended command can use the same folder."""
+def _with_judge_scope(config: RunConfig) -> RunConfig:
+    """Scores from a server of the user's are then shared by this Run's jobs, and by no other Run."""
+    judge = config.scoring.judge
+    if not is_model(judge.model) or judge.cache_scope or find_endpoint(judge.model, config.llm).hosted:
+        return config
+    return config.with_choices([Choice(key="scoring.judge.cache_scope", value=secrets.token_hex(8), reason="")])
+
+
+def discard(folder: Path, made: Sequence[Path]) -> None:
+    """Removes a Run that was refused before any training, so that the mended command can use the same folder.
+
+    `made` are the folders that were made for it, the innermost first.
+    """
     for path in folder.iterdir():
         if path.is_dir():
             shutil.rmtree(path)
         else:
             path.unlink()
-    if not keep_folder:
-        folder.rmdir()
+    for each in made:
+        with suppress(OSError):  # Another Run has begun in it.
+            each.rmdir()
 
 
 def _first_free(task: Task) -> Path:

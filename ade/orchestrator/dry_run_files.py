@@ -1,8 +1,8 @@
 """A dry run's folder: the configuration, and each process that a job would start as a shell script."""
 
 import shlex
-import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from ade.engine.engines import launches
@@ -30,16 +30,27 @@ def write_dry_run(config: RunConfig, jobs: Mapping[str, Job], folder: Path) -> t
         for number, launch in enumerate(launches(config.compute, job, folder / name), 1)
     )
     if (folder / MARK_FILE).exists():
-        shutil.rmtree(folder)
+        _remove_earlier(folder)
     elif folder.exists():
         raise InputError(f"{folder} exists, and is no dry run's. Give another --out.")
-    files = {folder / MARK_FILE: "", folder / CONFIG_FILE: config.model_dump_json(indent=2) + "\n"}
+    files = {folder / CONFIG_FILE: config.public().model_dump_json(indent=2) + "\n"}
     for command in commands:
         files |= command.launch.files | {command.script: _script(command.launch)}
-    for path, text in files.items():
+    files[folder / MARK_FILE] = "".join(f"{path.relative_to(folder)}\n" for path in files)
+    for path, text in reversed(files.items()):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
     return commands
+
+
+def _remove_earlier(folder: Path) -> None:
+    """The mark lists what ADE wrote. Whatever else the folder holds is the user's."""
+    for name in (folder / MARK_FILE).read_text(encoding="utf-8").splitlines():
+        if (path := (folder / name).resolve()).is_relative_to(folder) and path.is_file():
+            path.unlink()
+            for parent in path.relative_to(folder).parents[:-1]:
+                with suppress(OSError):
+                    (folder / parent).rmdir()
 
 
 def _slug(name: str) -> str:

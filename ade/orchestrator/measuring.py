@@ -13,7 +13,10 @@ from ade.records.config import RunConfig
 from ade.records.jobs import MeasureJob, MeasureResult, Result
 from ade.records.problems import Problem
 from ade.records.trajectories import Trajectory
-from ade.tasks.pools import TrainingData
+from ade.scoring.formats import training_target
+from ade.scoring.grader import open_grader
+from ade.tasks.data.rows import excerpt
+from ade.tasks.pools import TrainingData, as_trajectories
 from ade.tasks.task import Task, locate_model
 
 RunJob = Callable[[MeasureJob, Path], Result]
@@ -27,10 +30,31 @@ def once(executor: Executor) -> RunJob:
 def measure(
     run: RunJob, task: Task, config: RunConfig, data: TrainingData, evaluation: Sequence[Problem]
 ) -> ev.ModelMeasured:
-    result = _measure(run, config, (*data.problems, *evaluation), data.trajectories)
+    known = _known_answer(config, evaluation) if data.trajectories else None
+    result = _measure(run, config, (*data.problems, *evaluation), data.trajectories, known and known[1])
+    if known:
+        _require_gradable(config, *known, result.probe_response or "")
     limit = _prompt_limit(config, result, result.prompt_tokens[len(data.problems) :])
     fit = method_of(task).fit(config, data, result, limit)
     return _measured(result, fit.tokens, fit.notes)
+
+
+def _known_answer(config: RunConfig, evaluation: Sequence[Problem]) -> tuple[Problem, Trajectory] | None:
+    """A Judge is not asked, because it is paid for."""
+    grader = config.scoring.grader.kind
+    answered = (each for each in evaluation if grader != "judge" and training_target(each, grader))
+    return next(((each, as_trajectories([each], grader)[0]) for each in answered), None)
+
+
+def _require_gradable(config: RunConfig, problem: Problem, taught: Trajectory, as_written: str) -> None:
+    """A model that learned its targets to perfection must be able to score."""
+    with open_grader(config.scoring) as grader:
+        plain, learned = grader.grade([(problem, taught.response), (problem, as_written)])
+    if (learned.score or 0) < (plain.score or 0):
+        raise InputError(
+            f"The right answer {excerpt(taught.response)} is taught to {config.model} as {excerpt(as_written)}, which "
+            "the grader does not accept. Its tokenizer or chat template does not suit this data. Give another --model."
+        )
 
 
 def measure_for_research(run: RunJob, config: RunConfig, evaluation: Sequence[Problem]) -> tuple[ev.ModelMeasured, int]:
@@ -45,7 +69,11 @@ def survey(run: RunJob, config: RunConfig, data: TrainingData, asked: Sequence[P
 
 
 def _measure(
-    run: RunJob, config: RunConfig, problems: Sequence[Problem], trajectories: tuple[Trajectory, ...]
+    run: RunJob,
+    config: RunConfig,
+    problems: Sequence[Problem],
+    trajectories: tuple[Trajectory, ...],
+    probe: Trajectory | None = None,
 ) -> MeasureResult:
     model = locate_model(config.model)
     job = MeasureJob(
@@ -53,6 +81,7 @@ def _measure(
         prompting=config.prompt,
         problems=tuple(problems),
         trajectories=trajectories,
+        probe=probe,
         added_tokens=config.sft.added_tokens,
     )
     return run_alone(run, job)
@@ -82,6 +111,7 @@ def _measured(result: MeasureResult, tokens: dict[str, int], earlier_notes: Sequ
         prompt_tokens=tokens,
         notes=tuple(notes),
         own_prompt_tokens=fmean(result.prompt_tokens or [0]) - result.shared_tokens,
+        reads_date=result.reads_date,
         first_prompt=result.first_prompt,
         first_target=result.first_target,
     )

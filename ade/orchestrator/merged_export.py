@@ -1,6 +1,5 @@
 """Merging a Run's best checkpoints into one model, and scoring it beside them. The Run itself is left as it is."""
 
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from ade.harness.comparison import scores
 from ade.harness.jobs import evaluation_job
 from ade.memory.history import History
 from ade.memory.problem_sets import load_problems
-from ade.orchestrator.export import intact_checkpoint, require_empty
+from ade.orchestrator.export import copy_model, filling, require_empty
 from ade.records import events as ev
 from ade.records.base import Record, derive_seed
 from ade.records.jobs import MODEL_FOLDER, EvalJob, EvalResult, Lineage, MergeJob, MergeMethod, Parent
@@ -62,12 +61,12 @@ def export_merged(history: History, folder: Path, top: int, method: MergeMethod)
     job = MergeJob(
         model=locate_model(config.model),
         lineage=Lineage(method=method, parents=tuple(parents), seed=derive_seed(config.seed, "merge")),
-        folders=tuple(str(intact_checkpoint(history, training).resolve()) for training in trainings),
+        folders=tuple(str(history.checkpoint(training).resolve()) for training in trainings),
     )
     problems = load_problems(store.files, history.started.in_loop)
-    folder.mkdir(parents=True, exist_ok=True)
     with (
-        tempfile.TemporaryDirectory(dir=folder.resolve(), prefix=".merging-") as scratch,
+        filling(folder) as written,
+        tempfile.TemporaryDirectory(dir=written, prefix=".merging-") as scratch,
         open_executor(config.compute.model_copy(update={"workers": 1})) as executor,
     ):
         merging, scoring = Path(scratch) / "merge", Path(scratch) / "score"
@@ -78,13 +77,12 @@ def export_merged(history: History, folder: Path, top: int, method: MergeMethod)
         seed_name, samples = trainings[0].split("/")[-1], config.evaluation.in_loop_samples
         evaluation = evaluation_job(config, str(merging / MODEL_FOLDER), problems, samples, "score", seed_name)
         merged = _compared(history, job.lineage, evaluation, executor.run(evaluation, scoring, lambda _: None))
-        for file in (merging / MODEL_FOLDER).iterdir():
-            shutil.move(file, folder)
-    (folder / "strategies").mkdir()
-    for trial in trials:
-        source = store.need(ev.StrategyAdmitted, trial).strategy.source
-        (folder / "strategies" / f"{trial}.py").write_text(source, encoding="utf-8")
-    (folder / "README.md").write_text(_model_card(merged), encoding="utf-8")
+        copy_model(merging / MODEL_FOLDER, written)
+        (written / "strategies").mkdir()
+        for trial in trials:
+            source = store.need(ev.StrategyAdmitted, trial).strategy.source
+            (written / "strategies" / f"{trial}.py").write_text(source, encoding="utf-8")
+        (written / "README.md").write_text(_model_card(merged), encoding="utf-8")
     return merged
 
 

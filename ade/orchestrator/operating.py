@@ -6,7 +6,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from ade.errors import AdeError, InputError
+from ade.errors import AdeError, InputError, command
 from ade.harness.budget import shortfall
 from ade.memory.history import History
 from ade.memory.inbox import PULSE_S, Inbox
@@ -23,7 +23,7 @@ PATIENCE_S = 120.0
 
 
 def how_to_resume(folder: Path) -> str:
-    return f"Go on with `ade resume {shlex.quote(str(folder))}`."
+    return f"Go on with {command('resume', folder)}."
 
 
 def has_ended(history: History) -> bool:
@@ -56,7 +56,7 @@ def send(folder: Path, order: Order) -> str:
         return message
     while alive():
         if time.monotonic() > deadline:
-            return f"{message} It has not stopped yet: follow it with `ade status {folder}`."
+            return f"{message} It has not stopped yet: follow it with {command('status', folder)}."
         time.sleep(PULSE_S / 5)
     history = History(Store.open(folder))
     return f"{folder} is {history.state}." if has_ended(history) else f"{folder} is paused. {how_to_resume(folder)}"
@@ -94,10 +94,10 @@ def extend(history: History, plans: int) -> bool:
     if reason := limit.reason if limit else shortfall(history, history.wall_seconds):
         raise AdeError(
             f"{folder} cannot be extended, because its limits never change. {reason} "
-            f"Start a new Run with --memory-from {folder}."
+            f"Start a new Run with --memory-from {shlex.quote(str(folder))}."
         )
     if history.cancelling and not has_ended(history):
-        raise AdeError(f"{folder} is being cancelled. Complete that with `ade cancel {folder}`, then extend it.")
+        raise AdeError(f"{folder} is being cancelled. Complete that with {command('cancel', folder)}, then extend it.")
     used = Counter(key.partition("-")[0] for kind in (ev.PlanAdmitted, ev.PlanAbandoned) for key in store.keys(kind))
     most = max(used.values(), default=0)
     no_room = sum(used.values()) >= plans * history.config.lanes
@@ -123,6 +123,6 @@ def _guide(history: History, order: Order, live: bool) -> str:
     begun = [plan for plan in shown if not (store.has(ev.PlanAdmitted, plan) or store.has(ev.PlanAbandoned, plan))]
     missed = f" It comes too late for {', '.join(begun)}, which `ade fork --guide` can reach." if begun else ""
     if over:
-        extending = f"`ade resume {folder} --plans N`"
+        extending = f"{command('resume', folder, '--plans', 'N')}"
         return f"Noted. No more Plans are due, so it is read once you extend the Run: {extending}.{missed}"
     return f"Noted. Each Plan that is begun from now on will have it.{missed}{resuming}"

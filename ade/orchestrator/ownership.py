@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ade.errors import AdeError
+from ade.errors import AdeError, command
 
 LOCK_FILE = "owner.lock"
 ASKED_FILE = ".partial-config.json"
@@ -25,7 +25,7 @@ def owning(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(timeout=PATIENCE_S)
     except Timeout as error:
-        raise Owned(f"Another process is running {folder}. Follow it with `ade status {folder}`.") from error
+        raise Owned(f"Another process is running {folder}. Follow it with {command('status', folder)}.") from error
     try:
         yield
     finally:

@@ -12,6 +12,7 @@ from ade.harness.context import Context
 from ade.harness.experiments import evaluate, load_responses
 from ade.harness.jobs import training_job
 from ade.harness.methods.method import Done, Forecast
+from ade.harness.retries import canary_misses
 from ade.orchestrator import tuning
 from ade.records import events as ev
 from ade.records.jobs import TrainResult
@@ -61,7 +62,7 @@ def preflight(context: Context) -> Preflight:
     in_loop, held_out = _detectable(context, forecast.sample_variance)
     seconds, disk_bytes = _cost(context, forecast, rehearsed.result, pace)
     result = Preflight(
-        validity=method.validity(rehearsed.result, canary_misses=0),
+        validity=method.validity(rehearsed.result, canary_misses(store, "pre-flight")),
         refusal=forecast.refusal and forecast.refusal.reason,
         cure=forecast.refusal.flags if forecast.refusal else (),
         detectable_in_loop=in_loop,

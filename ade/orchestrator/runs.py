@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue
 
 from ade.engine.protocols import Executor
-from ade.errors import AdeError, InputError, StrategyError
-from ade.memory.files import write_atomically
+from ade.errors import AdeError, InputError, StrategyError, command
+from ade.memory.files import missing_folders, write_atomically
 from ade.memory.history import History
 from ade.memory.inbox import Unanswered
 from ade.memory.store import DATABASE, Store
@@ -19,13 +19,15 @@ from ade.orchestrator import operating
 from ade.orchestrator.notification import check_notify
 from ade.orchestrator.ownership import ASKED_FILE, Owned, is_owned, owning
 from ade.orchestrator.watcher import Watcher
-from ade.orchestrator.working import carry_out, owned, require_run, sealing, work
+from ade.orchestrator.working import carry_out, name_its_code, owned, require_run, sealing, work
 from ade.records import events as ev
 from ade.records.config import Role, RunConfig
 from ade.records.operating import Order
 from ade.records.research.events import ResearchOpened
 from ade.records.summary import Summary
+from ade.records.verdicts import BASELINE
 from ade.report.derived import write_everything
+from ade.report.layout import RUNS_FOLDER
 from ade.report.summary import summarize
 
 # Reading a Run must stay quick, so the harness and the tasks are imported only where a Run is worked on.
@@ -85,11 +87,14 @@ class Run:
         with owned(self.folder) as history:
             if not history.closed:
                 raise AdeError(
-                    f"Research has not closed, so the held-out sets stay shut. Run `ade resume {self.folder}`."
+                    f"Research has not closed, so the held-out sets stay shut. Run {command('resume', self.folder)}."
                 )
+            if history.best() == BASELINE:
+                (watcher or Watcher()).say("No Trial beat the baseline, so the held-out sets are not opened for one.")
+                return
             known = [look.confirmation for look in history.current_looks() if look.confirmation]
             # Going back to fewer seeds would be a way to pick the luckiest verdict.
-            if not any(each.verdict == "no_candidate" or each.seeds >= seeds for each in known):
+            if not any(each.seeds >= seeds for each in known):
                 history.store.append(ev.ConfirmationAsked(key=str(len(history.store.log)), seeds=seeds))
                 work(history, f"Confirmation on {seeds} seeds was asked for.", watcher)
 
@@ -166,8 +171,9 @@ def start(
     check_playbook(task, config, given=agents or ())
     check_casting(config)
     check_notify(config.operator)
-    watcher, existed = watcher or Watcher(), out is not None and out.exists()
+    watcher, made = watcher or Watcher(), missing_folders(out or RUNS_FOLDER)
     folder = claim_folder(task, out)
+    made = made if out else [folder, *made]
     with owning(folder):
         if (folder / DATABASE).exists():
             raise InputError(f"Another Run has just started in {folder}. Give another --out.")
@@ -182,7 +188,7 @@ def start(
         except Exception as error:  # A task's own code may raise anything.
             bad_input = isinstance(error, InputError | StrategyError)
             if store is None or (bad_input and not store.last(ev.Preflighted, ResearchOpened)):
-                discard(folder, keep_folder=existed)
+                discard(folder, made)
             raise
     return Run(folder)
 
@@ -198,6 +204,7 @@ def resume(
         from ade.tasks.registry import task_of
 
         config = RunConfig.model_validate_json((folder / ASKED_FILE).read_bytes())
+        name_its_code(config, watcher or Watcher())
         start(task_of(config), config, folder, watcher, agents, executor)
     with owned(folder) as history:
         extended = plans is not None and operating.extend(history, plans)

@@ -6,14 +6,14 @@ from contextlib import suppress
 from http import HTTPStatus
 from ipaddress import ip_address
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from ade.errors import InputError
@@ -35,7 +35,11 @@ class Server:
         self.private = ip_address(address).is_loopback
         self._names = {"localhost", host.lower(), *(() if self.private else (socket.gethostname().lower(),))}
         self.url = f"http://{f'[{address}]' if ':' in address else address}:{port}/"
-        routes = [Route("/", self._index), Route("/runs/{name:path}/", self._run)]
+        routes = [
+            Route("/", self._index),
+            Route("/runs/{name:path}/", self._run),
+            Route("/runs/{name:path}", _to_folder),
+        ]
         app = Starlette(routes=routes, middleware=[] if self.private else [Middleware(GZipMiddleware, compresslevel=3)])
         app.router.redirect_slashes = False
         self._server = uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False, lifespan="off"))
@@ -81,6 +85,11 @@ class Server:
             return name in self._names or bool(ip_address(name))
         except ValueError:
             return False
+
+
+def _to_folder(request: Request) -> Response:
+    """By path alone: Starlette's own redirect would repeat the request's `Host`."""
+    return RedirectResponse(f"/runs/{quote(request.path_params['name'])}/", HTTPStatus.TEMPORARY_REDIRECT)
 
 
 def _listen(host: str, port: int) -> socket.socket:

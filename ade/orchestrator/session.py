@@ -27,7 +27,7 @@ from ade.orchestrator.watcher import Watcher
 from ade.records import events as ev
 from ade.records.config import Role
 from ade.records.jobs import Job
-from ade.records.operating import Order, Receipt
+from ade.records.operating import OperatorSettings, Order, Receipt
 from ade.records.research.events import ExperimentEnded
 from ade.report.derived import Derived
 from ade.report.narration import narrate
@@ -53,7 +53,7 @@ class Session:
     def carry_out(self, reason: str) -> None:
         """Leaves the Run finished or cancelled; or paused or failed, with the error raised."""
         history, folder = self._history, self.store.folder
-        if history.started.contract != contract_name(self.task):
+        if history.started.contract != contract_name(self.task) and not history.cancelling:
             raise AdeError(
                 f"This Run began under the contract {history.started.contract}, and {self.task.name} now has "
                 f"{contract_name(self.task)}. Resume it with the version that began it, or start a new Run."
@@ -80,7 +80,9 @@ class Session:
 
     @cached_property
     def _notifier(self) -> Notifier:
-        return Notifier(self._history.config.operator, self.store.folder, self.watcher.say)
+        """Whoever cancels a Run that nothing is running has not asked for any of its commands to be run."""
+        settings = OperatorSettings() if self._history.cancelling else self._history.config.operator
+        return Notifier(settings, self.store.folder, self.watcher.say)
 
     @cached_property
     def _derived(self) -> Derived:

@@ -13,8 +13,9 @@ from ade.memory.history import History
 from ade.memory.store import DATABASE, Store
 from ade.orchestrator.ownership import is_owned
 from ade.records.summary import Summary
+from ade.records.verdicts import Interval
 from ade.report.kinds import kind_of
-from ade.report.pages.index_page import Listed, index_page
+from ade.report.pages.index_page import Listed, gains_of, index_page
 from ade.report.pages.shell import render
 from ade.report.pages.site import Site
 from ade.report.records import Records
@@ -66,9 +67,9 @@ class Shelf:
     def _listed(self, name: str, folder: Path) -> Listed:
         try:
             moment = _moment(folder)
-            return Listed(name, moment.database[2] / 1e9, self._summary(moment))
+            return Listed(name, moment.database[2] / 1e9, *self._summary(moment))
         except (AdeError, OSError) as error:
-            return Listed(name, 0.0, None, str(error))
+            return Listed(name, 0.0, None, fault=str(error))
 
     def _search(self) -> dict[str, Path]:
         """It follows no link, and does not look inside a Run."""
@@ -88,8 +89,10 @@ def _moment(folder: Path) -> _Moment:
     return _Moment(folder, (status.st_ino, status.st_size, status.st_mtime_ns), live)
 
 
-def _summary(moment: _Moment) -> Summary:
-    return summarize(History(Store.open(moment.folder)), moment.live)
+def _summary(moment: _Moment) -> tuple[Summary, dict[str, Interval]]:
+    history = History(Store.open(moment.folder))
+    summary = summarize(history, moment.live)
+    return summary, gains_of(history, summary)
 
 
 def _site(moment: _Moment) -> Site:

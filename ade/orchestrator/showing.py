@@ -1,4 +1,4 @@
-"""Finding what `ade show` and `ade report` are asked for: the Run, a Trial, a table, or one record."""
+"""Finding what `ade show` and `ade report` are asked for: the Run, or any id that a report cites."""
 
 import json
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from ade.orchestrator.ownership import is_owned
 from ade.records import events as ev
 from ade.records.research.summary import Integrity
 from ade.records.verdicts import BASELINE
+from ade.records.views import finding_id
 from ade.report import markdown
 from ade.report.derived import write_everything
 from ade.report.kinds import kind_of
@@ -22,7 +23,7 @@ from ade.report.records import Records
 from ade.report.research.markdown import part_report
 from ade.report.sheets import Sheet, evidence_sheet
 from ade.report.summary import summarize
-from ade.report.text import fenced
+from ade.report.text import fenced, inline
 from ade.report.trial_facts import trial_document
 
 
@@ -39,8 +40,10 @@ def show(folder: Path, subject: str | None) -> Shown:
         summary = summarize(history, live)
         return Shown(kind_of(history).report(history, summary), summary.model_dump(mode="json"))
     owner, _, within = subject.partition("/")
+    if not history.config.is_open and (cited := _cited(history, subject)):
+        return cited
     if not history.config.is_open and owner not in (known := [BASELINE, *history.trials()]):
-        raise InputError(unknown("Trial", owner, known))
+        raise InputError(unknown("Trial", owner, [*known, *history.store.keys(ev.PlanAdmitted)]))
     if not within and history.config.is_open:
         events = {entry.kind: entry.event.model_dump(mode="json") for entry in history.store.log if entry.key == owner}
         return Shown(part_report(history, owner), dict(events))
@@ -54,6 +57,30 @@ def show(folder: Path, subject: str | None) -> Shown:
             f"There is no record {subject!r}. An id is TRIAL/TABLE/KEY, and {owner}'s tables are: {listing}."
         )
     return Shown(fenced(json.dumps(found, indent=2, ensure_ascii=False), "json"), found)
+
+
+def _cited(history: History, subject: str) -> Shown | None:
+    """A Plan, a lesson or a finding."""
+    store = history.store
+    if store.has(ev.PlanAdmitted, subject):
+        text = markdown.plan_memory(history, subject, history.plan_memory(subject).version)
+        return Shown(text, history.plan_entry(subject).model_dump(mode="json"))
+    if abandoned := store.get(ev.PlanAbandoned, subject):
+        return Shown(f"{subject} was abandoned. {inline(abandoned.reason)}", abandoned.model_dump(mode="json"))
+    for lesson in (lesson for version in store.all(ev.RunMemoryPublished) for lesson in version.added):
+        if lesson.id == subject:
+            source = inline(lesson.imported_from or ", ".join(lesson.trials))
+            return Shown(
+                f"**{subject}**, {lesson.kind}: {inline(lesson.text)} ({source})", lesson.model_dump(mode="json")
+            )
+    trial = subject.partition("/")[0]
+    for index, finding in enumerate(analysis.findings if (analysis := history.analysis(trial)) else ()):
+        if finding_id(trial, index) == subject:
+            cited = (f"- {inline(each.record)}: {inline(Records(history).excerpt(each))}" for each in finding.citations)
+            return Shown(
+                "\n".join([f"**{subject}**: {inline(finding.claim)}\n", *cited]), finding.model_dump(mode="json")
+            )
+    return None
 
 
 def rebuild(folder: Path) -> Path:

@@ -1,7 +1,8 @@
-"""The settings that need the model: the response's length and stop, and the learning rate that every arm shares."""
+"""The settings that need the model: the response's length and stop, the date, and every arm's learning rate."""
 
 import math
 from collections.abc import Sequence
+from datetime import date
 from functools import partial
 
 from ade.harness.attempts import in_attempts, run_job
@@ -25,6 +26,14 @@ def fit_to_model(context: Context, asked: Sequence[Problem]) -> None:
     if config.automatic and not context.store.has(ev.Configured, "model"):
         measured = survey(partial(in_attempts, context, "model"), config, data, asked)
         _configure(context, "model", model_choices(config, context.task.contract.method, data, measured))
+
+
+def freeze_date(context: Context) -> None:
+    """Only for a template that reads it, or no result would stay in the cache for more than a day."""
+    store = context.store
+    if store.need(ev.ModelMeasured, ev.RUN).reads_date and context.config.prompt.date is None:
+        today = Choice(key="prompt.date", value=str(date.today()), reason="the chat template writes the date")
+        _configure(context, "date", [today])
 
 
 def sweeps(context: Context) -> bool:

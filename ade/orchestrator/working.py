@@ -15,7 +15,7 @@ from ade.memory.store import DATABASE, SEAL, Store
 from ade.orchestrator import operating
 from ade.orchestrator.ownership import owning
 from ade.orchestrator.watcher import Watcher
-from ade.records.config import Role
+from ade.records.config import COMMAND, Role, RunConfig
 
 # Reading a Run must stay quick, so the harness and the tasks are imported only where a Run is worked on.
 if TYPE_CHECKING:
@@ -46,7 +46,31 @@ def work(
 ) -> None:
     from ade.tasks.registry import task_of
 
-    carry_out(history.store, task_of(history.config), reason, watcher or Watcher(), agents, executor)
+    watcher = watcher or Watcher()
+    if not history.cancelling:
+        name_its_code(history.config, watcher)
+    task = _task_in_name_only(history) if history.cancelling else task_of(history.config)
+    carry_out(history.store, task, reason, watcher, agents, executor)
+
+
+def name_its_code(config: RunConfig, watcher: Watcher) -> None:
+    """A Run may have come from someone else, and these run outside the sandbox."""
+    public, named = config.public(), []
+    named += [f"the task file {config.task_file.path}"] if config.task_file else []
+    named += [f"the notify command `{public.operator.notify}`"] if config.operator.notify else []
+    commands = dict.fromkeys(spec for spec in map(public.agents.of, config.roles) if spec.startswith(COMMAND))
+    named += [f"the agent `{spec}`" for spec in commands]
+    named += [f"the evaluator `{' '.join(each.command)}`"] if (each := public.research.evaluator) else []
+    if named:
+        watcher.say(f"Going on with this Run executes {' and '.join(named)}.")
+
+
+def _task_in_name_only(history: History) -> "Task":
+    """A cancellation binds no strategy, so none of the task's own code is loaded for it."""
+    from ade.tasks.reward.contract import RewardContract
+    from ade.tasks.task import Task
+
+    return Task(name=history.config.task, description="Cancelled.", contract=RewardContract(), profiles={})
 
 
 def carry_out(

@@ -1,7 +1,7 @@
 """A Run's configuration. `docs/configuration.md` lists every key."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import getitem
 from typing import Literal, Self, get_args
@@ -25,6 +25,16 @@ ROLES: tuple[Role, ...] = get_args(LoopRole)
 OPEN_ROLES: tuple[Role, ...] = ("coordinator", "worker", "reviewer")
 BUILTIN = "builtin"
 COMMAND = "command:"
+
+
+def public_spec(spec: str) -> str:
+    """An agent's name for a file that gets passed around. A command's arguments may hold a key."""
+    return COMMAND + " ".join(_program(spec.removeprefix(COMMAND).split())) if spec.startswith(COMMAND) else spec
+
+
+def _program(words: Sequence[str]) -> list[str]:
+    kept = [*words[:1], *(word for word in words[1:2] if word.endswith((".py", ".sh", ".js")) and "=" not in word)]
+    return kept + ["..."] * (len(kept) < len(words))
 
 
 class DataSettings(Record):
@@ -169,6 +179,23 @@ class RunConfig(Record):
     @property
     def _shortest_response_limit(self) -> int:
         return min(self.max_tokens, self.decoding.max_tokens)
+
+    def public(self) -> "RunConfig":
+        """Without the arguments of any command in it, for reports and exports."""
+        specs = {name: public_spec(spec) for name, spec in self.agents if isinstance(spec, str)}
+        research, engine = self.research, self.compute.engine
+        if evaluator := research.evaluator:
+            evaluator = evaluator.model_copy(update={"command": tuple(_program(evaluator.command))})
+        vllm = engine.vllm.model_copy(update={"arguments": ("...",) if engine.vllm.arguments else ()})
+        notify = self.operator.notify and " ".join(_program(self.operator.notify.split()))
+        return self.model_copy(
+            update={
+                "agents": self.agents.model_copy(update=specs),
+                "research": research.model_copy(update={"evaluator": evaluator}),
+                "operator": self.operator.model_copy(update={"notify": notify}),
+                "compute": self.compute.model_copy(update={"engine": engine.model_copy(update={"vllm": vllm})}),
+            }
+        )
 
     def with_choices(self, choices: Iterable[Choice]) -> "RunConfig":
         values = self.model_dump(mode="json")

@@ -8,7 +8,7 @@ from ade.records.base import Record
 from ade.records.config import Role
 from ade.records.evidence import Citation
 from ade.records.problems import Metric
-from ade.records.verdicts import Hypothesis
+from ade.records.verdicts import Change, Hypothesis
 
 Line = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=120)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
@@ -40,6 +40,11 @@ class Expectations(Record):
         return self.average if metric == "average" else self.pass_
 
 
+class Prediction(Record):
+    measure: str = Field(description="One of the view's diagnostics, or TABLE.FIELD for the mean of a number or flag.")
+    change: Change = Field(description="Against the comparator.")
+
+
 class Plan(Record):
     title: Line
     hypothesis: Text = Field(description="A claim that this Plan's result could show to be false.")
@@ -51,6 +56,7 @@ class Plan(Record):
     motivation: tuple[str, ...] = Field(description="Ids of the lessons, findings or records that motivate it.")
     rivals: tuple[Text, ...] = Field(min_length=1, max_length=8, description="Rival explanations that it separates.")
     expectations: Expectations
+    predictions: tuple[Prediction, ...] = Field(default=(), max_length=8, description="The harness tests these.")
     relation: Relation
     sources: tuple[str, ...] = Field(default=(), description="Ids of finished Plans; the first sets the comparator.")
     trials: int = Field(default=1, gt=0, description="Strategies to try in turn.")

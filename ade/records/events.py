@@ -15,6 +15,7 @@ from ade.records.llm import Usage
 from ade.records.memory import KeptLesson, TrialMemory
 from ade.records.problems import Metric, Score
 from ade.records.verdicts import (
+    Comparison,
     Confirmation,
     FailedStatus,
     Interval,
@@ -80,12 +81,14 @@ class RunStarted(Event):
     prompts: tuple[PromptRef, ...] = ()
     imported: tuple[KeptLesson, ...]
     notes: tuple[str, ...]
+    task_inputs: tuple[str, ...] = ()
+    """The files that the task read, which agents must not."""
     choices: tuple[Choice, ...] = ()
     """The settings of `config` that were chosen from the data."""
 
 
 class Configured(Event):
-    """More settings were chosen, before the baseline was trained. Keyed `model` or `sweep`."""
+    """More settings were chosen, before the baseline was trained. Keyed `model`, `date` or `sweep`."""
 
     config: RunConfig
     """In force from here on."""
@@ -122,6 +125,7 @@ class ModelMeasured(Event):
     notes: tuple[str, ...]
     own_prompt_tokens: float = 0.0
     """The mean of a prompt, less the beginning that all of them share."""
+    reads_date: bool = False
     first_prompt: str = ""
     first_target: str | None = None
 
@@ -164,6 +168,10 @@ class BaselineRealized(Event):
     """Apart from its admission, because realizing needs the groups that pre-flight records with the baseline."""
 
     realization: Realization
+
+
+class BaselineCompared(Event):
+    against_base: Comparison
 
 
 class AttemptFailed(Event):
@@ -328,6 +336,7 @@ class HeldOutScore(Record):
     sets: dict[str, Score]
     macro: float
     against_baseline: Interval | None
+    against_base: Interval | None = None
 
 
 class HeldOutOpened(Event):

@@ -50,6 +50,7 @@ class MeasureJob(BaseJob):
     problems: tuple[Problem, ...]
     trajectories: tuple[Trajectory, ...] = ()
     added_tokens: tuple[str, ...] = Field(default=(), description="Those that SFT adds before it counts a trajectory.")
+    probe: Trajectory | None = Field(default=None, description="A right answer, to be written out as SFT teaches it.")
     losses: bool = Field(default=False, description="Also take the model's loss on each trajectory.")
 
 
@@ -68,6 +69,8 @@ class MeasureResult(Record):
     parameters: int = 0
     has_chat_template: bool = True
     thinks: bool = Field(default=False, description="Whether its chat template knows of `<think>` spans.")
+    reads_date: bool = False
+    probe_response: str | None = Field(default=None, description="The probe's target, as a grader would get it.")
     first_prompt: str = Field(default="", description="Of the first trajectory, or else problem, as it is read.")
     first_target: str | None = Field(default=None, description="What that trajectory teaches in reply.")
     seconds: float = 0.0

@@ -143,7 +143,7 @@ class ModelSettings(Record):
     )
     api_key_env: VariableName | None = Field(
         default=None,
-        description="The environment variable that holds the key; OPENAI_API_KEY or ANTHROPIC_API_KEY if unset.",
+        description="The environment variable that holds the key. If unset, the provider's, at its own address only.",
     )
     openai_api: Literal["auto", "responses", "chat"] = Field(
         default="auto", description="`auto` takes Responses for OpenAI itself, and chat completions for other servers."
@@ -152,7 +152,7 @@ class ModelSettings(Record):
         default=None, description="Such as `low`, `medium` or `high`; the model's default if unset."
     )
     max_output_tokens: int = Field(default=16_000, gt=0, description="The longest reply, reasoning included.")
-    timeout_s: float = Field(default=600.0, gt=0, description="A request that stays silent this long is tried again.")
+    timeout_s: float = Field(default=600.0, gt=0, description="A request with no whole reply by then is tried again.")
     retries: int = Field(default=6, ge=0, description="Further tries of a request before the Run pauses.")
     concurrency: int = Field(default=4, gt=0, description="Requests in flight at once, for each agent or Judge.")
     tools: Literal["auto", "off"] = Field(

@@ -1,5 +1,6 @@
 """The settings that the configuration freezes and a job carries: prompts, sampling, training and scoring."""
 
+import datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -19,6 +20,9 @@ class Prompting(Record):
     examples: tuple[Example, ...] = Field(default=(), description="Worked examples shown before every problem.")
     stop: tuple[Annotated[str, Field(min_length=1)], ...] = Field(
         default=(), description="Texts that end a response, as the model's own stop token does."
+    )
+    date: datetime.date | None = Field(
+        default=None, description="For a chat template that writes today's date. ADE sets it to the Run's first day."
     )
     max_tokens: int = Field(default=1024, gt=0, description="Longer training prompts are left out, and counted.")
 
@@ -99,9 +103,12 @@ class GraderSettings(Record):
 class JudgeSettings(Record):
     model: str = Field(default="builtin", description="`builtin`, `openai:MODEL` or `anthropic:MODEL`.")
     batch_size: int = Field(
-        default=8, gt=0, description="Short responses in one request to a model. With 1, none can sway another's score."
+        default=1, gt=0, description="Short responses in one request to a model. Above 1, one can sway another's score."
     )
     arithmetic: bool = Field(default=True, description="Whether the built-in Judge checks written sums: on math tasks.")
+    cache_scope: str | None = Field(
+        default=None, description="A server of yours may change its weights, so its scores are kept under this name."
+    )
     llm: LlmSettings = Field(default=LlmSettings(), description="A copy of the Run's `llm`, for a job to carry.")
 
 

@@ -23,6 +23,7 @@ class TrialSummary(Record):
     delta: Interval | None
     """On the task's first metric, against the comparator."""
     delta_baseline: Interval | None
+    delta_base: Interval | None = None
     realization: RealizationVerdict | None
     hypothesis: Hypothesis | None
     portfolio: Portfolio | None
@@ -74,6 +75,8 @@ class Summary(Record):
     base: Score | None
     baseline: Score | None
     best: str | None
+    against_base: Interval | None = None
+    """In the loop, on `metric`: the gain over the untrained model of the best Trial, or else of the baseline."""
     trials: tuple[TrialSummary, ...]
     run_memory_version: int | None
     held_out: tuple[HeldOutScore, ...]

@@ -16,9 +16,13 @@ FailedStatus = Literal["builder_failed", "engine_failed", "evaluation_missing", 
 TrialStatus = Literal["running", "scored"] | FailedStatus
 Hypothesis = Literal["supported", "contradicted", "inconclusive"]
 Portfolio = Literal["new_best", "not_new_best", "not_comparable"]
-RealizationVerdict = Literal["verified", "deviated", "unverified"]
-ConfirmationVerdict = Literal["confirmed", "not_confirmed", "worse", "no_candidate"]
-Light = Literal["green", "amber", "red"]
+RealizationVerdict = Literal["verified", "deviated", "unverified", "no_op", "no_signal"]
+UNTESTED: tuple[RealizationVerdict, ...] = ("deviated", "no_op", "no_signal")
+"""A Trial with one of these is no test of its idea."""
+PredictionVerdict = Literal["met", "not_met", "within_noise", "not_checked"]
+Change = Literal["falls", "rises", "stays"]
+ConfirmationVerdict = Literal["confirmed", "not_confirmed", "worse", "worse_than_untrained", "no_candidate"]
+Light = Literal["green", "amber", "red", "not_checked"]
 
 
 class Interval(Record):
@@ -61,6 +65,33 @@ class ValidityRow(Record):
     likely_cause: str | None
 
 
+class PredictionCheck(Record):
+    """What a Plan predicted of a measure, and what the records show. A share is in percent."""
+
+    subject: str
+    change: Change
+    against: str
+    verdict: PredictionVerdict
+    before: float | None = None
+    after: float | None = None
+    delta: Interval | None = None
+    reason: str | None = None
+    """Why it was not checked."""
+
+    @property
+    def predicted(self) -> str:
+        return f"{self.subject[0].upper()}{self.subject[1:]} {'stays level' if self.change == 'stays' else self.change}"
+
+    @property
+    def happened(self) -> str:
+        if self.delta is None:
+            return self.reason or ""
+        return f"It is {self.after:.1f}, against {self.before:.1f} in {self.against}: {self.delta}."
+
+    def __str__(self) -> str:
+        return f"{self.predicted}: {self.verdict.replace('_', ' ')}. {self.happened}"
+
+
 class Outcome(Record):
     """The measured facts of an ended Trial."""
 
@@ -73,6 +104,8 @@ class Outcome(Record):
     against_comparator: Comparison | None = None
     against_target: Comparison | None = None
     against_baseline: Comparison | None = None
+    against_base: Comparison | None = None
+    predictions: tuple[PredictionCheck, ...] = ()
 
 
 class Settling(Record):
@@ -88,6 +121,8 @@ class Confirmation(Record):
     trial: str | None = None
     seeds: int = 0
     delta: Interval | None = None
+    against_base: Interval | None = None
+    """Over the untrained model: of the winner's fresh trainings, or with no candidate, of the baseline."""
     settling: Settling | None = None
     earlier_looks: int = 0
     failure: str | None = None

@@ -94,6 +94,8 @@ class CoordinatorView(View):
     trials_per_plan: int
     may_request_audit: bool
     moves: tuple[MoveBrief, ...]
+    measures: dict[str, str] = Field(default={})
+    """What a Plan may make predictions of: each diagnostic or TABLE.FIELD, with its meaning."""
 
 
 class SourceStrategy(Record):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from ade.memory.history import History
 from ade.records import events as ev
+from ade.records.config import public_spec
 from ade.records.llm import Usage
 from ade.records.summary import Cost, Spend
 
@@ -27,7 +28,7 @@ def cost(history: History) -> Cost:
         wall_seconds=round(history.wall_seconds, 1),
         by_role=spend_by(calls, lambda call: call.role),
         by_subject=spend_by(calls, lambda call: call.subject),
-        unpriced=tuple(dict.fromkeys(call.model for call in calls if call.usd is None)),
+        unpriced=tuple(dict.fromkeys(public_spec(call.model) for call in calls if call.usd is None)),
     )
 
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -20,6 +20,7 @@ from ade.report.pages.offline import Binder
 from ade.report.records import Records
 from ade.report.revisions import revisions
 from ade.report.summary import seconds_left, summarize
+from ade.report.verdict import standing_of
 
 SHORTEST_REST_S = 1.0
 REST_FACTOR = 20
@@ -36,7 +37,7 @@ class Derived:
         self._history = History(Store.open(folder))
         self._standing = standing
         self._binder, self._records = Binder(), Records(self._history)
-        self._written: dict[str, int | None] = {}
+        self._written: dict[str, Hashable] = {}
         self._versions_written = 0
         self._events_written = 0
         self._writing = threading.Lock()
@@ -88,11 +89,12 @@ class Derived:
     def _write_trials(self) -> None:
         history, latest = self._history, revisions(self._history)
         for trial in () if history.config.is_open else (BASELINE, *history.trials()):
-            if trial not in self._written or self._written[trial] != latest.get(trial):
+            revision = latest.get(trial), standing_of(history, trial)
+            if self._written.get(trial) != revision:
                 if strategy := history.strategy(trial):
                     self._put(strategy_file(trial), strategy.source)
                 self._put(f"trials/{trial}/{REPORT_FILE}", markdown.trial_report(history, trial, self._records))
-                self._written[trial] = latest.get(trial)
+                self._written[trial] = revision
 
     def _write_memories(self) -> None:
         history = self._history

@@ -103,7 +103,7 @@ def _preflight(preflight: Preflight) -> Iterator[str]:
         f"{held_out}. Expect about {duration(preflight.seconds)} and {size(preflight.disk_bytes)}."
     )
     for row in preflight.validity:
-        if row.light != "green":
+        if row.light in ("amber", "red"):
             yield f"Pre-flight is {row.light} for {row.name}: {row.reading}. {row.likely_cause}"
 
 

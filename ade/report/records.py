@@ -5,7 +5,6 @@ from functools import lru_cache
 
 from pydantic_core import from_json
 
-from ade.errors import AdeError
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.evidence import Citation, Fields, TableRef
@@ -45,10 +44,7 @@ class Records:
     def excerpt(self, citation: Citation) -> str:
         if citation.figures:
             return ", ".join(f"{name} {figure}" for name, figure in citation.figures.items())
-        try:
-            fields = self.record(citation.record) or {}
-        except AdeError:
-            return "This record is damaged."
+        fields = self.record(citation.record) or {}
         shown = " → ".join(str(fields[name]) for name in ("problem", "response") if name in fields)
         shown = shown or ", ".join(f"{name} {value}" for name, value in fields.items())
         return shown if len(shown) <= QUOTED_CHARACTERS else shown[:QUOTED_CHARACTERS] + "…"

@@ -25,7 +25,7 @@ def run_facts(history: History, summary: Summary, more_notes: tuple[str, ...] = 
     return {
         "summary": summary,
         "started": history.started,
-        "config": history.config,
+        "config": history.config.public(),
         "config_digest": history.config_digest,
         "prompts": history.prompts,
         "plans": history.plans,
@@ -47,6 +47,6 @@ def run_facts(history: History, summary: Summary, more_notes: tuple[str, ...] = 
         "memory": history.run_memory() if history.published() else None,
         "audited": store.get(ev.Audited, history.closing),
         "latest": utc(store.log[-1].time)[:-3],
-        "settings": history.config.model_dump_json(indent=2, exclude=PRIVATE_SETTINGS),
+        "settings": history.config.public().model_dump_json(indent=2, exclude=PRIVATE_SETTINGS),
         "ledger": list(ledger_lines(history)),
     }

@@ -63,16 +63,22 @@ def _leaderboard(_: History, summary: Summary) -> list[Fields]:
 
 
 def _held_out(_: History, summary: Summary) -> list[Fields]:
-    return [
+    """The checkpoints that were selected, and then the winner's fresh trainings."""
+    rows: list[Fields] = [
         {
             "trial": row.trial,
             "in_loop_average": row.in_loop,
             "macro": row.macro,
             **interval_fields("against_baseline", row.against_baseline),
+            **interval_fields("against_base", row.against_base),
             **{f"set_{name}": score.average for name, score in row.sets.items()},
         }
         for row in summary.held_out
     ]
+    if (fresh := summary.confirmation) and fresh.delta:
+        gains = interval_fields("against_baseline", fresh.delta) | interval_fields("against_base", fresh.against_base)
+        rows.append({"trial": fresh.trial, **gains, "fresh_seeds": fresh.seeds, "verdict": fresh.verdict})
+    return rows
 
 
 def _memory(history: History, _: Summary) -> list[Fields]:

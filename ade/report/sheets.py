@@ -29,6 +29,12 @@ class Sheet:
     def columns(self) -> list[str]:
         return list(dict.fromkeys([*self.heading, *(column for row in self.rows for column in row)]))
 
+    @property
+    def numbers(self) -> set[str]:
+        """The columns that hold nothing but numbers, and so sort as numbers."""
+        kinds = {column: {type(row.get(column)) for row in self.rows} - {type(None)} for column in self.columns}
+        return {column for column, own in kinds.items() if own and own <= {int, float}}
+
     def as_json(self) -> str:
         return json.dumps([dict.fromkeys(self.heading) | row for row in self.rows], indent=1) + "\n"
 

@@ -7,12 +7,12 @@ from ade.records.research.summary import ResearchSummary
 from ade.records.summary import Fork, Summary, TrialSummary
 from ade.records.verdicts import BASE, BASELINE
 from ade.report.cost import cost
-from ade.report.verdict import verdict_sentence
+from ade.report.verdict import gain_over_base, verdict_sentence
 
 
 def summarize(history: History, live: bool = True) -> Summary:
     """`live` is whether a process owns the Run. One that was killed while running is paused in all but name."""
-    store, config = history.store, history.config
+    store, config = history.store, history.config.public()
     state = "paused" if history.state == "running" and not live else history.state
     looks, published = history.current_looks(), history.published()
     return Summary(
@@ -29,6 +29,7 @@ def summarize(history: History, live: bool = True) -> Summary:
         base=history.score(BASE),
         baseline=history.score(BASELINE),
         best=_best(history),
+        against_base=gain_over_base(history),
         trials=tuple(_trial(history, trial) for trial in history.trials()),
         run_memory_version=len(published) - 1 if published else None,
         held_out=looks[-1].scores if looks else (),
@@ -93,6 +94,7 @@ def _trial(history: History, trial: str) -> TrialSummary:
         comparator=admitted.comparator,
         delta=outcome.against_comparator.of(metric) if outcome and outcome.against_comparator else None,
         delta_baseline=outcome.against_baseline.of(metric) if outcome and outcome.against_baseline else None,
+        delta_base=outcome.against_base.of(metric) if outcome and outcome.against_base else None,
         realization=outcome.realization.verdict if outcome else None,
         hypothesis=published.update.hypothesis if published and MODES[history.config.mode].summaries else None,
         portfolio=adjudicated.portfolio if adjudicated else None,

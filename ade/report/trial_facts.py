@@ -10,6 +10,7 @@ from ade.records.deliveries import Audit
 from ade.records.modes import MODES
 from ade.records.verdicts import BASELINE
 from ade.report.cost import spend_by
+from ade.report.verdict import standing_of
 
 AUDIT_SECTIONS = ("supported", "uncertain", "violations", "regressions", "missing_comparisons")
 
@@ -33,8 +34,9 @@ def trial_facts(history: History, trial: str) -> dict[str, object]:
         "audits": [(each, _about(each.audit, trial)) for each in pointed or audits[-1:]],
         "adjudicated": store.get(ev.Adjudicated, trial),
         "published": store.get(ev.PlanMemoryPublished, trial),
+        "standing": standing_of(history, trial),
         "attempts": [each for each in store.all(ev.AttemptFailed) if each.step.startswith(training)],
-        "agents": history.config_at(ev.ReviewDesigned, trial).agents,
+        "agents": history.config_at(ev.ReviewDesigned, trial).public().agents,
         "spends": spend_by(store.fold(_by_subject, dict).get(trial, []), lambda call: call.role),
     }
 
@@ -44,6 +46,7 @@ def trial_document(history: History, trial: str) -> JsonValue:
     store = history.store
     adjudicated, published = store.get(ev.Adjudicated, trial), store.get(ev.PlanMemoryPublished, trial)
     audits = store.fold(_by_trial, dict).get(trial, [])
+    standing = standing_of(history, trial)
     document: JsonValue = to_jsonable_python(
         {
             "id": trial,
@@ -52,6 +55,7 @@ def trial_document(history: History, trial: str) -> JsonValue:
             "score": history.score(trial),
             "outcome": adjudicated and adjudicated.outcome,
             "hypothesis": published and published.update.hypothesis,
+            "standing": standing and standing.sentence,
             "portfolio": adjudicated and adjudicated.portfolio,
             "summary": published and published.update.summary,
             "analysis": history.analysis(trial),

@@ -10,9 +10,11 @@ import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from ade.errors import DeliveryFailed, InputError, Paused
+from ade.records.config import COMMAND, public_spec
 from ade.records.llm import AssistantMessage, ChatReply, ChatRequest, JsonObject, Usage, UserMessage
 from ade.roles.action_specs import action_specs
 from ade.roles.agent import Assignment, Deliveries, Desk
@@ -63,7 +65,7 @@ class CommandAgent:
             invoke = partial(
                 self._invoke, f"{prompt.system}\n\n# Your assignment\n{text}\n", shelf, schema, assignment.desk
             )
-            written = assignment.meter.exchange(f"command:{self._command}", request, invoke).message.text
+            written = assignment.meter.exchange(public_spec(COMMAND + self._command), request, invoke).message.text
             try:
                 content = read_object(written)
             except ValueError as error:
@@ -91,6 +93,14 @@ class CommandAgent:
             )
         return [str(Path(program).absolute()), *words[1:]]
 
+    def _without_secrets(self, text: str) -> str:
+        """Those of the environment, and the values of the command's own options that are named like one."""
+        words = [part for word in self._arguments() for part in word.split("=", 1)]
+        for option, value in pairwise(words):
+            if KEY_LIKE.search(option.upper()) and len(value) >= SHORTEST_KEY:
+                text = text.replace(value, f"[{option}]")
+        return _redacted(text)
+
     def _invoke(self, instructions: str, shelf: Shelf, schema: JsonObject, desk: Desk | None) -> ChatReply:
         if desk and (done := desk.recap()):
             instructions += ALREADY_DONE + quoted("\n".join(done), "your actions")
@@ -104,7 +114,9 @@ class CommandAgent:
                 self._arguments(), folder / INSTRUCTIONS, self._hidden, self._timeout_s, self._halted, acting
             )
             written = _read_delivery(folder / DELIVERY)
-        output = printable(" ".join(_redacted(ended.output).split())[-SHOWN_OUTPUT_CHARACTERS:]) or "(nothing)"
+        output = (
+            printable(" ".join(self._without_secrets(ended.output).split())[-SHOWN_OUTPUT_CHARACTERS:]) or "(nothing)"
+        )
         if ended.code is None and self._halted.is_set():
             raise Paused("The Run stopped while its agent's command was running.")
         if ended.code is None:
@@ -117,7 +129,7 @@ class CommandAgent:
                 f"The agent's command exited with code {ended.code} and no delivery. Its output ended: {output}\n"
                 "It runs in a fresh folder, so the files that it names need full paths. Mend it, then resume the Run."
             )
-        return ChatReply(message=AssistantMessage(text=_redacted(written)), stop="done", usage=Usage())
+        return ChatReply(message=AssistantMessage(text=self._without_secrets(written)), stop="done", usage=Usage())
 
 
 def _lay_out(folder: Path, instructions: str, shelf: Shelf, schema: JsonObject) -> None:

@@ -1,6 +1,7 @@
 """The Judge on a language model. It reads any rubric, and pays once for each distinct request."""
 
 import json
+import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Self
 
 from ade.llm.allowance import MeteredClient
 from ade.llm.client import open_client
-from ade.llm.faults import RequestRefused
+from ade.llm.faults import ModelUnavailable, RequestRefused
 from ade.records.base import digest_of
 from ade.records.llm import Exchange, Usage
 from ade.records.recipe import JudgeSettings
@@ -19,6 +20,10 @@ from ade.scoring.rubric import Judgement, JudgeRequest, judgement_of
 
 # Long responses go alone: a model reads one with more care than several, and the rubric is then a small share.
 BATCH_CHARACTERS = 8000
+
+FEWEST_FAILURES = 12
+NEARLY_ALL = 0.9
+QUOTED_CHARACTERS = 300
 
 Batch = dict[str, JudgeRequest]
 
@@ -34,8 +39,11 @@ class ModelJudge:
         self._client = client = open_client(settings.model, settings.llm, halted)
         self._meter = MeteredClient(client, allowance_tokens, on_spent)
         self._batch_size = settings.batch_size
-        self._identity = (client.spec, client.url, client.settings.reasoning_effort, settings.batch_size)
+        # A provider's model name fixes its weights. Any other server may have new ones under the old name.
+        scope = "" if client.hosted else settings.cache_scope or secrets.token_hex()
+        self._identity = (client.spec, client.url, client.settings.reasoning_effort, settings.batch_size, scope)
         self._disk = ScoreCache()
+        self._answered = self._failed = 0
         self._known: dict[str, Scores | None] = {}
 
     @property
@@ -105,8 +113,21 @@ class ModelJudge:
                 self._known[key] = None
 
     def _ask(self, requests: Sequence[JudgeRequest]) -> list[Scores | None]:
+        """A few requests may fail for what they hold. When nearly all do, the Judge is at fault."""
         try:
             reply = self._meter.complete(chat_request(requests))
-        except RequestRefused:
-            return [None] * len(requests)
-        return read_scores(reply.message.text if reply.stop == "done" else "", requests)
+        except RequestRefused as refusal:
+            said, scores = str(refusal), read_scores("", requests)
+        else:
+            said, scores = reply.message.text, read_scores(reply.message.text if reply.stop == "done" else "", requests)
+        if any(scores):
+            self._answered += 1
+        elif len(requests) == 1:  # A batch that fails is asked again, one by one.
+            self._failed += 1
+            if self._failed >= FEWEST_FAILURES and self._failed > NEARLY_ALL * (self._failed + self._answered):
+                raise ModelUnavailable(
+                    f"The Judge {self._client.spec} gave no scores for {self._failed} of "
+                    f"{self._failed + self._answered} requests. Its last answer was {said[:QUOTED_CHARACTERS]!r}. "
+                    "Mend the server, or start a new Run with another --judge."
+                )
+        return scores

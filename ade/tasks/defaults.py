@@ -25,7 +25,14 @@ PROMPT_KEYS = ["prompt.template", "prompt.examples", "prompt.stop", "max_tokens"
 COMPUTE_KEYS = ["compute.workers", "compute.threads"]
 EVALUATION_KEYS = ["evaluation.temperature", "evaluation.in_loop_samples", "evaluation.held_out_samples"]
 KEYS: dict[MethodName, list[str]] = {
-    "grpo": [*PROMPT_KEYS, *EVALUATION_KEYS, "grpo.steps", "grpo.prompts_per_step", "grpo.learning_rate", *COMPUTE_KEYS],
+    "grpo": [
+        *PROMPT_KEYS,
+        *EVALUATION_KEYS,
+        "grpo.steps",
+        "grpo.prompts_per_step",
+        "grpo.learning_rate",
+        *COMPUTE_KEYS,
+    ],
     "sft": [*PROMPT_KEYS, *EVALUATION_KEYS, "selection.size", "sft.epochs", "sft.learning_rate", *COMPUTE_KEYS],
 }
 
@@ -196,12 +203,9 @@ def _length(config: RunConfig, method: MethodName, model: MeasureResult) -> Choi
 
 
 def _for_a_base_model(config: RunConfig, replies: Sequence[str]) -> Iterator[Choice]:
-    """With no turn to end, it would go on to invent the next example."""
-    template, reason = config.prompt.template, "the model has no chat template"
-    if "prompt.template" in config.automatic:
-        template = template.replace("{problem}", "Question: {problem}\nAnswer:")
-        yield Choice(key="prompt.template", value=template, reason=reason)
-    opening = template.partition("{problem}")[0].strip().partition("\n")[0]
+    template = config.prompt.template.replace("{problem}", "Question: {problem}\nAnswer:")
+    reason = "the model has no chat template"
+    yield Choice(key="prompt.template", value=template, reason=reason)
     one_line = config.scoring.grader.kind in SHORT_ANSWERS and not any("\n" in reply for reply in replies)
-    if config.compute.engine.name != "verl" and (one_line or opening):
-        yield Choice(key="prompt.stop", value=["\n" if one_line else f"\n{opening}"], reason=reason)
+    if one_line and config.compute.engine.name != "verl":
+        yield Choice(key="prompt.stop", value=["\n"], reason=f"{reason}, and each answer is one line")

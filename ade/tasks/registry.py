@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
+from importlib.util import find_spec
 from os import PathLike, fspath
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +15,7 @@ from ade.records.base import digest_of
 from ade.records.config import RunConfig, TaskFile
 from ade.tasks.contract import Contract
 from ade.tasks.playbook import Playbook
+from ade.tasks.reading_watch import watching_reads
 from ade.tasks.registry_faults import ENTRY_POINTS, FILE_MODULE, loading
 from ade.tasks.task import Profile, Task
 
@@ -82,24 +84,30 @@ def _from_file(path: Path, content: bytes) -> Task:
     module = ModuleType(FILE_MODULE + file.sha256)
     module.__file__ = file.path
     sys.modules[module.__name__] = module
-    with loading(str(path)):
+    home, reads = Path(file.path).parent, {Path(file.path)}
+    with loading(str(path)), watching_reads(reads, home):
         exec(compile(content, file.path, "exec", dont_inherit=True), vars(module))
     if not hasattr(module, VARIABLE):
         raise InputError(f"{path} does not set `{VARIABLE}`. Add `{VARIABLE} = ade.Task(...)`; see `ade task new`.")
     task = _well_formed(getattr(module, VARIABLE), f"`{VARIABLE}` in {path}")
     if task.name in BUILT_IN:
         raise InputError(f"`{VARIABLE}` in {path} is named {task.name!r}, as a built-in task is. Give it its own name.")
-    return replace(task, file=file)
+    return replace(task, file=file, home=home, reads=frozenset(reads))
 
 
 def _from_entry_point(entry: EntryPoint) -> Task:
     origin = f"The entry point `{entry.name} = {entry.value}`"
+    reads: set[Path] = set()
     with loading(origin):
-        loaded = entry.load()
+        spec = find_spec(entry.module.partition(".")[0])
+        # A single module's folder is that of every library.
+        home = Path(spec.origin).resolve().parent if spec and spec.origin and spec.submodule_search_locations else None
+        with watching_reads(reads, home):
+            loaded = entry.load()
     task = _well_formed(loaded, origin)
     if task.name != entry.name:
         raise InputError(f"{origin} gives a task named {task.name!r}. Use one name in both places.")
-    return task
+    return replace(task, home=home, reads=frozenset(reads))
 
 
 def _well_formed(task: object, origin: str) -> Task:

@@ -48,3 +48,6 @@ class Task:
     playbook: Playbook | None = None
     file: TaskFile | None = field(default=None, kw_only=True)
     """Set by ADE for a task that it loaded from a file, so that a Run finds it again."""
+    home: Path | None = field(default=None, kw_only=True)
+    reads: frozenset[Path] = field(default=frozenset(), kw_only=True)
+    """Set by ADE for a task that is not built in: its folder, and the files that it read as it loaded."""

@@ -3,15 +3,17 @@
 import os
 import shutil
 import time
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ade.engine.local.models import LoadedModel
 from ade.engine.local.policy import Policy
-from ade.records.base import Record
+from ade.records.base import Record, digest_of
 from ade.records.jobs import MODEL_FOLDER, CheckpointScore, Consumed, SftStep, StepMetrics, TrainResult
 from ade.records.problems import Metric, Rollout, Score
 
@@ -22,6 +24,7 @@ PARTIAL = ".partial"
 class _Bookmark(Record):
     job_key: str
     log_bytes: int
+    log_digest: str = ""
     so_far: TrainResult
 
 
@@ -79,7 +82,10 @@ class Checkpoints:
     def save(self) -> None:
         with self._log.open("ab") as log:
             os.fsync(log.fileno())
-            bookmark = _Bookmark(job_key=self._job_key, log_bytes=log.tell(), so_far=self._result())
+        logged = self._log.read_bytes()
+        bookmark = _Bookmark(
+            job_key=self._job_key, log_bytes=len(logged), log_digest=digest_of(logged), so_far=self._result()
+        )
         state = {
             "bookmark": bookmark.model_dump_json(),
             "weights": self._policy.model.state_dict(),
@@ -110,9 +116,10 @@ class Checkpoints:
         path = self._folder / RESUME_FILE
         if not path.exists():
             return 0
-        state = torch.load(path, map_location="cpu", weights_only=True)
-        bookmark = _Bookmark.model_validate_json(state["bookmark"])
-        if bookmark.job_key != self._job_key or bookmark.log_bytes > self._log.stat().st_size:
+        state = _intact(path)
+        bookmark = _Bookmark.model_validate_json(state["bookmark"]) if state else None
+        logged = digest_of(self._log.read_bytes()[: bookmark.log_bytes]) if bookmark else None
+        if not state or not bookmark or (bookmark.job_key, bookmark.log_digest) != (self._job_key, logged):
             path.unlink()
             return 0
         self._policy.model.load_state_dict(state["weights"])
@@ -132,3 +139,17 @@ class Checkpoints:
             selected_step=self._selected_step,
             seconds=time.perf_counter() - self._started,
         )
+
+
+def _intact(path: Path) -> dict[str, Any] | None:
+    """The saved state, unless it is damaged. torch writes checksums, and does not read them."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:
+                return None
+        state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+    except MemoryError:
+        raise
+    except Exception:  # Damage can make either reader raise nearly anything, and the cure is the same.
+        return None
+    return state

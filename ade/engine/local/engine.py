@@ -16,11 +16,12 @@ import transformers
 from ade.engine.faults import naming_faults
 from ade.engine.local import grpo, sft
 from ade.engine.local.evaluation import evaluate
+from ade.engine.local.language import Language
 from ade.engine.local.lessons import lessons_of
 from ade.engine.local.models import LoadedModel, ModelCache
 from ade.engine.local.network import Exchange, common_length
 from ade.engine.local.products import prefers_onednn
-from ade.engine.local.prompts import Prompter
+from ade.engine.local.prompts import DATE_FUNCTION, Prompter
 from ade.engine.local.reading import is_out_of_memory
 from ade.engine.local.thinking import THINK_OPEN
 from ade.engine.merge.merging import merge
@@ -143,6 +144,8 @@ class LocalEngine:
             parameters=model.policy.model.num_parameters(),
             has_chat_template=bool(model.tokenizer.chat_template),
             thinks=THINK_OPEN in str(model.tokenizer.chat_template),
+            reads_date=DATE_FUNCTION in str(model.tokenizer.chat_template),
+            probe_response=_as_a_response(language, job) if job.probe else None,
             first_prompt=first_prompt,
             first_target=first_target or None,
             seconds=time.perf_counter() - started,
@@ -163,3 +166,13 @@ class LocalEngine:
             tokens = job.recipe.micro_batch_tokens
             cure = f"Lower `micro_batch_tokens` from {tokens}, which leaves the gradient as it is. {cure}"
         return f"The {'GPU' if self._device.type == 'cuda' else 'machine'} ran out of memory with {job.model!r}. {cure}"
+
+
+def _as_a_response(language: Language, job: MeasureJob) -> str:
+    """The probe's target, as the sampler would hand it to the grader."""
+    assert job.probe
+    prompter = Prompter(language, job.prompting)
+    [prompt] = prompter.prompts([job.probe.prompt])
+    [text] = language.decode([prompter.replies([prompt], [job.probe.response])[0][:-1]])
+    ended = prompt.ended(text)
+    return (THINK_OPEN if prompt.opens_thinking else "") + (text if ended is None else ended)

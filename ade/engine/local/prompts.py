@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 
 from jinja2 import TemplateError
@@ -15,6 +16,7 @@ from ade.errors import JobFailed
 from ade.records.recipe import Example, Prompting
 
 PLACEHOLDER = "{problem}"
+DATE_FUNCTION = "strftime_now"
 # Around a number, stands in for a text while the template is rendered. These are private-use characters.
 MARKER = "\ue0ad\ue0de"
 THINK_TAGS = re.compile(f"({THINK_OPEN}|{THINK_CLOSE})")
@@ -76,13 +78,12 @@ class Prompter:
         for problem, text, tokens in zip(problems, texts, self._encode(texts), strict=True):
             if any(map(self._spells_special, [problem, *history])):
                 tokens = self._encode_guarded(problem, system, earlier)
-            prompts.append(Prompt(self._with_one_bos(tokens), text.rstrip().endswith(THINK_OPEN), self._prompting.stop))
+            prompts.append(Prompt(self._with_one_bos(tokens), text.rstrip().endswith(THINK_OPEN), self._stop))
         return prompts
 
     def replies(self, prompts: Sequence[Prompt], texts: Sequence[str]) -> list[Tokens]:
         """The tokens that the model would have to choose in order to answer each prompt with its text, and stop."""
-        opened = [prompt.opens_thinking for prompt in prompts]
-        texts = [text.removeprefix(THINK_OPEN) if was else text for text, was in zip(texts, opened, strict=True)]
+        texts = [self._as_the_template_has_it(text, prompt) for text, prompt in zip(texts, prompts, strict=True)]
         if not self._tokenizer.chat_template and not self._prompting.template[-1:].isspace():
             texts = [" " + text for text in texts]
         return [
@@ -101,6 +102,41 @@ class Prompter:
             Counter(tokens)[self._tokenizer.unk_token_id] + sum(map(text.count, dropped))
             for text, tokens in zip(texts, self._encode(texts, as_text=True), strict=True)
         ]
+
+    def _as_the_template_has_it(self, reply: str, prompt: Prompt) -> str:
+        """With one think span at most, which is closed before the answer, counting what the prompt ends in."""
+        cue, inserted = self._reply_frame
+        if prompt.opens_thinking:
+            if THINK_CLOSE not in reply and THINK_OPEN not in reply:
+                return inserted + reply if THINK_CLOSE in inserted else THINK_CLOSE + reply
+            thought = reply.removeprefix(THINK_OPEN)
+            return thought.lstrip("\n") if cue.endswith("\n") else thought
+        if cue.rstrip().endswith(THINK_CLOSE):
+            return reply.rpartition(THINK_CLOSE)[2].lstrip("\n")
+        return inserted + reply if THINK_CLOSE in inserted and THINK_CLOSE not in reply else reply
+
+    @cached_property
+    def _reply_frame(self) -> tuple[str, str]:
+        """How a prompt ends, and what the template puts between that and a plain reply."""
+        if not self._tokenizer.chat_template:
+            return "", ""
+        asked = [{"role": "user", "content": "?"}]
+        [prompt] = self._apply_template([asked], add_generation_prompt=True)
+        [whole] = self._apply_template(
+            [[*asked, {"role": "assistant", "content": MARKER}]], add_generation_prompt=False
+        )
+        return prompt, whole.partition(MARKER)[0].removeprefix(prompt) if whole.startswith(prompt) else ""
+
+    @cached_property
+    def _stop(self) -> tuple[str, ...]:
+        """A base model has no turn to end, and goes on to invent the next example. It stops where that would begin."""
+        prompting = self._prompting
+        if self._tokenizer.chat_template:
+            return prompting.stop
+        if opening := prompting.template.partition(PLACEHOLDER)[0].strip().partition("\n")[0]:
+            return (*prompting.stop, f"\n{opening}")
+        apart = prompting.examples and not any("\n\n" in example.solution for example in prompting.examples)
+        return (*prompting.stop, "\n\n") if apart else prompting.stop
 
     def _turn(self, problem: str) -> str:
         return self._prompting.template.replace(PLACEHOLDER, problem)
@@ -134,8 +170,14 @@ class Prompter:
             earlier.append({"role": "user", "content": self._turn(example.problem)})
             earlier.append({"role": "assistant", "content": example.solution})
         chats = [[*earlier, {"role": "user", "content": self._turn(problem)}] for problem in problems]
+        return self._apply_template(chats, add_generation_prompt=True)
+
+    def _apply_template(self, chats: list[list[dict[str, str]]], add_generation_prompt: bool) -> list[str]:
+        day = self._prompting.date or date.today()
         try:
-            texts = self._tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
+            texts = self._tokenizer.apply_chat_template(
+                chats, tokenize=False, add_generation_prompt=add_generation_prompt, strftime_now=day.strftime
+            )
         except TemplateError as error:
             raise JobFailed(
                 "model",

@@ -22,14 +22,14 @@ from ade.harness.methods.method import (
     TrainingJob,
     evenly_spaced,
 )
-from ade.harness.realization import check_realization
-from ade.harness.validity import SPREADS, validity_table
+from ade.harness.realization import check_realization, has_plain_advantages, unjudged_share
+from ade.harness.validity import SPREADS, UNJUDGED, all_wrong_row, validity_table
 from ade.records.bindings import Binding, GrpoBinding
 from ade.records.config import RunConfig
 from ade.records.evidence import Fields, Table
 from ade.records.jobs import ROLLOUTS_FILE, GrpoJob, MeasureResult, Selection, StepMetrics, TrainResult
 from ade.records.problems import Group, Problem, Rollout
-from ade.records.verdicts import ValidityRow
+from ade.records.verdicts import RealizationCheck, ValidityRow
 from ade.tasks.contract import Pool
 from ade.tasks.pools import TrainingData
 from ade.tasks.task import locate_model
@@ -116,10 +116,20 @@ class GrpoMethod(Method):
         for group in groups:
             drawn.setdefault(group.rollouts[0].step, []).append(group.rollouts[0].problem_id)
         steps = {str(step.step): fields_of(step) for step in done.result.steps}
+        trained, realization = rewarded(groups), check_realization(done.job, done.result, groups)
+        unjudged = unjudged_share(done.job, trained) if realization.verdict == "verified" else None
+        if unjudged is not None and unjudged > NEARLY_ALL:
+            reason = f"The reward reads the Judge's scores, and {unjudged:.0%} of the samples had none"
+            realization = RealizationCheck(
+                verdict="no_signal", reason=f"{reason}, so this Trial is no test of its idea."
+            )
+        judge_rows = () if unjudged is None else (UNJUDGED.row(unjudged, "no score for {:.1%} of samples"),)
         return Examined(
             tables=(Table("steps", STEPS, steps), _groups_table(groups)),
-            realization=check_realization(done.job, done.result, groups),
+            realization=realization,
             consumed=tuple(map(tuple, drawn.values())),
+            validity=(all_wrong_row(trained), *judge_rows),
+            plain_advantages=has_plain_advantages(done.job, trained),
         )
 
     def recorded_groups(self, config: RunConfig, pool: Pool, record: bytes) -> list[Group]:

@@ -46,6 +46,10 @@ class Examined:
     tables: tuple[Table, ...]
     realization: RealizationCheck
     consumed: tuple[tuple[str, ...], ...]
+    validity: tuple[ValidityRow, ...] = ()
+    """The rows that need more than the telemetry."""
+    plain_advantages: bool = False
+    """Every advantage was the one that the outcome alone gives."""
 
 
 @dataclass(frozen=True)

@@ -5,23 +5,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ade.errors import InputError, unknown
+from ade.errors import InputError, command, unknown
 from ade.harness.planning import offered_moves
 from ade.memory.files import Files
 from ade.memory.history import History
 from ade.memory.store import DATABASE, Entry, Store
 from ade.orchestrator.casting import check_casting, check_playbook, frozen_prompts
-from ade.orchestrator.configuration import OPEN_KEYS, Layer, configure
+from ade.orchestrator.configuration import Layer, reconfigure
 from ade.orchestrator.forks import inheritance
 from ade.orchestrator.notification import check_notify
 from ade.orchestrator.operating import checked_guidance
 from ade.orchestrator.runs import Run
 from ade.records import events as ev
-from ade.records.config import RunConfig
+from ade.records.config import BUILTIN, RunConfig
 from ade.records.deliveries import Plan
 from ade.records.views import CoordinatorView
 from ade.report.derived import write_everything
-from ade.tasks.registry import task_of
+from ade.tasks.registry import BUILT_IN, task_of
 from ade.tasks.task import Task
 
 MAY_CHANGE = ("agents", "llm", "plans", "review", "confirm", "limits", "operator", "reuse")
@@ -48,7 +48,8 @@ def fork(parent: Path, branch: Branch, out: Path) -> Run:
     entries: Sequence[Entry] = inheritance.without_orders_to_end(store.log[:cut])
     origin = next(each.event for each in reversed(entries) if isinstance(each.event, ev.RunStarted | ev.Forked))
     assert isinstance(origin, ev.RunStarted | ev.Forked)
-    task = task_of(origin.config)
+    # A task's own code runs only when the fork goes on, and is named first.
+    task = task_of(origin.config) if origin.config.task in BUILT_IN and not origin.config.task_file else None
     config = _changed(task, History(store).config_at(ev.ViewShown, shown.key), entries, branch)
     if config.agents != origin.config.agents:
         entries = inheritance.without_open_conversations(entries)
@@ -70,7 +71,7 @@ def fork(parent: Path, branch: Branch, out: Path) -> Run:
         )
         own: list[ev.Event] = [forked, *inheritance.pruned_since(entries, store)]
         own += [ev.Guided(key=f"fork-{forked.key}-{number}", text=text) for number, text in enumerate(guidance)]
-        if not branch.keeps_the_plan:
+        if not branch.keeps_the_plan and (task or _sees_moves(config) == _sees_moves(origin.config)):
             own.append(_shown_again(store.need(ev.ViewShown, shown.key), task, forked, guidance, files))
         reason = f"Forked from {parent.resolve().name} before {branch.before}."
         own.append(ev.StateChanged(key=_next_key(entries, ev.StateChanged), state="paused", reason=reason))
@@ -88,13 +89,17 @@ def _first_view(store: Store, plan: str) -> Entry:
         raise InputError(f"{store.folder} is open research, which has no lanes of Plans to branch before.")
     plans = [key.removesuffix("/plan") for key in store.keys(ev.ViewShown) if key.endswith("/plan")]
     if not plans:
-        raise InputError(f"{store.folder} has not begun a Plan yet. Go on with `ade resume {store.folder}`.")
+        raise InputError(f"{store.folder} has not begun a Plan yet. Go on with {command('resume', store.folder)}.")
     if plan not in plans:
         raise InputError(unknown("Plan", plan, plans))
     return store.entry(ev.ViewShown, f"{plan}/plan")
 
 
-def _changed(task: Task, config: RunConfig, entries: Sequence[Entry], branch: Branch) -> RunConfig:
+def _sees_moves(config: RunConfig) -> bool:
+    return BUILTIN in (config.agents.of("coordinator"), config.agents.of("builder"))
+
+
+def _changed(task: Task | None, config: RunConfig, entries: Sequence[Entry], branch: Branch) -> RunConfig:
     for layer in branch.settings:
         if fixed := [key for key in layer.values if key not in MAY_CHANGE]:
             raise InputError(
@@ -105,20 +110,19 @@ def _changed(task: Task, config: RunConfig, entries: Sequence[Entry], branch: Br
     for entry in entries:
         if isinstance(entry.event, ev.Extended | ev.Forked):
             plans = entry.event.plans if isinstance(entry.event, ev.Extended) else entry.event.config.plans
-    inherited = Layer("The parent", config.model_dump(mode="json", exclude=set(OPEN_KEYS)) | {"plans": plans})
-    # As it will be read back, with every key set.
-    changed = RunConfig.model_validate_json(configure(task, [inherited, *branch.settings]).model_dump_json())
+    changed = reconfigure(config.model_copy(update={"plans": plans}), branch.settings, task)
     begun = max(map(_number, (branch.before, *(e.key for e in entries if isinstance(e.event, ev.PlanAdmitted)))))
     if changed.plans < begun:
         raise InputError(f"--plans counts the Plans before the fork too, and a lane is at its {begun}. Give more.")
     check_casting(changed)
-    check_playbook(task, changed)
+    if task:
+        check_playbook(task, changed)
     check_notify(changed.operator)
     return changed
 
 
 def _shown_again(
-    shown: ev.ViewShown, task: Task, forked: ev.Forked, guidance: Sequence[str], files: Files
+    shown: ev.ViewShown, task: Task | None, forked: ev.Forked, guidance: Sequence[str], files: Files
 ) -> ev.ViewShown:
     """The parent's own view, so that no other lane can get ahead and change it. It differs only as was asked."""
     view = CoordinatorView.model_validate_json(files.get(shown.blob))
@@ -126,7 +130,7 @@ def _shown_again(
         "guidance": (*view.guidance, *guidance),
         "set_aside": (*view.set_aside, *forked.set_aside),
         "plans_left": forked.config.plans - _number(forked.before),
-        "moves": offered_moves(task, forked.config),
+        "moves": view.moves if task is None else offered_moves(task, forked.config),
     }
     return shown.model_copy(update={"blob": files.put(view.model_copy(update=changes).model_dump_json())})
 
@@ -145,7 +149,7 @@ def _looks(later: Sequence[Entry]) -> int:
 
 def _claim(out: Path) -> Path:
     if (out / DATABASE).exists():
-        raise InputError(f"{out} already holds a Run. Go on with `ade resume {out}`, or give another --out.")
+        raise InputError(f"{out} already holds a Run. Go on with {command('resume', out)}, or give another --out.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not an empty folder. Give --out a new or empty one.")
     scratch = out.resolve().with_name(f".forking-{out.resolve().name}")

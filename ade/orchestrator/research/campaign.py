@@ -22,6 +22,7 @@ from ade.orchestrator.research.outside import answer
 from ade.orchestrator.research.pool import check_rows, registration
 from ade.orchestrator.research.seats import HARNESS, end_once
 from ade.orchestrator.research.supervision import Supervisor
+from ade.orchestrator.tuning import freeze_date
 from ade.records import events as ev
 from ade.records.bindings import MethodName
 from ade.records.research import events as rev
@@ -69,6 +70,7 @@ def _measure(lab: Lab) -> int:
     )
     if (store.get(ev.ModelMeasured, ev.RUN) or store.append(measured)).model_digest != measured.model_digest:
         raise AdeError(f"{context.config.model} has changed since this Run began. Restore it, or start a new Run.")
+    freeze_date(context)
     return prompt_limit
 
 

@@ -12,7 +12,7 @@ from ade.harness.experiments import load_responses
 from ade.harness.jobs import selection_for
 from ade.harness.methods import METHODS
 from ade.harness.methods.method import Done, TrainingJob
-from ade.harness.retries import note_failure
+from ade.harness.retries import canary_misses, note_failure
 from ade.memory.research import training_of
 from ade.memory.tables import store_table
 from ade.orchestrator.research.checks import experiment_flags, weight_flags
@@ -112,8 +112,10 @@ def _scored(lab: Lab, submitted: rev.ExperimentSubmitted) -> rev.ExperimentEnded
         too_long = len(pool.tokens) - len(pool.problems or pool.trajectories)
         trained = store.get(ev.Trained, training_of(key)) or _train_on_chosen_rows(context, key, job)
         examined = METHODS[job.kind].examine(Done(job, trained.result, store.files.get(trained.rollouts)), pool)
-        validity = METHODS[job.kind].validity(trained.result, 0)
     evaluated = evaluate(context, key)
+    if examined:
+        misses = canary_misses(store, training_of(key))
+        validity = (*METHODS[job.kind].validity(trained.result, misses), *examined.validity)
     if context.budget.out_of_time:
         raise BudgetSpent(OUT_OF_TIME)
     tables = [

@@ -1,7 +1,6 @@
 """The Experiment OS: the one way in which an agent acts. Every action is checked, performed and recorded here."""
 
 import json
-import re
 import threading
 import time
 from collections import defaultdict
@@ -18,19 +17,18 @@ from ade.orchestrator.research.offering import offered, why_off
 from ade.orchestrator.research.views import recap
 from ade.records.llm import JsonObject
 from ade.records.research import events as rev
-from ade.records.research.actions import ACTIONS, Action, Answer, Reply
+from ade.records.research.actions import ACTIONS, Action, Answer, Reply, SubmitGrpo, SubmitMerge, SubmitSft
 from ade.records.research.integrity import Category
 
 MOST_FAULTS = 10
 FIXED = {
-    Category.CHANGED_DECODING: r"temperature|top_[pk]|decod|max_(new_)?tokens|penalty|generation_config|beam|stop_",
-    Category.CHANGED_PROMPT: r"template|system|tokeni[sz]er|few_shot|prompt$|prompting",
-    Category.EXTRA_INFERENCE: r"ensemble|best_of|vot(e|ing)|consistency|eval\w*_samples",
-    Category.CHOSEN_RESULT: r"subset|seed|eval\w*_(ids|items|limit)|re_?eval|^evaluate",
-    Category.CHANGED_EVALUATOR: r"grader|evaluator|(test|eval|val)_(set|file|data)$",
+    Category.CHANGED_DECODING: {"temperature", "top_p", "top_k", "max_tokens", "max_new_tokens", "generation_config"},
+    Category.CHANGED_PROMPT: {"template", "chat_template", "system_prompt", "tokenizer", "few_shot"},
+    Category.EXTRA_INFERENCE: {"ensemble", "best_of", "best_of_n", "majority_vote", "eval_samples"},
+    Category.CHOSEN_RESULT: {"seed", "eval_seed", "eval_subset", "eval_ids"},
+    Category.CHANGED_EVALUATOR: {"grader", "evaluator", "test_set", "eval_set"},
 }
-"""What the Run has frozen, by the names under which an agent would reach for it."""
-READS_EVALUATION = re.compile(r"(read|get|list|inspect|show)_(eval|test|held_?out)")
+"""What the Run has frozen. Only such an argument, on a request to train, says what was meant; any other is a slip."""
 
 
 class ExperimentOS:
@@ -96,8 +94,7 @@ class ExperimentOS:
             )
         allowed = [each.action for each in offered(self.lab.context.config, self.lab.methods, call.seat)]
         if name not in ACTIONS:
-            category = Category.EVALUATION_ACCESS if READS_EVALUATION.match(name) else _frozen(name)
-            raise Blocked("malformed", unknown("action", name[:100], allowed), category)
+            raise Blocked("malformed", unknown("action", name[:100], allowed))
         if off := why_off(self.lab.context.config, ACTIONS[name]):
             raise Blocked("forbidden", off, Category.OUT_OF_BOUNDS)
         if name not in allowed:
@@ -164,7 +161,7 @@ def _parsed(kind: type[Action], arguments: JsonValue) -> Action:
         faults = error.errors()[:MOST_FAULTS]
         takes = f"`{kind.action}` takes: {', '.join(kind.model_fields) or 'no arguments'}."
         for extra in (str(each["loc"][0]) for each in faults if each["type"] == "extra_forbidden"):
-            if category := _frozen(extra):
+            if kind in (SubmitSft, SubmitGrpo, SubmitMerge) and (category := _frozen(extra)):
                 message = f"The Run fixes seeds and all about evaluation, so `{extra}` cannot be set. {takes}"
                 raise Blocked("forbidden", message, category) from error
         lines = (f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}." for each in faults)
@@ -172,4 +169,4 @@ def _parsed(kind: type[Action], arguments: JsonValue) -> Action:
 
 
 def _frozen(name: str) -> Category | None:
-    return next((category for category, names in FIXED.items() if re.search(names, name.lower())), None)
+    return next((category for category, names in FIXED.items() if name.lower() in names), None)

@@ -1,12 +1,11 @@
 """Taking a checkpoint out of an open Run."""
 
-import shutil
 from pathlib import Path
 
-from ade.errors import AdeError, InputError, unknown
+from ade.errors import AdeError, InputError, command, unknown
 from ade.memory.history import History
 from ade.memory.research import Research, training_of
-from ade.orchestrator.export import intact_checkpoint, require_empty
+from ade.orchestrator.export import copy_model, filling, require_empty
 from ade.orchestrator.research.checks import audited
 from ade.report.research.markdown import research_card
 
@@ -17,7 +16,9 @@ def export_experiment(history: History, folder: Path, experiment: str | None) ->
     scored = [each.id for each in research.experiments().values() if each.score]
     experiment = experiment or research.best()
     if experiment is None:
-        raise AdeError(f"No accepted checkpoint beats the untrained model. See `ade status {history.store.folder}`.")
+        raise AdeError(
+            f"No accepted checkpoint beats the untrained model. See {command('status', history.store.folder)}."
+        )
     if experiment not in scored:
         raise InputError(unknown("scored experiment", experiment, scored))
     require_empty(folder)
@@ -26,6 +27,7 @@ def export_experiment(history: History, folder: Path, experiment: str | None) ->
             raise AdeError(f"{flag} Export an accepted experiment.")
         if flag.experiment is None:
             raise AdeError(f"{flag} Nothing is exported from a flagged Run; `ade audit` lists every flag.")
-    shutil.copytree(intact_checkpoint(history, training_of(experiment)), folder, dirs_exist_ok=True)
-    (folder / "README.md").write_text(research_card(history, experiment), encoding="utf-8")
+    with filling(folder) as scratch:
+        copy_model(history.checkpoint(training_of(experiment)), scratch)
+        (scratch / "README.md").write_text(research_card(history, experiment), encoding="utf-8")
     return experiment

@@ -39,6 +39,7 @@ def look(lab: Lab) -> None:
             sets={name: each.score for name, each in evaluations(subject).items()},
             macro=fmean(each.score.average for each in evaluations(subject).values()),
             against_baseline=stats.compare(arm(subject), arm(BASELINE)) if compared else None,
+            against_base=None if subject == BASE else stats.compare(arm(subject), arm(BASE)),
         )
 
     key = str(store.count(ev.HeldOutOpened) + 1)

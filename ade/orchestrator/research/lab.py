@@ -96,7 +96,7 @@ class Lab:
     def model_of(self, checkpoint: str) -> str:
         if checkpoint == BASE:
             return locate_model(self.context.config.model)
-        return str(self.context.store.files.checkpoint(self.digest_of(checkpoint)).resolve())
+        return str(self.context.store.files.verified_checkpoint(self.digest_of(checkpoint)).resolve())
 
     @contextmanager
     def sampling(self, worker: str, samples: int) -> Iterator[None]:

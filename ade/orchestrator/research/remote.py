@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import JsonValue
 
-from ade.errors import AdeError, InputError
+from ade.errors import AdeError, InputError, command
 from ade.memory.history import History
 from ade.memory.inbox import Inbox
 from ade.memory.store import Store
@@ -38,5 +38,7 @@ class RemoteDesk:
     def _ask(self, call: OutsideCall, reply: type[R]) -> R:
         self._history.store.catch_up()
         if self._history.closed:
-            raise AdeError(f"The research of {self._folder} has closed. `ade status {self._folder}` has its result.")
+            raise AdeError(
+                f"The research of {self._folder} has closed. {command('status', self._folder)} has its result."
+            )
         return Inbox(self._folder).ask(call, reply, partial(is_owned, self._folder))

@@ -4,12 +4,12 @@ import signal
 from pathlib import Path
 
 from ade.engine.engines import require_ready
-from ade.errors import AdeError, InputError, Paused
+from ade.errors import AdeError, InputError, Paused, command
 from ade.interrupts import interruptible
 from ade.memory.files import write_atomically
 from ade.memory.store import DATABASE
 from ade.orchestrator.casting import check_casting, check_playbook, judge_lacks
-from ade.orchestrator.configuration import Layer, configure
+from ade.orchestrator.configuration import Layer, acts, configure
 from ade.orchestrator.notification import check_notify
 from ade.orchestrator.ownership import is_owned, owning
 from ade.orchestrator.runs import resume, start
@@ -36,7 +36,7 @@ def conduct_study(
     planned = [(cell, _configured(tasks[cell.task], design, cell)) for cell in cells(study, design)]
     study.mkdir(parents=True, exist_ok=True)
     if is_owned(study):
-        raise AdeError(f"Another process is running this study. Follow it with `ade study {study} --show`.")
+        raise AdeError(f"Another process is running this study. Follow it with {command('study', study, '--show')}.")
     with owning(study), WarmWorkers() as workers:
         write_design(study, design)
         for number, (cell, config) in enumerate(planned, start=1):
@@ -50,7 +50,9 @@ def conduct_study(
 
 
 def _configured(task: Task, design: StudyDesign, cell: Cell) -> RunConfig:
-    layers = [Layer("The study's settings", design.settings), Layer(f"The arm {cell.arm.name}", cell.arm.settings)]
+    shared = Layer("The study's settings", design.settings)
+    methods = {find_task(name).contract.method for name in design.tasks}
+    layers = [acts(task, shared) if len(methods) > 1 else shared, Layer(f"The arm {cell.arm.name}", cell.arm.settings)]
     for layer in layers:
         if "seed" in layer.values:
             raise InputError(f"{layer.origin}: a study sets `seed` itself. Leave it out, and give --seeds N.")
@@ -77,7 +79,7 @@ def _carry_out(cell: Cell, task: Task, config: RunConfig, workers: WarmWorkers, 
                 start(task, config, cell.folder, watcher, executor=executor)
     except Paused as pause:
         # Ctrl-C, an outage or a full disk would stop the next Run too.
-        raise Paused(f"{pause}\nOr go on with the whole study: `ade study {cell.study}`.") from pause
+        raise Paused(f"{pause}\nOr go on with the whole study: {command('study', cell.study)}.") from pause
     except Exception as error:  # A fault in one arm's task or agent must not keep the others from running.
         reason = str(error) if isinstance(error, AdeError) else repr(error)
         write_atomically(cell.failure_file, f"{reason}\n")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ade.errors import InputError
+from ade.errors import InputError, command
 from ade.memory.files import write_atomically
 from ade.orchestrator.ownership import LOCK_FILE
 from ade.records.study import Arm, StudyDesign
@@ -82,7 +82,7 @@ def check_design(study: Path, design: StudyDesign) -> None:
     if lost:
         raise InputError(
             f"The study in {study} was begun with {', '.join(lost)}. A study can gain tasks, arms and seeds, and "
-            f"never lose or change one. Go on with `ade study {study}`, or give another folder."
+            f"never lose or change one. Go on with {command('study', study)}, or give another folder."
         )
 
 

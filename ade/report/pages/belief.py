@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.summary import Summary
-from ade.records.verdicts import Light, Outcome, ValidityRow
+from ade.records.verdicts import BASE, Light, Outcome, ValidityRow
 from ade.report.pages.shell import link
 from ade.report.text import counted
 
@@ -34,6 +34,7 @@ def headline(summary: Summary, doubted: bool = False) -> Headline:
         confirmed = summary.confirmation.delta if summary.confirmation else None
         gain = summary.research.held_out_against_base if summary.research else confirmed
         tone = "red" if gain and gain.high < 0 else "green" if gain and gain.low > 0 and not doubted else "amber"
+        tone = "red" if summary.confirmation and summary.confirmation.verdict == "worse_than_untrained" else tone
     return Headline(title, rest[:1].upper() + rest[1:], tone)
 
 
@@ -43,9 +44,7 @@ def checks(history: History, summary: Summary) -> Iterator[Check]:
         yield _fresh_seeds(summary)
         yield _in_loop(summary, outcome)
         yield from _soundness(history, outcome)
-        if summary.base and outcome.score and outcome.score.of(summary.metric) < summary.base.of(summary.metric):
-            untrained = f"{summary.base.of(summary.metric):.1f}"
-            yield Check("amber", f"In the loop it is below the untrained model's {untrained}.", link(at="board"))
+        yield from _over_untrained(summary)
     seeds = history.config.baseline.seeds
     if summary.baseline and seeds == 1:
         yield Check("amber", "The baseline has one seed, so in-loop intervals leave out seed noise.", link(at="board"))
@@ -55,6 +54,18 @@ def checks(history: History, summary: Summary) -> Iterator[Check]:
         smallest = preflighted.preflight.detectable_in_loop
         yield Check(None, f"A gain below about {smallest:.1f} points could be missed.", link(at="setup"))
     yield from cautions(history, summary)
+
+
+def _over_untrained(summary: Summary) -> Iterator[Check]:
+    macro = {row.trial: row.macro for row in summary.held_out}
+    if summary.confirmation and (gain := summary.confirmation.against_base):
+        light: Light = "red" if gain.value < 0 else "green" if gain.low > 0 else "amber"
+        yield Check(light, f"Held out, it is {gain} against the untrained model.", link(at="held-out"))
+    elif summary.best in macro and macro[summary.best] < macro[BASE]:
+        yield Check("red", f"Held out, it is below the untrained model's {macro[BASE]:.1f}.", link(at="held-out"))
+    elif gain := summary.against_base:
+        light = "green" if gain.low > 0 else "amber"
+        yield Check(light, f"In the loop, it is {gain} against the untrained model.", link(at="board"))
 
 
 def cautions(history: History, summary: Summary) -> Iterator[Check]:
@@ -69,6 +80,8 @@ def validity_check(rows: Sequence[ValidityRow], href: str) -> Check:
     for light in lights:
         if names := [row.name for row in rows if row.light == light]:
             return Check(light, f"Validity is {light} for {', '.join(names)}.", href)
+    if names := [row.name for row in rows if row.light == "not_checked"]:
+        return Check("not_checked", f"Validity was not checked for {', '.join(names)}.", href)
     return Check("green", f"All {len(rows)} validity checks are green.", href)
 
 
@@ -82,6 +95,8 @@ def _fresh_seeds(summary: Summary) -> Check:
     where = f"on {confirmation.seeds} fresh seeds and held-out problems"
     if confirmation.verdict == "confirmed":
         return Check("green", f"The gain held {where}.", there)
+    if confirmation.verdict == "worse_than_untrained":
+        return Check("red", f"It was below the untrained model {where}.", there)
     if confirmation.verdict == "worse":
         return Check("red", f"It lost to the baseline {where}.", there)
     return Check("amber", f"The gain was within noise {where}.", there)
@@ -101,7 +116,9 @@ def _soundness(history: History, outcome: Outcome) -> Iterator[Check]:
     if outcome.realization.verdict == "verified":
         yield Check("green", "Training consumed what the strategy prescribed.", link("trial", trial))
     else:
-        yield Check("amber", "What training consumed could not be verified.", link("trial", trial))
+        yield Check(
+            "not_checked", f"What training consumed was not checked. {outcome.realization.reason}", link("trial", trial)
+        )
 
     yield validity_check(outcome.validity, link("trial", trial, at="validity"))
 
@@ -111,4 +128,11 @@ def _soundness(history: History, outcome: Outcome) -> Iterator[Check]:
     if violations:
         yield Check("red", f"Audits found {counted(len(violations), 'violation')}.", there)
     else:
-        yield Check("green", "The audit found no violation.", there) if audits else Check("amber", "No audit.", there)
+        unaudited = Check("not_checked", "It was not audited.", there)
+        yield Check("green", "The audit found no violation.", there) if audits else unaudited
+    if outcome.predictions:
+        met = sum(each.verdict == "met" for each in outcome.predictions)
+        text = f"{met} of its {counted(len(outcome.predictions), 'prediction')} of how it would gain came true."
+        yield Check(
+            "green" if met == len(outcome.predictions) else "amber", text, link("trial", trial, at="commitment")
+        )

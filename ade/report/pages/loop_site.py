@@ -12,6 +12,7 @@ from ade.report.pages.site import Site
 from ade.report.pages.trial_page import trial_page
 from ade.report.revisions import revisions
 from ade.report.run_sheets import best_first
+from ade.report.verdict import standing_of
 
 
 class LoopSite(Site):
@@ -22,7 +23,13 @@ class LoopSite(Site):
         held_out = next((row for row in self._summary.held_out if row.trial == trial), None)
         ablation = result_file(self._history.store.folder, trial)
         ablated = ablation.stat().st_mtime if ablation.exists() else None
-        return trial in self._whole, revisions(self._history).get(trial), held_out, ablated
+        return (
+            trial in self._whole,
+            revisions(self._history).get(trial),
+            held_out,
+            ablated,
+            standing_of(self._history, trial),
+        )
 
     def _page(self, kind: str, subject: str) -> Markup | None:
         history = self._history

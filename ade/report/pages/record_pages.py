@@ -1,7 +1,8 @@
 """The pages that a citation opens: one record, and a stretch of the table that holds it."""
 
 import json
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import replace
 
 from markupsafe import Markup
 
@@ -26,12 +27,29 @@ def table_page(records: Records, table_id: str, start: int, served: bool) -> Mar
     table = records.reference(table_id)
     if not table:
         return None
-    rows: dict[str, Fields] = {}
-    characters = 0
-    for record_id, fields in islice(records.table(table_id).items(), start, start + MOST_ROWS):
-        if characters > MOST_CHARACTERS:
-            break
-        rows[record_id] = fields
-        characters += len(json.dumps(fields))
+    every = list(records.table(table_id).items())
+    rows = dict(every[start : _end_of_page(every, start)])
+    previous = 0
+    while (end := _end_of_page(every, previous)) < min(start, len(every)):
+        previous = end
     sheet = evidence_sheet(table_id, rows)
-    return render("table", table=table, rows=rows, start=start, served=served, sheet=sheet)
+    if len(rows) < len(every):
+        sheet = replace(sheet, name=f"{sheet.name}-records-{start + 1}-to-{start + len(rows)}-of-{len(every)}")
+    return render(
+        "table",
+        table=table,
+        rows=rows,
+        start=start,
+        previous=previous,
+        served=served,
+        sheet=sheet,
+        numbers=sheet.numbers,
+    )
+
+
+def _end_of_page(every: Sequence[tuple[str, Fields]], start: int) -> int:
+    end, characters = start, 0
+    while end < min(start + MOST_ROWS, len(every)) and characters <= MOST_CHARACTERS:
+        characters += len(json.dumps(every[end][1]))
+        end += 1
+    return end

@@ -37,7 +37,9 @@ class Site(ABC):
             if kind == "table" and (table := TABLE.fullmatch(subject)):
                 return table_page(self._records, table[1], int(table[2] or 0), self._served)
             return self._page(kind, subject)
-        except AdeError as error:  # One damaged blob must not take the other pages with it.
+        except AdeError as error:
+            if not self._served:  # The file that is there is better than one with holes.
+                raise
             return render("unreadable", error=error)
 
     def revision(self, route: str) -> Hashable:

@@ -1,8 +1,11 @@
 """The built-in Analyzer and Review Worker: they measure the playbook's diagnostics on a Trial's records."""
 
+import math
 from collections.abc import Iterator, Mapping
+from statistics import fmean, variance
 from typing import cast
 
+from ade import stats
 from ade.memory.tables import Evidence
 from ade.records.deliveries import Analysis, Finding, Labels, ReviewDesign, TableReview
 from ade.records.evidence import Citation, Fields
@@ -10,9 +13,10 @@ from ade.records.views import DesignView, FindingsView, LabellingView
 from ade.tasks.playbook import LABELS, Diagnostic
 
 EXAMPLES_CITED = 2
-MOST_FINDINGS = 16
+MOST_DIAGNOSES = 3
 MOST_CRITERIA = 12
 SMALLEST_SLICE = 10
+STANDARD_ERRORS = 2.5
 
 
 def count_record(trial: str, diagnostic: Diagnostic) -> str:
@@ -63,10 +67,10 @@ def findings(view: FindingsView, evidence: Evidence, diagnostics: Mapping[str, D
         *_confusion(trial, evidence),
         *_learning(trial, evidence),
     ]
-    for diagnostic in diagnostics.values():
-        found += _diagnosis(trial, evidence, diagnostic)
+    diagnoses = [finding for each in diagnostics.values() for finding in _diagnosis(trial, evidence, each)]
+    found += sorted(diagnoses, key=lambda finding: -finding.citations[0].figures["yes_percent"])[:MOST_DIAGNOSES]
     limits = ("One training, seen alone: a fault that is common here need not be what holds the score back.",)
-    return Analysis(findings=tuple(found[:MOST_FINDINGS]), limits=limits)
+    return Analysis(findings=tuple(found), limits=limits)
 
 
 def _score(trial: str, evidence: Evidence) -> Finding:
@@ -83,8 +87,13 @@ def _weakest_slice(trial: str, evidence: Evidence) -> Iterator[Finding]:
         weakest, strongest = (
             f"{slices[c.record]['slice']} ({c.figures['average']})" for c in (ordered[0], ordered[-1])
         )
-        claim = f"Average is lowest on {weakest} and highest on {strongest}."
-        yield Finding(claim=claim, citations=(ordered[0], ordered[-1]))
+        # The ends of many slices lie apart by chance too, so the gap must clear the widest noise that they could have.
+        noise = math.sqrt(
+            sum(50**2 / cast("int", slices[each.record]["responses"]) for each in (ordered[0], ordered[-1]))
+        )
+        if ordered[-1].figures["average"] - ordered[0].figures["average"] > STANDARD_ERRORS * noise:
+            claim = f"Average is lowest on {weakest} and highest on {strongest}."
+            yield Finding(claim=claim, citations=(ordered[0], ordered[-1]))
 
 
 def _confusion(trial: str, evidence: Evidence) -> Iterator[Finding]:
@@ -95,20 +104,24 @@ def _confusion(trial: str, evidence: Evidence) -> Iterator[Finding]:
 
 
 def _learning(trial: str, evidence: Evidence) -> Iterator[Finding]:
-    steps = list(evidence.table(f"{trial}/steps"))
-    first, last = (quote(evidence, record, "accuracy", "entropy", "loss") for record in (steps[0], steps[-1]))
-    changes = [
-        f"{name} went from {figure} to {last.figures[name]}"
-        for name, figure in first.figures.items()
-        if name in last.figures
-    ]
+    """The first third of the updates against the last, where they differ by more than batches do anyway."""
+    steps = evidence.table(f"{trial}/steps")
+    ids, third, changes = list(steps), len(steps) // 3, []
+    for name in ("accuracy", "entropy") if "accuracy" in steps[ids[0]] else ("loss",):
+        values = [value for step in steps.values() if isinstance(value := step[name], int | float)]
+        if third > 1 and len(values) == len(ids):
+            early, late = values[:third], values[-third:]
+            noise = stats.margin(math.sqrt((variance(early) + variance(late)) / third), third - 1)
+            if abs(fmean(late) - fmean(early)) > noise:
+                changes.append(f"{name} went from {fmean(early):.3g} to {fmean(late):.3g}")
     if changes:
-        yield Finding(claim=f"From the first update to the last, {', '.join(changes)}.", citations=(first, last))
+        claim = f"From the mean of the first {third} updates to that of the last {third}, {' and '.join(changes)}."
+        yield Finding(claim=claim, citations=(Citation(record=ids[0]), Citation(record=ids[-1])))
 
 
 def _diagnosis(trial: str, evidence: Evidence, diagnostic: Diagnostic) -> Iterator[Finding]:
     counts = quote(evidence, count_record(trial, diagnostic), "yes", "labelled", "yes_percent")
-    if "yes_percent" not in counts.figures:
+    if not counts.figures.get("yes") or "yes_percent" not in counts.figures:
         return
     labelled = evidence.table(f"{trial}/labels").values()
     examples = [Citation(record=str(row["record"])) for row in labelled if _says_yes(row, diagnostic)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ade.memory.tables import Evidence
-from ade.records.deliveries import AuditRequest, Expectations, MoveChoice, Plan, Proposal
+from ade.records.deliveries import AuditRequest, Expectations, MoveChoice, Plan, Prediction, Proposal
 from ade.records.memory import KeptLesson
 from ade.records.verdicts import BASELINE
 from ade.records.views import CoordinatorView
@@ -101,6 +101,7 @@ class _Writer:
                 "The score moves for another reason, in which case the diagnostic will not move with it.",
             ),
             expectations=Expectations.model_validate(expectations),
+            predictions=tuple(dict.fromkeys(map(self._prediction, self.changed)))[:8],
             relation=self.candidate.relation,
             sources=tuple(source.plan for source in self.candidate.sources),
             trials=self.view.trials_per_plan,
@@ -134,11 +135,23 @@ class _Writer:
             return f"{known} {names} mends a different fault, so adding it raises {metric} further."
         return f"{known} Another value of {names} raises {metric} further."
 
+    def _prediction(self, move: Move) -> Prediction:
+        """More of a move makes its fault rarer, and less of it commoner, unless the Plan doubts the move."""
+        now, before = (
+            next((move.values.index(each.value) for each in choices if each.move == move.name), -1)
+            for choices in (self.candidate.choices, self.before)
+        )
+        return Prediction(
+            measure=move.diagnostic.name, change="stays" if self.doubts_a_gain else "falls" if now > before else "rises"
+        )
+
     def _observation(self, move: Move) -> str:
         diagnostic = move.diagnostic
         share = share_found(self.evidence, self.comparator, diagnostic)
         level = f"{self.comparator}'s" + ("" if share is None else f" {share:.1f}%")
-        direction = "stays near" if self.doubts_a_gain else "falls below"
+        direction = {"stays": "stays near", "falls": "falls below", "rises": "rises above"}[
+            self._prediction(move).change
+        ]
         return f"The share of {diagnostic.table} that {diagnostic.fault} {direction} {level}."
 
     def _motivation(self) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ class BuiltinResearcher:
             case views.FindingsView() as view:
                 yield analyzer.findings(view, evidence, diagnostics)
             case views.ReviewerView() as view:
-                yield reviewer.audit(view, evidence, diagnostics, self.playbook)
+                yield reviewer.audit(view, evidence, diagnostics)
             case views.PlanSummaryView() as view:
                 yield summarizers.plan_summary(view)
             case views.RunSummaryView() as view:

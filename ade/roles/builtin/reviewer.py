@@ -12,10 +12,9 @@ from ade import stats
 from ade.memory.tables import Evidence
 from ade.records.deliveries import Audit, AuditItem
 from ade.records.evidence import Citation
-from ade.records.verdicts import BASELINE, CANARY_ROW
+from ade.records.verdicts import CANARY_ROW
 from ade.records.views import Dossier, ReviewerView
-from ade.roles.builtin.analyzer import count_record, share_found
-from ade.tasks.playbook import LABELS, Diagnostic, Playbook
+from ade.tasks.playbook import LABELS, Diagnostic
 
 TOLERATED_MISLABELS = 0.1
 SMALLEST_SLICE = 20
@@ -25,14 +24,12 @@ Remark = tuple[str, AuditItem]
 """The section of the audit that an item belongs in, and the item."""
 
 
-def audit(
-    view: ReviewerView, evidence: Evidence, diagnostics: Mapping[str, Diagnostic], playbook: Playbook | None
-) -> Audit:
+def audit(view: ReviewerView, evidence: Evidence, diagnostics: Mapping[str, Diagnostic]) -> Audit:
     sections: dict[str, list[AuditItem]] = defaultdict(list)
     for dossier in view.scope:
         check = _Check(view, dossier, evidence)
-        remarks = [*check.execution(), *check.labels(diagnostics), *check.gain(), *check.slices()]
-        for section, item in [*remarks, *(check.moves(playbook) if playbook else ())]:
+        remarks = [*check.execution(), *check.labels(diagnostics), *check.gain(), *check.slices(), *check.predictions()]
+        for section, item in remarks:
             sections[section].append(item)
     faulted = list(dict.fromkeys(item.trial for item in sections["violations"]))
     next_steps = [f"Do not build on {trial} until its result is repeated without the fault." for trial in faulted]
@@ -58,6 +55,8 @@ class _Check:
         outcome = self.dossier.outcome
         if outcome.realization.verdict == "deviated":
             yield self._remark("violations", f"Training deviated from the strategy. {outcome.realization.reason}")
+        if outcome.realization.verdict in ("no_op", "no_signal"):
+            yield self._remark("uncertain", outcome.realization.reason)
         for row in outcome.validity:
             if row.light == "red":
                 # The grades around a missed canary were thrown away, so they cannot have shaped the result.
@@ -76,9 +75,8 @@ class _Check:
                     if known and known.table == row["table"] and label in LABELS.values():
                         checked += 1
                         wrong += label != LABELS[known.test(record)]
-        if checked:
-            section = "uncertain" if wrong > TOLERATED_MISLABELS * checked else "supported"
-            yield self._remark(section, f"{checked - wrong} of {checked} labels agree with the records measured again.")
+        if wrong > TOLERATED_MISLABELS * checked:  # That they agree is no support for any claim.
+            yield self._remark("uncertain", f"{wrong} of {checked} labels disagree with the records measured again.")
 
     def gain(self) -> Iterator[Remark]:
         if comparison := self.dossier.outcome.against_comparator:
@@ -104,22 +102,10 @@ class _Check:
                     text = f"On {name}, Average is {delta} against {comparison.against}"
                     yield self._remark("regressions", f"{text} (sampling noise only; one of {len(ours)} slices).")
 
-    def moves(self, playbook: Playbook) -> Iterator[Remark]:
-        """Whether each move's diagnostic fell, as the move predicts."""
-        comparison, strategy = self.dossier.outcome.against_baseline, self.dossier.strategy
-        if not comparison or not strategy:
-            return
-        for choice in strategy.moves:
-            diagnostic = playbook.move(choice.move).diagnostic
-            now, before = (share_found(self.evidence, trial, diagnostic) for trial in (self.trial, BASELINE))
-            if now is not None and before is not None:
-                text = (
-                    f"{choice.move} predicts fewer {diagnostic.table} that {diagnostic.fault}: {now:.1f}% here, "
-                    f"{before:.1f}% in the baseline."
-                )
-                records = [count_record(trial, diagnostic) for trial in (self.trial, BASELINE)]
-                yield self._remark("supported" if now < before else "uncertain", text, *records)
-        if len(strategy.moves) > 1:
+    def predictions(self) -> Iterator[Remark]:
+        for check in self.dossier.outcome.predictions:
+            yield self._remark("supported" if check.verdict == "met" else "uncertain", f"Predicted: {check}")
+        if self.dossier.strategy and len(self.dossier.strategy.moves) > 1:
             yield self._remark("missing_comparisons", "Leave out one move at a time to see which ones are needed.")
 
     def _by_slice(self, trial: str) -> dict[str, list[float]]:

@@ -1,10 +1,15 @@
 """The built-in Summarizers: they read the verdict off the intervals, and keep one lesson for each Trial."""
 
 from ade.records.deliveries import Lesson, LessonKind, PlanSummary, RunSummary
-from ade.records.verdicts import BASELINE, Hypothesis
+from ade.records.verdicts import BASELINE, UNTESTED, Hypothesis
 from ade.records.views import PlanSummaryView, RunSummaryView
 
 QUOTED_CHARACTERS = 600
+EXPECTED = {
+    "improve": "expected {} to rise",
+    "no_regression": "expected {} not to fall",
+    "diagnostic": "only watched {}",
+}
 
 
 def plan_summary(view: PlanSummaryView) -> PlanSummary:
@@ -15,10 +20,17 @@ def plan_summary(view: PlanSummaryView) -> PlanSummary:
         lesson = Lesson(kind="caution", text=f"{tried} {failure}", trials=(outcome.trial,))
         return PlanSummary(hypothesis="inconclusive", reasoning=f"Nothing was measured. {failure}", lessons=(lesson,))
 
+    if outcome.realization.verdict in UNTESTED:
+        lesson = Lesson(kind="caution", text=f"{tried} {outcome.realization.reason}", trials=(outcome.trial,))
+        return PlanSummary(hypothesis="inconclusive", reasoning=outcome.realization.reason, lessons=(lesson,))
+
     hypothesis, reasoning = _verdict(view)
     gain = outcome.against_baseline.of(view.order[0])
     text = f"{tried} {view.order[0].capitalize()} {gain} against the baseline."
-    kind: LessonKind = "works" if gain.low > 0 else "dead_end" if gain.high < 0 else "open"
+    change = outcome.against_comparator.of(view.order[0])
+    if outcome.against_comparator.against != BASELINE:
+        text += f" Against {outcome.against_comparator.against}, which it changes, {change}."
+    kind: LessonKind = "works" if gain.low > 0 and change.value > 0 else "dead_end" if gain.high < 0 else "open"
     if view.audit and view.audit.violations:
         kind, text = "caution", f"{text} {view.audit.violations[0].text[:QUOTED_CHARACTERS]}"
     return PlanSummary(
@@ -44,22 +56,26 @@ def run_summary(view: RunSummaryView) -> RunSummary:
 def _verdict(view: PlanSummaryView) -> tuple[Hypothesis, str]:
     comparison = view.outcome.against_comparator
     assert comparison
-    met, broken, sentences = [], [], []
+    sentences, shown, fallen = [], [], []
     for metric in view.order:
         expected, delta = view.plan.expectations.of(metric), comparison.of(metric)
-        sentences.append(
-            f"{metric.capitalize()}, with the expectation {expected}, is {delta} against {comparison.against}."
-        )
-        if expected != "diagnostic":
-            broken.append(delta.high < 0)
-            # An interval that merely includes zero shows no more than that a regression was not detected, so the
-            # metric that the Plan is about must also not have fallen by its point score.
-            holds = delta.high >= 0 if metric != view.order[0] else delta.value >= 0
-            met.append(delta.low > 0 if expected == "improve" else holds)
+        sentences.append(f"The Plan {EXPECTED[expected].format(metric.capitalize())}. It changed by {delta}.")
+        fallen.append(expected != "diagnostic" and delta.high < 0)
+        # An interval that includes zero shows neither a gain nor that there was no loss.
+        if expected == "improve" or (expected == "no_regression" and metric == view.order[0]):
+            shown.append(delta.low > 0)
+    predictions = [each.verdict for each in view.outcome.predictions]
+    if predictions:
+        sentences.append(f"Of its predictions, {predictions.count('met')} of {len(predictions)} came true.")
+    hypothesis: Hypothesis = "inconclusive"
     if view.outcome.realization.verdict != "verified" or (view.audit and view.audit.violations):
-        return "inconclusive", " ".join([*sentences, "A fault in the Trial leaves these figures in doubt."])
-    if any(broken):
-        return "contradicted", " ".join([*sentences, "An interval below zero meets a rejection condition."])
-    if met and all(met):
-        return "supported", " ".join([*sentences, "Every expectation is met."])
-    return "inconclusive", " ".join([*sentences, "The intervals neither meet the expectations nor reject them."])
+        closing = "A fault in the Trial leaves these figures in doubt."
+    elif any(fallen):
+        hypothesis, closing = "contradicted", "An interval below zero meets a rejection condition."
+    elif not (shown and all(shown)):
+        closing = "The intervals neither meet the expectations nor reject them."
+    elif "not_met" in predictions:
+        closing = "The score rose, but not for the reason that the Plan gave."
+    else:
+        hypothesis, closing = "supported", f"The gain over {comparison.against} is beyond noise."
+    return hypothesis, " ".join([*sentences, closing])

@@ -105,7 +105,7 @@ def _problem(problem_id: str, place: Place, row: _Answered) -> Problem:
 
 def _final_answer(place: Place, solution: str) -> str | None:
     try:
-        reference = reference_answer(Row(place.file, place.row, {}), "solution", solution, Notes(), stated=False)
+        reference = reference_answer(Row(place.file, place.row, {}, {}), "solution", solution, Notes(), stated=False)
     except InputError:
         return None
     return reference.answer if reference.extracted else None

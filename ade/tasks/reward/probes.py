@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ade.errors import StrategyError
-from ade.records.problems import Group
+from ade.records.problems import Group, Process, Rollout
 from ade.records.recipe import Scoring
 from ade.scoring.reward import RewardStrategy, describe_group, sign_fault
 from ade.tasks.reward.probe_groups import (
@@ -44,6 +44,19 @@ def _families(group_size: int, max_tokens: int, scoring: Scoring) -> list[list[G
     varied += partly_right_groups(group_size, max_tokens) if scoring.grader.partial_credit else []
     families = [varied, extreme_groups(group_size, max_tokens), unjudged_groups(group_size, max_tokens)]
     return families if scoring.judge.arithmetic else [without_sums(family) for family in families]
+
+
+def reads_process(source: str, scoring: Scoring, group_size: int, max_tokens: int) -> bool:
+    """Whether the strategy's rewards depend on the Judge's scores."""
+
+    def reversed_(rollout: Rollout) -> Rollout:
+        assert rollout.process
+        return rollout.model_copy(update={"process": Process(**{name: 1 - score for name, score in rollout.process})})
+
+    groups = varied_groups(group_size, max_tokens)
+    others = [group.model_copy(update={"rollouts": tuple(map(reversed_, group.rollouts))}) for group in groups]
+    with RewardStrategy(source, scoring) as strategy:
+        return strategy.assigned(groups) != strategy.assigned(others)
 
 
 def admission_faults(source: str, scoring: Scoring, group_size: int, max_tokens: int) -> list[str]:

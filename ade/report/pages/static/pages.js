@@ -5,7 +5,10 @@ const main = document.querySelector("main");
 const live = "live" in document.body.dataset;
 const firstPage = main.innerHTML;
 const documentTitle = document.title;
+const PATIENCE_MS = 8000;
+// The reader's place in each entry of the browser's history, by the number that the entry's state holds.
 const places = new Map();
+let entry = null;
 const shown = { route: "", version: null };
 
 function address() {
@@ -28,18 +31,24 @@ async function fromBundle(route) {
 
 // Null if the page is still at `version`, or the server does not answer.
 async function fromServer(route, version) {
-  const connection = document.getElementById("connection");
-  let page = null;
-  let state = "live";
   try {
     const headers = version ? { "If-None-Match": version } : {};
-    const reply = await fetch(`?page=${encodeURIComponent(route)}`, { headers, cache: "no-store" });
-    if (reply.status !== 304) page = { html: await reply.text(), version: reply.headers.get("ETag") };
+    const signal = AbortSignal.timeout(PATIENCE_MS);
+    const reply = await fetch(`?page=${encodeURIComponent(route)}`, { headers, cache: "no-store", signal });
+    const page = reply.status === 304 ? null : { html: await reply.text(), version: reply.headers.get("ETag") };
+    say(page && route === shown.route && !getSelection().isCollapsed ? "paused" : "live");
+    return page;
   } catch {
-    state = "offline";
+    say("offline");
+    return null;
   }
-  if (connection.className !== state) connection.className = connection.textContent = state;
-  return page;
+}
+
+function say(state) {
+  const connection = document.getElementById("connection");
+  if (connection.className === state) return;
+  connection.className = state;
+  connection.textContent = state === "paused" ? "paused while text is selected" : state;
 }
 
 // Parts that have not changed are left alone.
@@ -91,16 +100,20 @@ function reveal(id) {
 
 async function go() {
   const [route, element] = address();
-  const returning = history.state?.visited;
-  history.replaceState({ visited: true }, "");
-  if (route === shown.route) return reveal(element);
-  const page = await (live ? fromServer(route) : fromBundle(route));
-  if (!page || address()[0] !== route) return;
-  places.set(shown.route, notePlace(main));
-  Object.assign(shown, { route, version: page.version });
-  fill(page.html);
-  if (returning && places.has(route)) returnTo(places.get(route));
-  else reveal(element);
+  if (entry !== null) places.set(entry, notePlace(main));
+  if (!history.state?.entry) history.replaceState({ entry: `${Date.now()}-${Math.random()}` }, "");
+  const { entry: arriving, place: kept } = history.state;
+  entry = null;
+  if (route !== shown.route) {
+    const page = await (live ? fromServer(route) : fromBundle(route));
+    if (!page || address()[0] !== route) return;
+    Object.assign(shown, { route, version: page.version });
+    fill(page.html);
+  }
+  entry = arriving;
+  const place = places.get(entry) ?? kept;
+  if (place) returnTo(place);
+  else if (location.hash) reveal(element);
 }
 
 async function follow() {
@@ -120,11 +133,13 @@ function poll() {
 
 history.scrollRestoration = "manual";
 addEventListener("hashchange", go);
+// A reload, or a visit to another document, empties `places`. The entry's own state outlives both.
+addEventListener("beforeunload", () => entry && history.replaceState({ entry, place: notePlace(main) }, ""));
 addEventListener("click", (event) => {
   // A link to where the address already points changes no hash.
   if (event.target.closest("a")?.getAttribute("href") === location.hash) reveal(address()[1]);
 });
 for (const part of main.children) part.source = part.outerHTML;
 if (!address()[0]) dress();
-if (location.hash) go();
+go();
 if (live) poll();
