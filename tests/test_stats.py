@@ -99,3 +99,9 @@ def test_swapping_the_arms_mirrors_the_interval_and_advice_is_always_found(seed,
 def test_arms_that_agree_on_every_problem_still_leave_room_for_a_difference():
     same = stats.Arm([np.array([[0.0, 100.0] * 10])])
     assert (stats.compare(same, same).low, stats.compare(same, same).high) == (-15, 15)
+
+
+def test_no_interval_allows_more_than_the_whole_scale():
+    wild = stats.Arm([np.array([[100.0, 100.0], [0.0, 0.0]])])
+    delta = stats.compare(wild, stats.Arm([np.zeros((2, 2))]))
+    assert (delta.low, delta.value, delta.high) == (-100, 50, 100)

@@ -104,6 +104,7 @@ class Store:
         store = cls(folder)
         if not store.catch_up():
             raise AdeError(f"{folder / DATABASE} is damaged: no event can be read from it. {RESTORE}")
+        store._check_seal()
         return store
 
     def catch_up(self) -> bool:
@@ -204,13 +205,12 @@ class Store:
             (finding,) = database.execute("PRAGMA integrity_check(1)").fetchone()
             if finding != "ok":
                 yield f"{path} is damaged ({' '.join(finding.split())}). {RESTORE}"
-        yield from self.seal_faults()
 
-    def seal_faults(self) -> Iterator[str]:
+    def _check_seal(self) -> None:
         path, sealed = self.folder / DATABASE, self._read_seal()
         # Read twice, because an owner that starts meanwhile removes the seal and then writes.
         if sealed is not None and sealed != self._seal().encode() and sealed == self._read_seal():
-            yield f"{path} does not match {SEAL}: one of them was changed after the Run stopped. {RESTORE}"
+            raise AdeError(f"{path} does not match {SEAL}: one of them was changed after the Run stopped. {RESTORE}")
 
     def _seal(self) -> str:
         with (self.folder / DATABASE).open("rb") as file:

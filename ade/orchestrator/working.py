@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ade.engine.executors import open_executor
 from ade.engine.protocols import Executor
-from ade.errors import AdeError, Paused
+from ade.errors import Paused
 from ade.interrupts import STOPPING, interruptible
 from ade.memory.history import History
 from ade.memory.store import DATABASE, SEAL, Store
@@ -32,8 +32,6 @@ def require_run(folder: Path) -> None:
 def owned(folder: Path) -> Iterator[History]:
     require_run(folder)
     with owning(folder), sealing(Store.open(folder)) as store:
-        if damage := next(store.seal_faults(), None):  # Any write would seal it in.
-            raise AdeError(damage)
         yield History(store)
 
 

@@ -1,11 +1,11 @@
 """All of a Run's data: problems or trajectories to train on, kept apart from the problems that score it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ade.errors import InputError, unknown
-from ade.records.config import Choice, RunConfig
+from ade.records.config import Choice, EvaluationSettings, RunConfig
 from ade.records.problems import Problem
 from ade.records.recipe import GraderKind
 from ade.records.trajectories import Trajectory
@@ -58,8 +58,7 @@ def run_data(task: Task, config: RunConfig, notes: list[str]) -> RunData:
     profile, method = task.profiles[config.profile], task.contract.method
     first = [grader_choice.choose_grader(config, profile)] if grader_choice.KEY in config.automatic else []
     data = replace(_gathered(task, config.with_choices(first), notes), choices=tuple(first))
-    for name in sorted(config.evaluation.set_samples.keys() - data.held_out.keys()):
-        raise InputError(f"evaluation.set_samples: {unknown('held-out set', name, data.held_out)}")
+    _refuse_unknown_sets(config, profile, data.held_out)
     return data.choosing(defaults.data_choices(data.config, method, data.training)) if config.automatic else data
 
 
@@ -76,6 +75,13 @@ def with_tested_grader(data: RunData, notes: list[str]) -> RunData:
             grader.check_canaries(data.training.problems or data.in_loop)
     choice = Choice(key="scoring.grader.partial_credit", value=True, reason="the grader gives scores from 0 to 1")
     return data.choosing([choice]) if partial_credit else data
+
+
+def _refuse_unknown_sets(config: RunConfig, profile: Profile, held_out: Collection[str]) -> None:
+    """A profile may name sets of its own, which the user's `--test` replaces."""
+    own = EvaluationSettings.model_validate(profile.settings.get("evaluation", {})).set_samples
+    if strange := sorted(config.evaluation.set_samples.keys() - {*held_out, *own}):
+        raise InputError(f"evaluation.set_samples: {unknown('held-out set', strange[0], held_out)}")
 
 
 def _gathered(task: Task, config: RunConfig, notes: list[str]) -> RunData:

@@ -64,3 +64,16 @@ def test_a_credential_in_the_environments_address_is_refused(monkeypatch):
 def test_a_bad_name_gets_its_cure(spec, cure):
     with pytest.raises(InputError, match=cure):
         find_endpoint(spec, LlmSettings())
+
+
+@pytest.mark.parametrize("provider", HOSTED)
+def test_a_providers_key_goes_only_where_the_user_named_it(provider, monkeypatch):
+    variable = f"{provider.upper()}_API_KEY"
+    monkeypatch.setenv(variable, "secret")
+
+    def key(**settings):
+        return find_endpoint(f"{provider}:large", LlmSettings(**settings)).key
+
+    assert (key(), key(base_url=LOCAL), key(base_url=LOCAL, api_key_env=variable)) == ("secret", "", "secret")
+    monkeypatch.setenv(f"{provider.upper()}_BASE_URL", LOCAL)
+    assert (key(), key(base_url=LOCAL), key(base_url="http://127.0.0.1:8001/v1")) == ("secret", "secret", "")

@@ -13,7 +13,7 @@ from ade.llm.client import open_client
 from ade.llm.diagnosis import LONGEST_WAIT_S
 from ade.llm.faults import ContextOverflow, ModelUnavailable, RequestHalted, RequestRefused, ToolsUnsupported
 from ade.records.llm import ChatRequest, LlmSettings, ToolSpec, UserMessage
-from tests.servers.scripted import USAGE, Drop, HttpError, Raw, ScriptedServer, Stall, in_turn, spec_for
+from tests.servers.scripted import USAGE, Drip, Drop, HttpError, Raw, ScriptedServer, Stall, in_turn, spec_for
 
 TOOL = ToolSpec(name="read", description="Reads.", parameters={"type": "object"})
 ASK = ChatRequest(system="Be brief.", messages=(UserMessage(text="Hello."),), tools=(TOOL,))
@@ -66,8 +66,9 @@ def test_a_passing_fault_is_retried_with_growing_waits(api, fault, serve):
     assert [int(wait) for wait in clock.waits] == [1, 2]
 
 
-def test_a_stalled_connection_is_given_up_and_retried(api, serve):
-    server, client = serve(api, Stall(), "OK", halted=Clock(), timeout_s=0.5, retries=20)
+@pytest.mark.parametrize("fault", [Stall(), Drip()])
+def test_a_stalled_connection_is_given_up_and_retried(api, serve, fault):
+    server, client = serve(api, fault, "OK", halted=Clock(), timeout_s=0.5, retries=20)
     assert client.complete(ASK).message.text == "OK"
     assert len(server.requests) >= 2
 

@@ -156,7 +156,8 @@ def test_a_changed_byte_of_the_database_is_named_or_changes_no_event(store, seal
 def test_the_seal_shows_a_lost_last_event(store):
     store.seal()
     execute(store, "DROP TRIGGER never_deleted; DELETE FROM events WHERE seq = 3")
-    assert "was changed after the Run stopped" in "".join(Store.open(store.folder).faults())
+    with pytest.raises(AdeError, match="was changed after the Run stopped"):
+        Store.open(store.folder)
 
 
 def test_an_event_of_another_version_is_explained(store, tmp_path_factory):

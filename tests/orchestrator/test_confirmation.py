@@ -9,16 +9,22 @@ from ade.memory.history import History
 from ade.orchestrator.runs import Run
 from ade.records import events as ev
 from ade.records import views
-from ade.records.jobs import GrpoJob
+from ade.records.jobs import EvalJob, GrpoJob
 from tests.support.agents import Scripted, shaped
-from tests.support.faults import is_baseline_training, is_trial_training, unlucky_baseline, wrecked
+from tests.support.faults import hotter, is_baseline_training, is_trial_training, unlucky_baseline, wrecked
 from tests.support.runs import history_of, in_process
 
 WINNER = "L1-P1-T1"
 
 
 def wrecking(is_victim):
-    return lambda job, run: run(wrecked(job) if is_victim(job) else job)
+    """The untrained model scores nothing either, so that only the two arms are compared."""
+
+    def around(job, run):
+        is_untrained = isinstance(job, EvalJob) and "checkpoints" not in job.model
+        return run(hotter(job, 10.0) if is_untrained else wrecked(job) if is_victim(job) else job)
+
+    return around
 
 
 @pytest.fixture(scope="module")

@@ -159,12 +159,11 @@ def test_a_missing_key_is_among_what_it_lacks(quick, ade_command, tmp_path, monk
     assert "Set ANTHROPIC_API_KEY" in ade_command("run", *quick.flags, *flags)[1]
 
 
-def test_it_names_a_missing_model_a_small_pool_and_an_unused_setting(dry, tmp_path):
+def test_it_names_a_missing_model_and_a_small_pool(dry, tmp_path):
     rows = [json.dumps({"question": f"Say {number}.", "response": "No."}) for number in range(3)]
     (tmp_path / "pool.jsonl").write_text("\n".join(rows))
-    flags = ["--train", tmp_path / "pool.jsonl", "--model", "./nope", "--set", "evaluation.set_samples.aime=32"]
+    flags = ["--train", tmp_path / "pool.jsonl", "--model", "./nope"]
     document = dry("selection-math", "tiny", *flags)
     model, pool = document["lacks"]
     assert ("./nope is no folder" in model, "The pool has 3 trajectories" in pool) == (True, True)
-    assert "set_samples.aime is not used" in " ".join(document["notes"])
     assert next(each["name"] for each in document["inputs"] if each["use"] == "in-loop") == "the profile's"

@@ -14,6 +14,7 @@ from ade.memory.store import Store
 from ade.orchestrator.forks.forking import Branch, fork
 from ade.orchestrator.runs import Run
 from ade.records import events as ev
+from ade.records.config import public_spec
 from tests.support.agents import Scripted
 from tests.support.runs import history_of, in_process
 
@@ -81,7 +82,7 @@ def test_another_agent_takes_over_at_the_fork(sound_run, ade_command, tmp_path):
     with in_process():
         ade_command("fork", sound_run.folder, "--before", "L1-P2", "--out", out, "--no-confirm", "--set", only_planning)
     store = Store.open(out)
-    assert {(call.subject, call.model) for call in store.all(ev.ModelCalled)} == {("L1-P2", IDLE_AGENT)}
+    assert {(call.subject, call.model) for call in store.all(ev.ModelCalled)} == {("L1-P2", public_spec(IDLE_AGENT))}
     assert store.get(ev.PlanAbandoned, "L1-P2")
     assert Run(out).audit() == []
 

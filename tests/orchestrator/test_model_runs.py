@@ -74,6 +74,7 @@ def run_with(quick, out=None, around=None, **settings):
 def played(server, api="chat", **llm):
     spec = spec_for(api)
     settings = server.settings(api, retries=0, max_output_tokens=100, prices={spec: PRICE}, **llm)
+    settings = settings.model_copy(update={"api_key_env": "OPENAI_API_KEY"})
     return {"agents": {"default": spec}, "llm": settings.model_dump(mode="json")}
 
 

@@ -54,7 +54,7 @@ def marked_up(quick, tmp_path_factory):
         patch.setenv("ADE_CACHE", str(tmp_path_factory.mktemp("planted-cache")))
         settings = {"plans": 2, "data": {"test": [str(held_out)]}, "confirm": {"enabled": True, "seeds": None}}
         private = {"llm": {"base_url": "http://127.0.0.1:9/PRIVATE"}}
-        return quick.run(agents=Scripted(script).roles, **settings, **private, scoring={"judge": private})
+        return quick.run(agents=Scripted(script).roles, **settings, **private)
 
 
 @pytest.fixture

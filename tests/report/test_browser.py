@@ -1,14 +1,20 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
+from ade.errors import AdeError
+from ade.orchestrator.ownership import owning
 from ade.orchestrator.runs import Run
+from ade.records import events as ev
+from ade.records.jobs import EvalJob
 from tests.report import reading
 from tests.report.reading import SCORED, stored
-from tests.support.runs import in_process
+from tests.support.faults import hotter, is_baseline_training, is_trial_training, wrecked
+from tests.support.runs import history_of, in_process
 
 pytestmark = pytest.mark.integration
 playwright = pytest.importorskip("playwright.sync_api", reason="needs Playwright, which the dev extra installs")
@@ -67,8 +73,9 @@ def test_a_reader_follows_run_trial_citation_record_and_comes_back(page, sound_r
     page.locator("#plans a", has_text="L1-P2").click()
     expect(page.locator("h1")).to_contain_text("L1-P2-T1")
     charts_are_drawn(page)
-    citation = stored(sound_run.folder, "Analyzed")["L1-P2-T1"]["analysis"]["findings"][2]["citations"][0]
-    link = page.locator("#F3 a").first
+    findings = stored(sound_run.folder, "Analyzed")["L1-P2-T1"]["analysis"]["findings"]
+    citation = findings[-1]["citations"][0]
+    link = page.locator(f"#F{len(findings)} a").first
     link.scroll_into_view_if_needed()
     place = link.bounding_box()["y"]
     link.press("Enter")
@@ -167,3 +174,102 @@ def test_a_reader_follows_an_open_runs_graphs_and_a_reviewers_citation(page, ope
     record = citation.inner_text()
     citation.click()
     expect(page.locator("h1")).to_have_text(record)
+
+
+@pytest.fixture(scope="module")
+def runs(quick):
+    """One in each state, side by side. The confirmed one wins because its baseline is wrecked."""
+    folder = quick.new_folder().parent
+
+    def rigged(job, run):
+        is_untrained = isinstance(job, EvalJob) and "checkpoints" not in job.model
+        return run(hotter(job, 10.0) if is_untrained else wrecked(job) if is_baseline_training(job) else job)
+
+    def interrupted(job, run):
+        if is_trial_training(job):
+            raise KeyboardInterrupt
+        return run(job)
+
+    quick.run(folder / "confirmed", around=rigged, confirm={"enabled": True, "seeds": 3})
+    with pytest.raises(AdeError):
+        quick.run(folder / "paused", around=interrupted)
+    with pytest.raises(AdeError):
+        quick.run(folder / "failed", grpo={"learning_rate": 0.01})
+    store = history_of(shutil.copytree(folder / "paused", folder / "running")).store
+    store.append(ev.StateChanged(key=str(store.count(ev.StateChanged) + 1), state="running", reason="Resumed."))
+    return folder
+
+
+WIDTHS = pytest.mark.parametrize("width", [1200, 360], ids=["desktop", "phone"])
+
+
+@WIDTHS
+@pytest.mark.parametrize(
+    ("name", "state", "words"),
+    [
+        ("running", "running", "L1-P1-T1"),
+        ("paused", "paused", "ade resume"),
+        ("failed", "failed", "The baseline has collapsed"),
+        ("confirmed", "finished", "above the untrained model held out"),
+    ],
+)
+def test_a_runs_pages_say_what_state_it_is_in_and_fit_the_screen(page, runs, serve, width, name, state, words):
+    page.set_viewport_size({"width": width, "height": 700})
+    with owning(runs / name) if name == "running" else nullcontext():
+        page.goto(f"{serve(runs)}runs/{name}")
+        expect(page.locator(".title .pill")).to_have_text(state)
+        expect(page.locator("main")).to_contain_text(words)
+        assert page.locator("#top .verdict.green").count() == (name == "confirmed")
+        for route in ("", "trial/baseline", *[f"trial/{SCORED}"] * (name != "failed")):
+            page.evaluate("route => { location.hash = `/${route}`; return go() }", route)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, route
+
+
+@WIDTHS
+def test_the_winners_page_alone_tells_the_story_and_back_and_reload_keep_the_place(page, runs, address_of, width):
+    run = Run(runs / "confirmed")
+    page.set_viewport_size({"width": width, "height": 700})
+    page.goto(address_of(run))
+    charts_are_drawn(page)
+    link = page.locator("#leaderboard a", has_text=SCORED)
+    link.evaluate("element => element.scrollIntoView({block: 'center'})")
+    place = link.bounding_box()["y"]
+    link.click()
+    expect(page.locator("#standing")).to_contain_text(f"This Trial won the Run. Confirmed: {SCORED}")
+    [prediction] = history_of(run.folder).store.need(ev.Adjudicated, SCORED).outcome.predictions
+    for words in (prediction.predicted, prediction.verdict.replace("_", " "), prediction.happened):
+        expect(page.locator("#predictions")).to_contain_text(words)
+    for returning in (page.go_back, page.reload):
+        returning()
+        expect(link).to_be_in_viewport()
+        assert link.bounding_box()["y"] == pytest.approx(place, abs=2)
+
+
+def test_the_index_has_figures_on_a_phone(page, runs, serve):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(serve(runs))
+    expect(page.locator("#runs .narrow-only", has_text="Held out vs untrained")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_decimals_and_negatives_sort_as_numbers(page, sound_run):
+    page.goto(f"{(sound_run.folder / 'report.html').as_uri()}#/table/{SCORED}/steps")
+    for name in ("loss", "mean_tokens"):
+        column = page.locator("#rows th").all_inner_texts().index(name) + 1
+        page.locator(f"#rows th:nth-child({column}) button").click()
+        values = list(map(float, page.locator(f"#rows td.number:nth-child({column})").all_inner_texts()))
+        assert len(values) > 1
+        assert values == sorted(values, reverse=True)
+
+
+def test_a_live_page_says_when_it_has_stopped_updating(page, runs, quick, serve):
+    run = Run(quick.copy(Run(runs / "paused")))
+    page.goto(f"{serve(run.folder)}runs/{run.folder.name}/")
+    expect(page.locator("#connection")).to_have_text("live")
+    page.locator("h1").select_text()
+    run.guide("Look at lengths.")
+    expect(page.locator("#connection")).to_have_text("paused while text is selected")
+    page.evaluate("getSelection().removeAllRanges()")
+    expect(page.locator("#connection")).to_have_text("live")
+    page.route("**/*page=*", lambda request: None)  # A server that hangs.
+    expect(page.locator("#connection")).to_have_text("offline")

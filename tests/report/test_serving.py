@@ -91,3 +91,20 @@ def test_a_missing_folder_or_a_taken_port_is_explained(ade_command, tmp_path):
         code, _, error = ade_command("serve", tmp_path, "--port", taken.getsockname()[1])
     assert code == 2
     assert "another --port" in error
+
+
+def test_a_runs_address_without_its_slash_is_redirected(ask):
+    reply = ask("/runs/one")
+    assert (reply.status, reply.headers["location"]) == (307, "/runs/one/")
+
+
+def test_each_column_of_the_index_holds_one_metric_against_one_reference(ask, sound_run):
+    index, gain = ask("/?page=").text, sound_run.summary.confirmation.against_base
+    assert "points of Average" in index
+    assert all(name in index for name in ("In the loop vs baseline", "Held out vs baseline", "Held out vs untrained"))
+    assert rows_of(index, "runs")[1][5].replace("\u2212", "-").startswith(f"{gain.value:+.1f}")
+
+
+def test_a_page_of_a_table_says_that_its_download_is_partial_and_leads_back(ask):
+    page = ask("/runs/one/?page=table/baseline/responses/46").text
+    assert all(words in page for words in ("records-47-to-48-of-48", "Previous records", "hold only these 2"))

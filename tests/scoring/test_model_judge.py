@@ -32,7 +32,8 @@ def server():
 
 
 def judge_of(server, api="chat", model="scripted", batch_size=8, allowance=None, **llm):
-    settings = JudgeSettings(model=spec_for(api, model), batch_size=batch_size, llm=server.settings(api, **llm))
+    llm = server.settings(api, **llm)
+    settings = JudgeSettings(model=spec_for(api, model), batch_size=batch_size, cache_scope="one Run", llm=llm)
     return open_judge(settings, allowance)
 
 
@@ -174,3 +175,13 @@ def test_a_small_allowance_lowers_the_output_limit_and_a_reply_cut_off_by_it_is_
         server.respond = lambda seen: ChatReply(message=AssistantMessage(text="{"), stop="cut_off", usage=USAGE)
         with pytest.raises(AllowanceSpent):
             scores(judge, ["0"])
+
+
+def test_by_default_no_response_can_sway_another_and_a_local_servers_scores_stay_in_their_run(server):
+    def ask(scope):
+        settings = JudgeSettings(model=spec_for("chat"), cache_scope=scope, llm=server.settings())
+        with open_judge(settings) as judge:
+            scores(judge, numbered(3))
+        return batch_sizes(server)
+
+    assert (ask("one Run"), ask("one Run"), ask("the next")) == ([1] * 3, [1] * 3, [1] * 6)

@@ -9,6 +9,7 @@ The callback gets a `Seen`. It returns a text, an `AssistantMessage`, a `ChatRep
 import itertools
 import json
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -49,6 +50,10 @@ class Drop:
 
 class Stall:
     """Nothing comes until the server stops."""
+
+
+class Drip:
+    """A reply that never ends: one space at a time, until the server stops."""
 
 
 def spec_for(api, model="scripted"):
@@ -117,6 +122,12 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(200, answer.body)
         elif isinstance(answer, Stall):
             server.stopping.wait()
+        elif isinstance(answer, Drip):
+            with suppress(OSError):
+                self.send_response(200)
+                self.end_headers()
+                while not server.stopping.wait(0.05):
+                    self.wfile.write(b" ")
         elif not isinstance(answer, Drop):
             self._send(200, write(_as_reply(answer)))
 

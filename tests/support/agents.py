@@ -3,13 +3,15 @@
 from collections import defaultdict
 from contextlib import closing
 
+from ade.orchestrator.configuration import configure
 from ade.records.config import ROLES
 from ade.records.deliveries import Delivery, MoveChoice, Plan, Proposal, Strategy
 from ade.records.views import CoordinatorView
 from ade.roles.builtin.researcher import BuiltinResearcher
+from ade.tasks.registry import find_task
 from ade.tasks.reward.playbook import REWARD_PLAYBOOK
 
-BUILTIN = BuiltinResearcher(REWARD_PLAYBOOK)
+BUILTIN = BuiltinResearcher(REWARD_PLAYBOOK.fitting(configure(find_task("reward-math"), [])))
 
 
 def honest(assignment):

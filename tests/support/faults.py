@@ -16,15 +16,23 @@ def is_trial_training(job):
     return isinstance(job, GrpoJob) and job.reward_source is not None
 
 
+def hotter(job, temperature):
+    """The same evaluation, sampled with so much noise that the model scores less than it deserves."""
+    noisy = job.evaluation.decoding.model_copy(update={"temperature": temperature})
+    return job.model_copy(update={"evaluation": job.evaluation.model_copy(update={"decoding": noisy})})
+
+
 def unlucky_baseline():
-    """A sound baseline with a very poor in-loop score, so that the first Trial takes the lead without deserving it."""
+    """A sound baseline with a very poor in-loop score, so that the first Trial takes the lead without deserving it.
+
+    The untrained model, which is scored first, has the same luck, or the baseline would seem to have collapsed.
+    """
     struck = []
 
     def around(job, run):
-        if isinstance(job, EvalJob) and "checkpoints" in job.model and not struck:
+        if isinstance(job, EvalJob) and len(struck) < 2:
             struck.append(job)
-            noisy = job.evaluation.decoding.model_copy(update={"temperature": 10.0})
-            job = job.model_copy(update={"evaluation": job.evaluation.model_copy(update={"decoding": noisy})})
+            job = hotter(job, 10.0)
         return run(job)
 
     return around

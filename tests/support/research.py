@@ -41,7 +41,8 @@ class QuickResearch:
         )
         demonstrations.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
         self.settings = {
-            **{key: quick.settings[key] for key in ("grpo", "evaluation", "compute")},
+            **{key: quick.settings[key] for key in ("evaluation", "compute")},
+            "grpo": {key: value for key, value in quick.settings["grpo"].items() if key != "checkpoint_every"},
             "data": {
                 "train": write_problems(quick.folder / "pool.jsonl", problem_sets().train[:256]),
                 "val": write_problems(quick.folder / "marked.jsonl", marked_items()),

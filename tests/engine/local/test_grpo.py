@@ -250,3 +250,18 @@ def test_running_out_of_memory_says_what_to_lower(train, monkeypatch):
     with pytest.raises(JobFailed, match="Lower `micro_batch_tokens` from 4096") as failure:
         train()
     assert failure.value.fault == "out_of_memory"
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda whole: whole[: len(whole) // 2], lambda whole: whole[:9999] + bytes(9999) + whole[19998:]]
+)
+def test_a_job_whose_saved_state_is_damaged_starts_again(train, engine, jobs, outcome, tmp_path, damage):
+    def interrupt(progress):
+        if (tmp_path / RESUME_FILE).exists():
+            raise KeyboardInterrupt
+
+    whole = outcome(train(checkpoint_every=1)[0], tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        engine.run(jobs.grpo(checkpoint_every=1), tmp_path, interrupt)
+    (tmp_path / RESUME_FILE).write_bytes(damage((tmp_path / RESUME_FILE).read_bytes()))
+    assert outcome(train(checkpoint_every=1)[0], tmp_path) == whole

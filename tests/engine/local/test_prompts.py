@@ -59,3 +59,36 @@ def test_characters_that_become_unknown_or_are_dropped_are_counted(random_model,
     backend = Tokenizer(models.BPE({"?": 0, "a": 1, "b": 2, " ": 3}, merges=[], unk_token=unknown))
     model = replace(random_model(), tokenizer=PreTrainedTokenizerFast(tokenizer_object=backend, unk_token=unknown))
     assert Prompter(model, Prompting()).unknown_tokens(["ab a", "aé bé"]) == [0, 2]
+
+
+def test_a_template_gets_the_runs_date_and_not_todays(random_model):
+    model = random_model(chat_template="{{ strftime_now('%d %b %Y') }} " + CHAT)
+    assert model.tokenizer.decode(tokens_of(model, "3", Prompting(date="2001-02-03"))).startswith("03 Feb 2001 user:3")
+
+
+@pytest.mark.parametrize(
+    ("cue", "reply", "target"),
+    [
+        ("<think>", "4", "</think>4"),
+        ("<think>", "<think>2+2</think>4", "2+2</think>4"),
+        ("<think></think>", "4", "4"),
+        ("<think></think>", "<think>2+2</think>4", "4"),
+    ],
+)
+def test_a_prompt_and_its_target_hold_one_closed_think_span(random_model, cue, reply, target):
+    model = random_model(chat_template=CHAT + f"{{{{ '{cue}' if add_generation_prompt }}}}")
+    prompter = Prompter(model, Prompting())
+    assert model.tokenizer.decode(prompter.replies(prompter.prompts(["2+2?"]), [reply])[0][:-1]) == target
+
+
+@pytest.mark.parametrize(
+    ("prompting", "written", "kept"),
+    [
+        (FEW_SHOT, " 4\n\nQ 5 \\boxed{} 6", " 4\n"),
+        (Prompting(examples=[Example(problem="1", solution="2")]), " 4\n\n5 6", " 4"),
+        (Prompting(), " 4\n\nSo it is 4.", None),
+        (Prompting(stop=["END"]), " 4END 5", " 4"),
+    ],
+)
+def test_a_base_model_stops_where_the_next_example_would_begin(random_model, prompting, written, kept):
+    assert Prompter(random_model(), prompting).prompts(["3"])[0].ended(written) == kept

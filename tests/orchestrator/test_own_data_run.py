@@ -1,0 +1,61 @@
+"""One real Run on a user's CSV of labels, with every setting left to ADE."""
+
+import contextlib
+import io
+import json
+
+import pytest
+
+from ade.cli.main import main
+from ade.orchestrator.runs import Run
+from ade.records import events as ev
+from ade.records.jobs import SftJob
+from tests.support.own_data import messages, write_csv
+from tests.support.runs import history_of, in_process
+
+
+@pytest.fixture(scope="module")
+def carried_out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own")
+    words = ["--train", write_csv(folder / "train.csv", messages(240)), "--out", folder / "run", "--plans", 1]
+    words += ["--column", "text=message", "--column", "answer=team", "--set", "prompt.template={problem}"]
+    words += ["--set", "baseline.seeds=1", "--no-confirm"]
+    with in_process() as jobs, contextlib.redirect_stderr(io.StringIO()) as progress:
+        assert main(["run", "--task", "selection", "--model", "tiny-code", *map(str, words)]) == 0, progress.getvalue()
+    return Run(folder / "run"), jobs, progress.getvalue()
+
+
+def test_the_baseline_learns_and_the_run_is_sound(carried_out):
+    run = carried_out[0]
+    assert run.summary.baseline.average > run.summary.base.average + 40
+    assert [trial.status for trial in run.summary.trials] == ["scored"]
+    assert run.audit() == []
+
+
+def test_the_sweeps_best_rate_is_frozen_for_every_arm(carried_out):
+    run, jobs, _ = carried_out
+    tried = history_of(run.folder).store.all(ev.RateTried)
+    rate, order = run.config.sft.learning_rate, history_of(run.folder).order
+    assert len(tried) >= 3
+    assert next(each for each in tried if each.rate == rate).score.rank(order) == max(
+        each.score.rank(order) for each in tried
+    )
+    baseline, trial = [job for job in jobs if isinstance(job, SftJob)][-2:]
+    assert baseline.recipe == trial.recipe == run.config.sft
+
+
+def test_preflight_shows_what_the_model_reads_is_taught_and_says(carried_out):
+    progress = carried_out[2]
+    for words in ("scoring.grader.kind", "3 labels", "The model reads:", "It is taught:", "the reference is"):
+        assert words in progress
+
+
+def test_the_report_has_scores_by_label_and_column_and_no_word_of_arithmetic(carried_out, ade_command):
+    folder = carried_out[0].folder
+    slices = json.loads(ade_command("report", folder, "--table", "L1-P1-T1/slices", "--json")[1])
+    assert {row["slice"] for row in slices} == {"label a", "label b", "label x", "channel chat", "channel mail"}
+    confusions = json.loads(ade_command("report", folder, "--table", "baseline/confusions", "--json")[1])
+    assert all(row["reference"] != row["given"] for row in confusions)
+    written = "".join(path.read_text() for path in folder.rglob("*.md")).lower()
+    assert "label x" in written
+    assert not [word for word in ("arithmetic slip", "boxed", "worked", "equation") if word in written]
