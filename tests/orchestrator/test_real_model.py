@@ -1,8 +1,12 @@
+import csv
 import json
+from itertools import groupby, islice
+from operator import itemgetter
 
 import pytest
 
 from ade.tasks.testbed import word_problems
+from tests.support.own_data import write_csv
 from tests.support.runs import TASK, write_problems
 
 pytestmark = pytest.mark.integration
@@ -22,7 +26,7 @@ def test_a_hub_model_goes_through_baseline_plan_and_report_on_a_file_of_word_pro
     one_step = [problem for problem in word_problems.problem_sets().train if problem.level == 1]
     train, out = write_problems(tmp_path / "problems.jsonl", one_step[:80]), tmp_path / "run"
     short = settings("grpo.steps=1", "grpo.prompts_per_step=6", "grpo.group_size=6", "max_tokens=32")
-    short += ONE_THREAD
+    short += settings("grpo.learning_rate=1e-5", "baseline.seeds=1") + ONE_THREAD
     flags = ["--task", TASK, "--model", MODEL, "--train", train, "--out", out, "--plans", 1, "--no-confirm"]
     code, printed, progress = ade_command("run", *flags, *short, "--json")
     assert code == 0, progress
@@ -53,3 +57,22 @@ def test_preflight_stops_a_model_that_cannot_solve_the_problems(ade_command, sha
     assert "Pre-flight stopped the Run" in error
     assert "stronger model" in error or "raise max_tokens" in error
     assert "Baseline" not in error
+
+
+def test_a_csv_of_banking_messages_reaches_a_held_out_verdict(ade_command, shared_data, tmp_path):
+    files = []
+    for name, each in (("train", 30), ("test", 10)):
+        with (shared_data / "banking77" / f"{name}.csv").open(newline="", encoding="utf-8") as file:
+            by_label = groupby(csv.DictReader(file), key=itemgetter("category"))
+            rows = [row for _, own in islice(by_label, 4) for row in islice(own, each)]
+        files += [f"--{name}", write_csv(tmp_path / f"{name}.csv", rows)]
+    short = settings("selection.size=24", "sft.epochs=2", "sft.batch_size=6", "sft.learning_rate=3e-4")
+    short += settings("baseline.seeds=1", "confirm.seeds=2", "data.features=false") + ONE_THREAD
+    flags = ["--task", "selection", "--model", MODEL, *files, "--column", "answer=category", "--grader", "exact"]
+    code, printed, progress = ade_command("run", *flags, *short, "--plans", 1, "--out", tmp_path / "run", "--json")
+    assert code == 0, progress
+    summary = json.loads(printed)
+    assert [trial["status"] for trial in summary["trials"]] == ["scored"]
+    assert summary["confirmation"]["against_base"]["value"] > 0
+    assert summary["baseline"]["average"] > summary["base"]["average"]
+    assert ade_command("audit", tmp_path / "run")[0] == 0
