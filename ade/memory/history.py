@@ -144,7 +144,7 @@ class History:
         best = self.best()
         extended = max((entry.seq for entry in self.store.entries(ev.Extended)), default=0)
         looks = [(entry.seq, cast("ev.HeldOutOpened", entry.event)) for entry in self.store.entries(ev.HeldOutOpened)]
-        return [look for seq, look in looks if seq > extended or look.scores[-1].trial == best]
+        return [look for seq, look in looks if seq > extended or look.scores[-1].trial == best != BASELINE]
 
     def checkpoint(self, training: str) -> Path:
         """Verified against its hash."""

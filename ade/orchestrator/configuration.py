@@ -129,7 +129,7 @@ def refuse_conflicts(layers: Sequence[Layer]) -> None:
     for layer in layers:
         for key, value in _leaves(layer.values):
             first, origin = seen.setdefault(key, (value, layer.origin))
-            if first != value:
+            if first is not value and first != value:
                 raise InputError(f"Both {origin} and {layer.origin} set `{key}`. Leave out one of them.")
 
 

@@ -38,7 +38,7 @@ class Server:
         routes = [
             Route("/", self._index),
             Route("/runs/{name:path}/", self._run),
-            Route("/runs/{name:path}", _to_folder),
+            Route("/runs/{name:path}", self._without_slash),
         ]
         app = Starlette(routes=routes, middleware=[] if self.private else [Middleware(GZipMiddleware, compresslevel=3)])
         app.router.redirect_slashes = False
@@ -56,6 +56,12 @@ class Server:
 
     def _run(self, request: Request) -> Response:
         return self._answer(request, lambda route: self._shelf.page(request.path_params["name"], route))
+
+    def _without_slash(self, request: Request) -> Response:
+        """Redirects by path alone: Starlette's own redirect would repeat the request's `Host`."""
+        if (answer := self._run(request)).status_code != HTTPStatus.OK:
+            return answer
+        return RedirectResponse(f"/runs/{quote(request.path_params['name'])}/", HTTPStatus.TEMPORARY_REDIRECT)
 
     def _answer(self, request: Request, find: Callable[[str], Page | None]) -> Response:
         """The whole document; or with `?page=ROUTE`, that page for the document's script."""
@@ -85,11 +91,6 @@ class Server:
             return name in self._names or bool(ip_address(name))
         except ValueError:
             return False
-
-
-def _to_folder(request: Request) -> Response:
-    """By path alone: Starlette's own redirect would repeat the request's `Host`."""
-    return RedirectResponse(f"/runs/{quote(request.path_params['name'])}/", HTTPStatus.TEMPORARY_REDIRECT)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -77,7 +77,8 @@ def grade_file(
 
 
 def _renamed(row: Row, chosen: Mapping[str, str]) -> Row:
-    return replace(row, cells={**row.cells, **{field: row.cell(name) for field, name in chosen.items()}})
+    renamed = {field: row.cell(name) for field, name in chosen.items() if name in row.cells}
+    return replace(row, cells={**row.cells, **renamed})
 
 
 def _grades(grader: Grader, rows: Sequence[Row], pairs: Sequence[Pair]) -> list[Grade]:

@@ -53,7 +53,7 @@ def refused(ade_command, tmp_path, monkeypatch):
         ("--set grpo.learning_rate=NaN", "grpo.learning_rate", "finite"),
         ("--set prompt.template=Solve", "prompt.template", "{problem}"),
         ("--goal Win", "`goal` is for open research", "--task posttrain"),
-        ("--set research.workers=2", "`research` is for open research", "--task posttrain"),
+        ("--set research.workers=2", "it is for open research", "--task posttrain"),
         ("--set compute.engine.vllm.url=http://me:key@127.0.0.1/v1", "no user name", "environment variable"),
         ("--plans 0", "--plans", "greater than 0"),
         ("--config typo.toml", "typo.toml", "'grpo.steps'"),
@@ -73,19 +73,21 @@ def refused(ade_command, tmp_path, monkeypatch):
     ],
 )
 def test_a_run_with_bad_input_is_refused(quick, refused, flags, cause, cure):
-    error = refused("run", *quick.flags, "--out", "run", *flags.split())
+    words = [*quick.flags, "--out", "run", *flags.split()]
+    given = dict(zip(words[::2], words[1::2], strict=True))
+    error = refused("run", *(word for pair in given.items() for word in pair))
     assert cause in error
     assert cure in error
 
 
 def test_worked_examples_that_fill_the_context_are_named_as_the_cause(quick, refused):
-    error = refused("run", *quick.flags, "--profile", "small", "--model", "tiny-math", "--out", "run")
+    error = refused("run", "--task", "reward-math", "--profile", "small", "--model", "tiny-math", "--out", "run")
     assert "--set 'prompt.examples=[]'" in error
     assert "--profile small" not in error
 
 
 def test_open_research_refuses_a_setting_of_the_loop(refused):
-    assert "has no `plans`" in refused("run", "--task", "posttrain", "--plans", 2, "--out", "run")
+    assert "`plans` would do nothing here" in refused("run", "--task", "posttrain", "--plans", 2, "--out", "run")
 
 
 def test_a_folder_that_holds_a_run_is_not_overwritten(quick, sound_run, refused, tmp_path):

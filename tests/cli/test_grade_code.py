@@ -26,10 +26,10 @@ def test_both_kinds_of_row_are_graded_in_order(tmp_path, capsys):
     assert main(["grade", "--kind", "code", file]) == 0
     out, err = capsys.readouterr()
     assert [json.loads(line) for line in out.splitlines()] == [
-        {"id": "Double/0", "correct": True, "reason": "passed"},
-        {"id": 7, "correct": True, "reason": "passed"},
-        {"id": "Double/0", "correct": False, "reason": "the response has no code"},
-        {"id": "007", "correct": None, "reason": "the tests never called the function"},
+        {"id": "Double/0", "correct": True, "score": 1, "reason": "passed"},
+        {"id": 7, "correct": True, "score": 1, "reason": "passed"},
+        {"id": "Double/0", "correct": False, "score": 0, "reason": "the response has no code"},
+        {"id": "007", "correct": None, "score": None, "reason": "the tests never called the function"},
     ]
     assert err == "2 of 4 correct. 1 could not be graded.\n"
 
@@ -66,7 +66,7 @@ def test_a_bad_row_is_named_and_nothing_is_graded(tmp_path, capsys, row, message
 
 def test_math_stays_the_default_and_keeps_a_numeric_id(tmp_path, capsys):
     assert main(["grade", write(tmp_path, {"id": 7, "gold": "4", "response": r"\boxed{4}"})]) == 0
-    assert json.loads(capsys.readouterr().out) == {"id": 7, "correct": True, "answer": "4"}
+    assert json.loads(capsys.readouterr().out) == {"id": 7, "correct": True, "score": 1, "answer": "4"}
 
 
 def test_program_tests_can_come_from_a_csv_file(tmp_path, capsys):

@@ -17,6 +17,7 @@ from ade.tasks.registry import find_task
 from tests.servers.judging import scoring
 from tests.servers.scripted import APIS, USAGE, HttpError, ScriptedServer, calling, spec_for
 from tests.support.agents import honest, proposal, shaped, strategy
+from tests.support.faults import unlucky_baseline
 from tests.support.runs import TASK, history_of, in_process
 
 KEY = "sk-test-0123456789abcdefghij"
@@ -273,7 +274,7 @@ def test_confirming_needs_no_agent_and_an_unpriced_one_is_not_free(quick, ade_co
     with ScriptedServer(researcher(out)) as server:
         settings = played(server)
         settings["llm"]["prices"] = {}
-        run = run_with(quick, out, **settings)
+        run = run_with(quick, out, around=unlucky_baseline(), **settings)
     with in_process():
         run.confirm()
     assert run.summary.confirmation

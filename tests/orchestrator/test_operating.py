@@ -87,7 +87,8 @@ def test_finish_lets_the_running_trial_end_and_an_extended_run_closes_again(quic
     assert history.config.digest() == before.started.config_digest
     assert history.store.keys(ev.ResearchClosed) == ["run", "run-2"]
     assert THIRD in history.store.need(ev.Audited, "run-2").scope
-    assert (history.looks, summary.confirmation.earlier_looks) == (2, 1)
+    looks = 1 if summary.best and summary.best == sound_run.summary.best else 2
+    assert (history.looks, summary.confirmation.earlier_looks) == (looks, looks - 1)
     assert run.audit() == []
 
 

@@ -7,10 +7,10 @@ from tests.support.runs import history_of, in_process, problem_sets, write_probl
 
 @pytest.mark.parametrize(
     ("answer", "flags", "cure"),
-    [("987654", [], "easier problems"), (None, ["--set", "max_tokens=3"], "raise max_tokens from 3")],
+    [("98765", [], "easier problems"), (None, ["--set", "max_tokens=3"], "raise max_tokens from 3")],
 )
 def test_a_run_that_cannot_learn_is_refused_with_the_cure(quick, ade_command, tmp_path, answer, flags, cure):
-    problems = [each.model_copy(update={"answer": answer or each.answer}) for each in problem_sets().train[:32]]
+    problems = [each.model_copy(update={"answer": (answer or "") + each.answer}) for each in problem_sets().train[:32]]
     train, out = write_problems(tmp_path / "train.jsonl", problems), tmp_path / "run"
     with in_process() as jobs:
         code, _, error = ade_command(

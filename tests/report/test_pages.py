@@ -3,9 +3,11 @@ import gzip
 import json
 import re
 from statistics import fmean
+from urllib.request import urlopen
 
 import pytest
 
+from ade.records.views import ReviewerView
 from ade.report.derived import Derived
 from ade.report.pages.graph import Edge, Node, lay_out
 from tests.report import reading
@@ -21,6 +23,7 @@ from tests.report.reading import (
     text_of,
     written,
 )
+from tests.support.agents import Scripted
 
 TRIALS = ("L1-P1-T1", "L1-P2-T1")
 
@@ -158,10 +161,11 @@ def test_a_failed_trial_says_what_failed(marked_up):
 
 
 def test_a_long_closing_audit_has_a_page_of_its_own(quick):
-    run = quick.run(plans=3)
+    closing = {"summary": "Long.", "uncertain": [{"trial": TRIALS[0], "text": f"Doubt {n}."} for n in range(9)]}
+    run = quick.run(agents=Scripted({("run", ReviewerView): [closing]}).roles)
     pages, audit = pages_of(run.folder), stored(run.folder, "Audited")["run"]["audit"]
     findings = [item["text"] for part in ("supported", "uncertain") for item in audit[part]]
-    assert len(findings) > 8
+    assert len(findings) == 9
     assert 'href="#/audit"' in pages[""]
     assert all(each in text_of(pages["audit"]) and each not in text_of(pages[""]) for each in findings)
 
@@ -187,14 +191,14 @@ def test_a_bounded_report_says_so_and_keeps_every_cited_record(sound_run, pages,
     assert not list(links_that_lead_nowhere(bounded))
 
 
-def test_a_damaged_blob_spoils_only_the_pages_that_need_it(sound_run, quick, ade_command):
+def test_a_damaged_blob_spoils_only_the_served_pages_that_need_it(sound_run, quick, serve):
     folder = quick.copy(sound_run)
     digest = stored(folder, "EvidencePackaged")[TRIALS[1]]["tables"][0]["blob"]
     (folder / "blobs" / digest[:2] / f"{digest}.gz").write_bytes(b"damaged")
-    assert ade_command("report", folder)[0] == 0
-    pages = pages_of(folder)
-    assert f"{digest}.gz cannot be read" in pages[f"table/{TRIALS[1]}/overview"]
-    assert len(rows_of(pages[""], "leaderboard")) == 4
+    address = f"{serve(folder)}runs/{folder.name}/?page="
+    whole, spoiled = (urlopen(address + route).read().decode() for route in ("", f"table/{TRIALS[1]}/overview"))
+    assert f"{digest}.gz cannot be read" in spoiled
+    assert len(rows_of(whole, "leaderboard")) == 4
 
 
 def test_files_that_followed_a_run_event_by_event_equal_those_built_at_once(marked_up, tmp_path):

@@ -55,7 +55,7 @@ def test_a_table_has_its_columns_however_little_it_holds(sound_run, ade_command)
         return ade_command("report", sound_run.folder, "--table", name, *flags)[1]
 
     assert table("cost") == "by,name,input,cached_input,cache_write,output,usd\n"
-    assert table("held-out").partition("\n")[0].endswith(",against_baseline_high,set_test")
+    assert table("held-out").partition("\n")[0].endswith(",against_base_high,set_test,fresh_seeds,verdict")
     assert len({tuple(row) for row in json.loads(table("leaderboard", "--json"))}) == 1
 
 
