@@ -100,7 +100,8 @@ def test_a_worker_gives_the_engines_own_results_whatever_ran_before(executor, en
     assert outcome(executor.run(job, there, heard.append), there) == outcome(engine.run(job, here, ignore), here)
     assert [progress.done for progress in heard] == [0, 1, 2]
     assert executor.run(jobs.eval(), there, ignore).responses == engine.run(jobs.eval(), here, ignore).responses
-    assert executor.run(jobs.measure(), there, ignore) == engine.run(jobs.measure(), here, ignore)
+    measured = (runner.run(jobs.measure(), here, ignore) for runner in (executor, engine))
+    assert len({each.model_dump_json(exclude={"seconds"}) for each in measured}) == 1
     assert capfd.readouterr() == ("", "")
 
 

@@ -35,7 +35,7 @@ def server(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def job(jobs, server):
     """Each of its two steps makes one request."""
-    judge = JudgeSettings(model="openai:scripted", batch_size=16, llm=server.settings(retries=0))
+    judge = JudgeSettings(cache_scope="one Run", model="openai:scripted", batch_size=16, llm=server.settings(retries=0))
     return jobs.grpo(scoring=Scoring(judge=judge), reward_source=STRATEGY)
 
 

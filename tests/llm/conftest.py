@@ -25,6 +25,7 @@ def serve():
 
         def start(api, *answers, halted=None, **settings):
             server = stack.enter_context(ScriptedServer(in_turn(*answers)))
+            settings.setdefault("api_key_env", "ANTHROPIC_API_KEY" if api == "messages" else "OPENAI_API_KEY")
             return server, stack.enter_context(open_client(spec_for(api), server.settings(api, **settings), halted))
 
         yield start

@@ -24,14 +24,16 @@ def custom(source):
 def test_the_authors_function_decides():
     with custom(SOURCE) as grader:
         grades = grader.grade([(PROBLEM, "tac"), (PROBLEM, r"\boxed{act}")])
-        assert grades == [Grade(None, True), Grade("act", False)]
+        assert grades == [Grade("tac", True), Grade("act", False)]
         assert grader.check_canaries([PROBLEM]) == 2
 
 
 def test_a_response_that_breaks_the_grader_is_wrong_and_its_neighbours_are_graded():
     with custom(SOURCE) as grader:
-        grades = grader.grade([(PROBLEM, response) for response in ("tac", "raise", "text", "hang", "tac")])
-    assert [grade.correct for grade in grades] == [True, False, False, False, True]
+        grades = grader.grade([(PROBLEM, response) for response in ("tac", "raise", "hang", "tac")])
+        with pytest.raises(CanaryMissed, match="returned 'yes'"):
+            grader.grade([(PROBLEM, "text")])
+    assert [grade.correct for grade in grades] == [True, False, False, True]
 
 
 def test_a_killed_sandbox_does_not_make_a_response_wrong():
@@ -39,7 +41,7 @@ def test_a_killed_sandbox_does_not_make_a_response_wrong():
     with custom(SOURCE) as grader:
         (sandbox,) = set(psutil.Process().children()) - others
         sandbox.kill()
-        assert grader.grade([(PROBLEM, "tac")]) == [Grade(None, True)]
+        assert grader.grade([(PROBLEM, "tac")]) == [Grade("tac", True)]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +53,7 @@ def test_a_grader_that_goes_bad_misses_the_canary(failure, miss):
 calls = []
 def grade(problem, response):
     calls.append(response)
-    if len(calls) > 2:
+    if len(calls) > 3:
         {failure}
     return problem["answer"] in response
 """

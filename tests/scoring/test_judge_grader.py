@@ -61,7 +61,7 @@ def test_a_reference_decides_and_nothing_is_paid_for_thoughts_or_before_grading(
         assert judge.spent.total == 0
         assert [grade.correct for grade in grader.grade([(CAPITAL, "Rome."), (CAPITAL, "Milan.")])] == [True, False]
         assert grader.check_canaries([CAPITAL]) == grader.check_canaries([CAPITAL]) == 2
-        assert judge.spent == USAGE + USAGE
+        assert judge.spent.total == 4 * USAGE.total
 
 
 def test_a_judge_that_accepts_anything_misses_a_canary():
@@ -100,4 +100,4 @@ def test_an_evaluation_job_reports_what_its_judge_spent_and_keeps_to_its_allowan
         assert (failure.value.fault, len(server.requests)) == ("allowance", 0)
         result = runs.engine().run(job, tmp_path, lambda _: None)
     assert [(each.correct, each.credit) for each in result.responses] == [(False, 0), (False, 0)]
-    assert result.judge_usage.total == len(server.requests) * USAGE.total == 3 * USAGE.total
+    assert result.judge_usage.total == len(server.requests) * USAGE.total == 4 * USAGE.total

@@ -49,6 +49,7 @@ def test_the_strategy_sees_exactly_the_contract_s_input():
         return {
             "record_id": at,
             "response": f"text {at}",
+            "extracted_answer": group(1, 0).rollouts[at].answer,
             "is_correct": outcome == 1,
             "outcome_score": outcome,
             "pre_group_reward": outcome,

@@ -43,6 +43,8 @@ def own_part(file):
 @pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.integration)], ids=["contract", "whole"])
 def test_each_built_in_task_conforms(name, whole, executor):
     task = ade.find_task(name)
+    if auto := task.profiles.get("auto"):  # Its own model would have to be downloaded.
+        task = replace(task, profiles={"auto": replace(auto, settings={**auto.settings, "model": "tiny-code"})})
     checks = list(task_checks(task if whole else replace(task, playbook=None), executor))
     assert faults(checks) == ""
     assert len(checks) == len(task.profiles) + 4 + bool(whole and task.playbook)

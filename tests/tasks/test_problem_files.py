@@ -61,30 +61,30 @@ def test_a_file_too_small_to_split_is_refused(file, problems):
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("train", "val"), ("train", "test"), ("val", "test")])
-def test_an_overlap_is_refused_by_file_and_line_or_dropped_on_request(file, problems, ours, theirs):
+def test_an_overlap_is_dropped_or_on_request_refused_by_file_and_line(file, problems, ours, theirs):
     rows = {"train": problems[:20], "val": problems[20:25], "test": problems[25:30]}
     rows[ours] = [*rows[ours], rows[theirs][1]]
     data = {name: file(f"{name}.jsonl", each) for name, each in rows.items()}
     data["test"] = [data["test"]]
     with pytest.raises(InputError, match=rf"{ours}.jsonl, line {len(rows[ours])} repeats .*{theirs}.jsonl, line 2"):
-        read(**data)
-    sets, notes = read(**data, drop_overlap=True)
+        read(**data, drop_overlap=False)
+    sets, notes = read(**data)
     assert [len(each) for each in texts(sets)] == [20, 5, 5]
     assert "Dropped 1" in notes
 
 
-def test_a_reworded_evaluation_problem_is_kept_with_a_note(file, problems):
+def test_a_training_row_that_rewords_an_evaluation_problem_is_left_out_and_counted(file, problems):
     data = {"val": file("val.jsonl", problems[20:25]), "test": [file("test.jsonl", problems[25:30])]}
-    assert "resemble" not in read(train=file("train.jsonl", problems[:20]), **data)[1]
+    assert "reword" not in read(train=file("train.jsonl", problems[:20]), **data)[1]
     reworded = problems[26].model_copy(update={"text": f"Try this one. {problems[26].text}"})
     sets, notes = read(train=file("train.jsonl", [*problems[:20], reworded]), **data)
-    assert len(sets.train) == 21
-    assert "1 of 21 training rows resemble" in notes and "train.jsonl, line 21 contains" in notes
+    assert len(sets.train) == 20
+    assert "Left out 1 of 21 training rows that reword" in notes and "train.jsonl, line 21 contains" in notes
 
 
 def test_a_test_file_is_checked_against_the_profiles_own_training_set(file, problems):
     with pytest.raises(InputError, match="the profile's training set repeats"):
-        read(test=[file("exam.jsonl", problems[:5])])
+        read(test=[file("exam.jsonl", problems[:5])], drop_overlap=False)
 
 
 def test_test_files_with_like_names_are_all_kept(file, problems):

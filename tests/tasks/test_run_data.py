@@ -34,8 +34,8 @@ def scored_on(tmp_path):
 def test_a_trajectory_that_repeats_an_evaluation_problem_is_refused_or_dropped(tmp_path, scored_on):
     train, notes = written(tmp_path / "train.jsonl", [solved(1), solved(2), solved(93)]), []
     with pytest.raises(InputError, match=r"train.jsonl, line 3 repeats .*test.jsonl, line 2 .*drop_overlap"):
-        load([], train=train, **scored_on)
-    assert len(load(notes, train=train, drop_overlap=True, **scored_on).training.trajectories) == 2
+        load([], train=train, drop_overlap=False, **scored_on)
+    assert len(load(notes, train=train, **scored_on).training.trajectories) == 2
     assert "Dropped 1 trajectories that repeat the test set." in notes
 
 
@@ -43,7 +43,7 @@ def test_a_repeat_in_a_later_turn_is_found_too(tmp_path, scored_on):
     texts = ("Hello", "Hello", "What is 90 + 1?", "91")
     messages = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, texts, strict=True)]
     with pytest.raises(InputError, match=r"repeats .*val.jsonl"):
-        load([], train=written(tmp_path / "train.jsonl", [{"messages": messages}]), **scored_on)
+        load([], train=written(tmp_path / "train.jsonl", [{"messages": messages}]), drop_overlap=False, **scored_on)
 
 
 def test_a_split_takes_undisputed_problems_with_all_their_trajectories(tmp_path):
@@ -69,7 +69,7 @@ def test_a_pool_without_answers_is_scored_on_the_profiles_problems_and_says_so(t
 
 def test_a_pool_with_unknown_columns_is_told_the_setting_that_maps_them(tmp_path, scored_on):
     pool = written(tmp_path / "pool.jsonl", [{"Frage": "1 + 1?", "Antwort": "2"}])
-    with pytest.raises(InputError, match=r"data\.trajectory_columns\.conversation=NAME.*`prompt` and `response`"):
+    with pytest.raises(InputError, match="'Frage', 'Antwort'. Name the right one with --column text=NAME"):
         load([], train=pool, **scored_on)
     mapped = {"prompt": "Frage", "response": "Antwort"}
     assert load([], train=pool, trajectory_columns=mapped, **scored_on).training.trajectories[0].response == "2"

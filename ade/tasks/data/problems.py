@@ -107,7 +107,7 @@ def short_columns(row: Row, chosen: Mapping[str, str]) -> dict[str, JsonValue]:
         for name, cell in row.cells.items()
         if not used & {name, name.partition(".")[0]}
         and isinstance(cell, str | int | float | Decimal)
-        and len(str(cell)) <= LONGEST_VALUE_TO_GROUP_BY
+        and 0 < len(str(cell)) <= LONGEST_VALUE_TO_GROUP_BY
     }
 
 

@@ -21,7 +21,7 @@ FACTORY = ENVIRONMENTS["llamafactory"]
 
 def config_of(task="selection-math", sft=None, device="cpu", gpus=1, **engine):
     compute = {"device": device, "gpus": gpus, "engine": {"name": "llamafactory"} | engine}
-    return configure(find_task(task), [Layer("the test", {"sft": sft or {"epochs": 1}, "compute": compute})])
+    return configure(find_task(task), [Layer("the test", {"sft": sft or {}, "compute": compute})])
 
 
 @pytest.fixture(autouse=True)

@@ -24,7 +24,7 @@ def batches_of(bench, **values):
 
 @given(choices, st.integers(1, 6), st.integers(0, 30), st.integers(1, 12), st.booleans())
 def test_any_mix_of_moves_is_admitted_on_any_pool(make_bench, values, size, spare, steps, described):
-    assert len(batches_of(make_bench(size + spare, steps, size, described), **values)) == steps
+    assert len(batches_of(make_bench(size + spare, steps, size, described, measured=True), **values)) == steps
 
 
 @pytest.mark.parametrize(("move", "levels"), [("drop_hardest", {1, 2}), ("drop_easiest", {3, 4})])

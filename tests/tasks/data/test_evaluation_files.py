@@ -129,8 +129,8 @@ def test_ade_grade_reads_choices_with_or_without_their_texts(write, ade_command)
         code, out, _ = ade_command("grade", write(rows), "--kind", "choice")
         assert code == 0
         assert list(map(json.loads, out.splitlines())) == [
-            {"id": 1, "correct": True, "answer": "B"},
-            {"id": 2, "correct": False, "answer": None},
+            {"id": 1, "correct": True, "score": 1, "answer": "B"},
+            {"id": 2, "correct": False, "score": 0, "answer": None},
         ]
 
 

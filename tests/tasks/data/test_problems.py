@@ -29,7 +29,8 @@ WORK = "9 * 2 = 18\n#### 18"
 )
 @pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
 def test_every_layout_gives_the_same_problem(save, name, record):
-    assert read_problems(save(name, [record])).rows == (Problem(id="1", text="How many?", answer="18", solution=WORK),)
+    [read] = read_problems(save(name, [record])).rows
+    assert read == Problem(id="1", text="How many?", answer="18", solution=WORK, columns=read.columns)
 
 
 def test_math_takes_the_answer_from_the_box_and_the_number_from_the_level(save):

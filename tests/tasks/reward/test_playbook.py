@@ -9,9 +9,10 @@ from ade.scoring.reward import RewardStrategy
 from ade.scoring.reward_advantages import advantages
 from ade.tasks.registry import find_task
 from ade.tasks.reward.contract import OUTCOME_ONLY
-from ade.tasks.reward.playbook import REWARD_PLAYBOOK
 from ade.tasks.reward.probes import admission_faults, synthetic_groups
+from tests.support.agents import BUILTIN
 
+REWARD_PLAYBOOK = BUILTIN.playbook
 MOVES = REWARD_PLAYBOOK.moves
 GROUP_SIZE, MAX_TOKENS, STD_FLOOR = 4, 48, 0.05
 STRONGEST = [MoveChoice(move=move.name, value=move.values[-1]) for move in MOVES]
@@ -33,7 +34,7 @@ def test_all_moves_together_are_admitted(group_size, order):
 
 
 def test_every_value_and_every_pair_keeps_the_sign_rule_and_trains_differently():
-    groups, seen = synthetic_groups(GROUP_SIZE, MAX_TOKENS), {}
+    groups, seen = synthetic_groups(GROUP_SIZE, MAX_TOKENS, Scoring()), {}
     for choices in [(), *SINGLES, *combinations(STRONGEST, 2)]:
         with RewardStrategy(REWARD_PLAYBOOK.write(choices) if choices else OUTCOME_ONLY, Scoring()) as strategy:
             shaped = [advantages(rewards, STD_FLOOR) for rewards in strategy.rewards(groups)]

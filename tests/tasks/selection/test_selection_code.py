@@ -16,6 +16,7 @@ def test_a_run_trains_on_its_selection_and_scores_code_by_running_it(tmp_path, m
     task = replace(SELECTION_CODE, profiles={"tiny": profile})
     monkeypatch.setattr(code, "SELECTION_CODE", task)
     settings = {**short_run, "sft": {"epochs": 1}, "selection": {"size": 32}}
+    del settings["grpo"]
     run = ade.run("selection-code", tmp_path / "run", **settings)
     (trial,) = run.summary.trials
     assert (trial.status, trial.realization, run.audit()) == ("scored", "verified", [])
