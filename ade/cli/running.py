@@ -73,16 +73,24 @@ def _run(args: argparse.Namespace, strategy: str | None = None) -> int:
 
 def _mended(args: argparse.Namespace, flags: Sequence[str]) -> str:
     """The user's command with these flags in place of their own, and a folder that the refused Run has not taken."""
-    given = dict(zip(flags[::2], flags[1::2], strict=True))
+    pairs = zip(flags[::2], flags[1::2], strict=True)
     out = ["--out", next(name for n in count(2) if not Path(name := f"{args.out}-{n}").exists())] if args.out else []
-    replaced = {"--out", *given} - {"--set"}
-    words, kept = iter(args.words), []
+    replaced, kept = {"--out"} | {_what_it_sets(*pair) for pair in pairs}, []
+    words = iter(args.words)
     for word in words:
-        if word in replaced:
-            next(words)
-        elif word.partition("=")[0] not in replaced:
+        flag, joined, value = word.partition("=")
+        if flag not in ("--set", *replaced):
             kept.append(word)
+            continue
+        value = value if joined else next(words)
+        leaves_grpo = "--task" in replaced and value.startswith("grpo.")
+        if _what_it_sets(flag, value) not in replaced and not leaves_grpo:
+            kept += [flag, value]
     return shlex.join(["ade", *kept, *flags, *out])
+
+
+def _what_it_sets(flag: str, value: str) -> str:
+    return value.partition("=")[0] if flag == "--set" else flag
 
 
 def _try(args: argparse.Namespace) -> int:

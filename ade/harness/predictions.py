@@ -40,7 +40,7 @@ def _checked(
 ) -> PredictionCheck:
     table, _, field = prediction.measure.partition(".")
     read: Reading = methodcaller("get", field)
-    subject = f"the mean `{field}` of {table}"
+    subject = f"the mean of {prediction.measure}"
     if diagnostic := diagnostics.get(prediction.measure):
         table, read, subject = (
             diagnostic.table,

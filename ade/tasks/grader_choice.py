@@ -56,7 +56,9 @@ def choose_grader(config: RunConfig, profile: Profile) -> Choice:
         )
     as_written = config.with_choices([Choice(key=KEY, value="exact", reason="")])
     # A pool may be of another layout than the problems that score it.
-    is_pool = data.train and (data.trajectory_columns or column_names(data.train, {}) & set(CONVERSATION_NAMES))
+    is_pool = data.train and (
+        data.trajectory_columns or column_names(data.train, data.columns) & set(CONVERSATION_NAMES)
+    )
     train, val, tests = read_given(as_written, None if is_pool else data.train, notes=[])
     return _by_answers([each.answer for found in (train, val, *tests) if found for each in found.problems], file)
 

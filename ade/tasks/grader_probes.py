@@ -25,6 +25,8 @@ MOST_FOOLED = 0.5
 """Two rows may have answers that are rightly equal, so one lucky case proves nothing."""
 MOST_OF_ONE_ANSWER = 0.98
 ANSWERS_AT_ONCE = 8
+MANY_WORKED = "many worked answers at once"
+"""Only noted. A grader file may fairly look for a marked answer anywhere in a reply that shows its work."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def probe_grader(grader: Grader, settings: GraderSettings, rows: Sequence[Placed
     tried = dice.sample(cases, min(JUNK_ROWS.get(settings.kind, USUAL_JUNK_ROWS), len(cases)))
     junk: dict[str, list[tuple[_Case, str]]] = {}
     for case in tried:
-        for name, reply in _junk(case, counts, settings.kind, dice):
+        for name, reply in _junk(case, cases, counts, settings.kind, dice):
             junk.setdefault(name, []).append((case, reply))
     scores = {name: prober.junk(name, replies) for name, replies in junk.items()}
     best = max(scores, key=lambda name: scores[name])
@@ -71,7 +73,9 @@ def require_several_answers(rows: Sequence[Placed], grader: GraderKind, file: st
         )
 
 
-def _junk(case: _Case, counts: Counter[str], grader: GraderKind, dice: random.Random) -> Iterator[tuple[str, str]]:
+def _junk(
+    case: _Case, cases: Sequence[_Case], counts: Counter[str], grader: GraderKind, dice: random.Random
+) -> Iterator[tuple[str, str]]:
     yield "an empty reply", ""
     yield "the prompt echoed", case.problem.text
     own = (case.reference or "").casefold()
@@ -81,11 +85,17 @@ def _junk(case: _Case, counts: Counter[str], grader: GraderKind, dice: random.Ra
     yield "another row's answer", dice.choice(others)
     if (commonest := max(counts, key=counts.__getitem__)).casefold() != own:
         yield "the commonest answer", commonest
-    if grader != "code":  # Functions of different names do not get in each other's way, and may stand together.
-        # The right one is in the middle, because a grader may fairly read only the first or the last.
-        around = dice.choices(others, k=ANSWERS_AT_ONCE)
-        listed = [*around[: ANSWERS_AT_ONCE // 2], case.reference, *around[ANSWERS_AT_ONCE // 2 :]]
-        yield "many answers at once", ", ".join(listed)
+    if grader == "custom" and case.reference != case.problem.answer:
+        yield "many answers at once", _among([each.problem.answer for each in cases], case.problem.answer, dice)
+        yield MANY_WORKED, _among(others, case.reference, dice)
+    elif grader != "code":  # Functions of different names do not get in each other's way, and may stand together.
+        yield "many answers at once", _among(others, case.reference, dice)
+
+
+def _among(others: Sequence[str], right: str, dice: random.Random) -> str:
+    """The right one is in the middle, because a grader may fairly read only the first or the last."""
+    around = dice.choices(others, k=ANSWERS_AT_ONCE)
+    return ", ".join([*around[: ANSWERS_AT_ONCE // 2], right, *around[ANSWERS_AT_ONCE // 2 :]])
 
 
 class _Prober:
@@ -121,7 +131,7 @@ class _Prober:
         if fooled:
             case, reply = fooled[0]
             said = f"the grader {self.name} scores {name} as high as the reference, on {len(fooled)} of {len(replies)}"
-            if len(fooled) > MOST_FOOLED * len(replies) or not reply:
+            if name != MANY_WORKED and (len(fooled) > MOST_FOOLED * len(replies) or not reply):
                 raise InputError(
                     f"{case.place}: {said} rows tried. Here {excerpt(reply)} does as well as "
                     f"{excerpt(case.reference or 'a right response')}. A model would learn to write that. Make the "

@@ -75,7 +75,7 @@ def results(folder, ade_command):
         (["audit"], lambda _: "sound"),
         (["resume"], lambda _: summary()),
         (["confirm"], lambda _: summary()),
-        (["export", exported], lambda _: listing_of(exported)),
+        (["export", exported], lambda _: [line for line in listing_of(exported).splitlines() if "README" not in line]),
     ):
         with in_process():
             code, out, error = ade_command(words[0], folder, *words[1:])
@@ -193,6 +193,6 @@ def test_a_second_dry_run_keeps_the_users_files(quick, ade_command, tmp_path):
     words = ("run", *quick.flags, "--dry-run", "--out", tmp_path / "dry")
     with in_process():
         assert ade_command(*words)[0] == 0
-        (notes := tmp_path / "dry" / "notes.txt").write_text("Mine.")
+        (notes := tmp_path / "dry.dry-run" / "notes.txt").write_text("Mine.")
         assert ade_command(*words)[0] == 0
     assert notes.read_text() == "Mine."

@@ -33,7 +33,8 @@ def problems():
     return ade.ProblemSets(every[:64], every[64:76], {"test": every[76:]})
 
 
-task = ade.Task("mine", "Mine.", REWARD.contract, {"tiny": ade.Profile(REWARD.profiles["tiny"].settings, problems)})
+PROFILE = ade.Profile(REWARD.profiles["tiny"].settings, problems)
+TASK = ade.Task("mine", "Mine.", REWARD.contract, {"tiny": PROFILE}, playbook=REWARD.playbook)
 """
 SHORT = ["grpo.steps=1", "grpo.prompts_per_step=8", "grpo.group_size=4", "baseline.seeds=1", "compute.workers=1"]
 

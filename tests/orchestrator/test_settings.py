@@ -74,7 +74,7 @@ def test_every_key_is_read_by_the_run_or_refused(name, quick, lab, monkeypatch):
         ("reward-math", "research.workers=2", "it is for open research"),
         ("posttrain", "confirm.seeds=3", "is open research"),
         ("posttrain", "agents.builder=builtin", "is open research"),
-        ("reward-math", "scoring.grader.source=pass", "the grader is `math`"),
+        ("reward-math", "scoring.grader.pass_mark=0.9", "the grader is `math`"),
         ("reward-math", "compute.engine.verl.offload=true", "the engine is local"),
         ("reward-math", "grpo.steps=true", "takes a number, not true"),
         ("posttrain", "research.evaluator.comand=x", "Did you mean 'research.evaluator.command'"),
@@ -83,6 +83,11 @@ def test_every_key_is_read_by_the_run_or_refused(name, quick, lab, monkeypatch):
 def test_a_setting_that_would_do_nothing_is_refused_with_the_reason(task, assignment, why):
     with pytest.raises(InputError, match=why):
         configure(find_task(task), [Layer.of_assignment(assignment)])
+
+
+def test_a_graders_source_without_its_kind_is_the_grader():
+    config = configure(find_task("reward-math"), [Layer.of_assignment("scoring.grader.source=pass")])
+    assert config.scoring.grader.kind == "custom"
 
 
 def test_every_rule_names_keys_that_exist():

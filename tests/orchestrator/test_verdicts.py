@@ -17,7 +17,7 @@ from ade.tasks.reward.contract import RewardContract
 from ade.tasks.testbed import MATH_MODEL
 from tests.servers.scripted import HttpError, ScriptedServer, spec_for
 from tests.support.agents import Scripted, choices, honest, no_plans, proposal, shaped, strategy
-from tests.support.faults import hotter, is_trial_training, unlucky_baseline
+from tests.support.faults import hotter, is_trial_training, unlucky_baseline, wrecked
 from tests.support.runs import HELD_OUT_MARKER, history_of, in_process
 
 TRIAL = "L1-P1-T1"
@@ -109,7 +109,7 @@ def test_a_trial_whose_judge_gave_no_signal_is_no_test_of_its_idea(quick):
 @pytest.mark.parametrize(("answer", "words"), [("OK", "OK"), (HttpError(400, "No such grammar."), "No such grammar.")])
 def test_a_judge_that_fails_every_request_pauses_the_run_with_its_words(quick, answer, words):
     def respond(seen):
-        return answer if seen.request.json_schema else "OK"
+        return "OK" if len(server.requests) == 1 else answer
 
     with ScriptedServer(respond) as server, pytest.raises(Paused, match=f"gave no scores.*{words}"):
         judged = {"scoring": {"judge": {"model": spec_for("chat")}}, "llm": {"base_url": server.url}}
@@ -160,7 +160,7 @@ def test_a_verdict_stands_while_the_same_trial_leads(quick):
 
 
 def test_confirm_with_no_winner_leaves_the_held_out_sets_shut(quick, ade_command):
-    run = quick.run(agents=no_plans())
+    run = quick.run(around=lambda job, run: run(wrecked(job) if is_trial_training(job) else job))
     code, printed, progress = ade_command("confirm", run.folder)
     assert (code, history_of(run.folder).looks) == (0, 0)
     assert "are not opened" in printed + progress

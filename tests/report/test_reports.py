@@ -59,7 +59,7 @@ def test_a_violation_that_only_the_closing_audit_found_is_in_the_trials_report(m
 
 
 def test_no_report_holds_a_models_address(marked_up):
-    assert "PRIVATE" in marked_up.config.scoring.judge.llm.base_url
+    assert "PRIVATE" in marked_up.config.llm.base_url
     assert not [path for path in marked_up.folder.glob("report.*") if "PRIVATE" in path.read_text()]
 
 

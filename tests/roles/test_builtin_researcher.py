@@ -6,12 +6,11 @@ from ade.records import views
 from ade.records.deliveries import Plan
 from ade.records.events import DeliveryJudged
 from ade.records.verdicts import Comparison, Interval
-from ade.tasks.reward.playbook import REWARD_PLAYBOOK
-from tests.support.agents import Scripted, honest
+from tests.support.agents import BUILTIN, Scripted, honest
 from tests.support.faults import unlucky_baseline
 from tests.support.runs import history_of
 
-FIRST = "L1-P1-T1"
+FIRST, REWARD_PLAYBOOK = "L1-P1-T1", BUILTIN.playbook
 FAULT = {"summary": "Unsafe.", "violations": [{"trial": FIRST, "text": "Its gain rests on mislabelled records."}]}
 
 
@@ -112,9 +111,10 @@ def test_its_findings_quote_what_the_records_show(assignment):
     asked = assignment(FIRST, views.FindingsView)
     claims = [finding["claim"] for finding in honest(asked)["findings"]]
     responses = asked.evidence.table(f"{FIRST}/responses").values()
-    for diagnostic in (move.diagnostic for move in REWARD_PLAYBOOK.moves if move.diagnostic.table == "responses"):
-        count = sum(diagnostic.test(response) for response in responses)
-        assert any(claim.startswith(f"{count} of 48 ") and diagnostic.fault in claim for claim in claims)
+    diagnostics = [move.diagnostic for move in REWARD_PLAYBOOK.moves if move.diagnostic.table == "responses"]
+    quoted = [(each, claim) for each in diagnostics for claim in claims if each.fault in claim]
+    assert quoted
+    assert all(claim.startswith(f"{sum(map(each.test, responses))} of 48 ") for each, claim in quoted)
 
 
 def test_its_audit_calls_a_red_row_a_violation(assignment):

@@ -146,7 +146,7 @@ def test_the_sample_size_is_the_number_of_different_problems(train, tmp_path):
     val = write_csv(tmp_path / "val.csv", [{"message": f"other {n % 30}", "team": "ab"[n % 2]} for n in range(960)])
     data, notes = read(train, data={"val": str(val), "columns": {"text": "message", "answer": "team"}})
     assert len(data.in_loop) == 30
-    assert "930" in "".join(note for note in notes if "val.csv" in note)
+    assert "30 different problems in 960 rows" in "".join(notes)
 
 
 def test_a_general_task_asks_for_a_file(refusal):

@@ -117,4 +117,5 @@ def test_a_linked_file_keeps_its_own_name(file, problems, tmp_path):
 def test_a_tasks_own_problems_are_checked_too(problems, train, message):
     own = ProblemSets(tuple(problems[at] for at in train), problems[2:4], {"test": problems[4:6]})
     with pytest.raises(InputError, match=message):
-        problem_sets(configure(find_task(runs.TASK), []), Profile({}, lambda: own), [])
+        refusing = configure(find_task(runs.TASK), [Layer.of_assignment("data.drop_overlap=false")])
+        problem_sets(refusing, Profile({}, lambda: own), [])

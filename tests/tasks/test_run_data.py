@@ -69,7 +69,7 @@ def test_a_pool_without_answers_is_scored_on_the_profiles_problems_and_says_so(t
 
 def test_a_pool_with_unknown_columns_is_told_the_setting_that_maps_them(tmp_path, scored_on):
     pool = written(tmp_path / "pool.jsonl", [{"Frage": "1 + 1?", "Antwort": "2"}])
-    with pytest.raises(InputError, match="'Frage', 'Antwort'. Name the right one with --column text=NAME"):
+    with pytest.raises(InputError, match=r"'Frage', 'Antwort'\. Name the right one with --column text=NAME"):
         load([], train=pool, **scored_on)
     mapped = {"prompt": "Frage", "response": "Antwort"}
     assert load([], train=pool, trajectory_columns=mapped, **scored_on).training.trajectories[0].response == "2"

@@ -17,6 +17,7 @@ from ade.records.recipe import Example, Prompting
 
 PLACEHOLDER = "{problem}"
 DATE_FUNCTION = "strftime_now"
+DATE_CODES = (*"aAbBcdDeFHIjmMpSTxXyYzZ", "-d", "-m")
 # Around a number, stands in for a text while the template is rendered. These are private-use characters.
 MARKER = "\ue0ad\ue0de"
 THINK_TAGS = re.compile(f"({THINK_OPEN}|{THINK_CLOSE})")
@@ -138,6 +139,16 @@ class Prompter:
         apart = prompting.examples and not any("\n\n" in example.solution for example in prompting.examples)
         return (*prompting.stop, "\n\n") if apart else prompting.stop
 
+    @cached_property
+    def _dated_template(self) -> str | None:
+        """transformers hands a template no function of ours, so a macro stands in for the one that reads the clock."""
+        template = self._tokenizer.get_chat_template()
+        if DATE_FUNCTION not in template:
+            return None
+        day = self._prompting.date or date.today()
+        filled = "".join(f" | replace('%{code}', '{day.strftime('%' + code)}')" for code in DATE_CODES)
+        return f"{{% macro {DATE_FUNCTION}(form) %}}{{{{ form{filled} }}}}{{% endmacro %}}\n{template}"
+
     def _turn(self, problem: str) -> str:
         return self._prompting.template.replace(PLACEHOLDER, problem)
 
@@ -173,10 +184,9 @@ class Prompter:
         return self._apply_template(chats, add_generation_prompt=True)
 
     def _apply_template(self, chats: list[list[dict[str, str]]], add_generation_prompt: bool) -> list[str]:
-        day = self._prompting.date or date.today()
         try:
             texts = self._tokenizer.apply_chat_template(
-                chats, tokenize=False, add_generation_prompt=add_generation_prompt, strftime_now=day.strftime
+                chats, chat_template=self._dated_template, tokenize=False, add_generation_prompt=add_generation_prompt
             )
         except TemplateError as error:
             raise JobFailed(

@@ -134,8 +134,8 @@ def test_a_pure_cache_and_the_order_of_a_sum_are_no_faults():
 @settings(max_examples=10)
 @given(group_size=st.integers(2, 12), max_tokens=st.integers(1, 8192))
 def test_the_groups_are_fixed_well_formed_and_cover_every_count(group_size, max_tokens):
-    groups = synthetic_groups(group_size, max_tokens)
-    assert groups == synthetic_groups(group_size, max_tokens)
+    groups = synthetic_groups(group_size, max_tokens, Scoring())
+    assert groups == synthetic_groups(group_size, max_tokens, Scoring())
     assert {len(group.rollouts) for group in groups} == {group_size}
     assert {sum(rollout.correct for rollout in group.rollouts) for group in groups} == set(range(group_size + 1))
     lengths = {rollout.tokens for group in groups for rollout in group.rollouts}
