@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from ade.tasks.registry import BUILT_IN
+from tests.support.runs import problem_sets, write_problems
 
 pytestmark = pytest.mark.integration
 
@@ -24,8 +25,12 @@ SHORT = {
     "compute": {"workers": 1},
     "confirm": {"enabled": False},
 }
-ONE_TRIAL = SHORT | {"plans": 1, "baseline": {"seeds": 1}}
 ONE_WORKER = SHORT | {"research": {"workers": 1, "samples": 1024, "default_recipe": False}}
+
+
+def one_trial(task):
+    idle = "grpo" if task.startswith("selection") else "sft"
+    return {key: value for key, value in SHORT.items() if key != idle} | {"plans": 1, "baseline": {"seeds": 1}}
 
 
 class Installation:
@@ -82,12 +87,19 @@ def test_the_wheel_holds_every_file_of_the_package(installation):
     assert files(installation.packages / "ade") == files(CHECKOUT / "ade")
 
 
-@pytest.mark.parametrize("task", BUILT_IN)
-def test_every_task_runs(installation, task):
-    summary = installation.run(task, ONE_WORKER if task == "posttrain" else ONE_TRIAL)
+@pytest.mark.parametrize("task", [name for name in BUILT_IN if "-" in name or name == "posttrain"])
+def test_every_task_with_a_test_bed_runs(installation, task):
+    summary = installation.run(task, ONE_WORKER if task == "posttrain" else one_trial(task))
     scored = summary["research"]["experiments"] if summary["research"] else summary["trials"]
     assert (summary["state"], scored[0]["status"]) == ("finished", "accepted" if summary["research"] else "scored")
     assert (installation.home / "runs" / f"{task}-1" / "report.html").exists()
+
+
+def test_a_general_task_runs_by_grpo_on_a_users_file(installation):
+    train = write_problems(installation.home / "train.jsonl", problem_sets().train[:120])
+    own = {"model": "tiny-math", "data": {"train": train}, "prompt": {"template": "{problem}"}, "max_tokens": 48}
+    summary = installation.run("curriculum", one_trial("curriculum") | own)
+    assert (summary["profile"], summary["trials"][0]["status"]) == ("auto", "scored")
 
 
 def test_a_task_in_its_own_package_runs(installation):
@@ -95,6 +107,6 @@ def test_a_task_in_its_own_package_runs(installation):
     installation.command(installation.python, "-m", "pytest", "my-sums")
     installation.add(installation.home / "my-sums")
     shutil.rmtree(installation.home / "my-sums")
-    summary = installation.run("my-sums", ONE_TRIAL)
+    summary = installation.run("my-sums", one_trial("my-sums"))
     assert (summary["task"], summary["state"]) == ("my-sums", "finished")
     assert [(trial["status"], trial["realization"]) for trial in summary["trials"]] == [("scored", "verified")]

@@ -118,7 +118,7 @@ def test_only_commands_that_go_on_execute_a_runs_code_and_they_name_it_first(tas
     out, _ = paused_by("builtin", task_file, ade_command, *notify, "--set", f"agents.builder={command('pass')}")
     with in_process():
         _, _, progress = ade_command("resume", out)
-    assert progress.index(f"executes the task file {task_file}") < progress.index("Paused")
+    assert progress.index(f"executes the task file {task_file}") < progress.index("exited with code")
     loaded.unlink()
     notified.unlink()
     assert ade_command("fork", out, "--before", "L1-P1", "--paused", "--out", out.with_name("fork"))[0] == 0

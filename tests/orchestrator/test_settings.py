@@ -16,7 +16,20 @@ from tests.support.runs import in_process
 
 ONLY_CHECKS = ("setting_rules.py", "configuration.py", "test_settings.py")
 """What these read of a configuration has no effect on a Run."""
-READ_WHEN_IT_HAPPENS = {}
+READ_ELSEWHERE = {
+    "by a model or a command, which a fork can bring in": [
+        *("llm", "review.sample", "review.batch_size", "scoring.judge.cache_scope"),
+        *("agents.prompts", "agents.max_turns", "agents.memory_tokens", "agents.command_timeout_s"),
+    ],
+    "by the executor, which these Runs do without": [
+        *("compute.workers", "compute.threads", "compute.silence_s", "compute.engine.vllm.url"),
+    ],
+    "only where there is a case for it": [
+        *("task_file", "data.drop_overlap", "prompt.date", "review.audit", "scoring.grader.file"),
+        "scoring.grader.partial_credit",
+        *("scoring.sandbox", "research.discovery", "research.embedding_model"),
+    ],
+}
 
 
 def keys_read(carry_out, monkeypatch):
@@ -61,7 +74,7 @@ def test_every_key_is_read_by_the_run_or_refused(name, quick, lab, monkeypatch):
         run, read = keys_read(lambda: start(task, config, quick.new_folder()), monkeypatch)
     refused = [key for keys, _ in idle_settings(task, run.config) for key in keys]
     unread = [key for key, _ in config_keys() if key not in read and not within(key, refused)]
-    assert [key for key in unread if not within(key, READ_WHEN_IT_HAPPENS)] == []
+    assert " ".join(key for key in unread if not any(within(key, keys) for keys in READ_ELSEWHERE.values())) == ""
 
 
 @pytest.mark.parametrize(

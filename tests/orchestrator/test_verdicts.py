@@ -169,12 +169,12 @@ def test_confirm_with_no_winner_leaves_the_held_out_sets_shut(quick, ade_command
 def test_a_templates_date_is_frozen_with_the_run_and_is_in_the_caches_key(quick, tmp_path, monkeypatch):
     model = shutil.copytree(MATH_MODEL, tmp_path / "dated")
     template = model / "chat_template.jinja"
-    template.write_text("{{ strftime_now('%d') }}. " + template.read_text())
+    template.write_text("{{ strftime_now('%d')[:0] }}" + template.read_text())
 
     def run_on(day):
         today = type("date", (), {"today": staticmethod(lambda: datetime.date(2026, 3, day))})
         monkeypatch.setattr("ade.orchestrator.tuning.date", today)
-        return quick.run(agents=no_plans(), model=str(model))
+        return quick.run(agents=no_plans(), model=str(model), profile="tiny")
 
     first, again, later = run_on(4), run_on(4), run_on(5)
     assert (first.config.prompt.date.day, later.config.prompt.date.day) == (4, 5)

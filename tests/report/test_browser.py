@@ -208,7 +208,7 @@ WIDTHS = pytest.mark.parametrize("width", [1200, 360], ids=["desktop", "phone"])
     ("name", "state", "words"),
     [
         ("running", "running", "L1-P1-T1"),
-        ("paused", "paused", "ade resume"),
+        ("paused", "paused", "The Run is paused"),
         ("failed", "failed", "The baseline has collapsed"),
         ("confirmed", "finished", "above the untrained model held out"),
     ],
@@ -254,7 +254,7 @@ def test_the_index_has_figures_on_a_phone(page, runs, serve):
 
 def test_decimals_and_negatives_sort_as_numbers(page, sound_run):
     page.goto(f"{(sound_run.folder / 'report.html').as_uri()}#/table/{SCORED}/steps")
-    for name in ("loss", "mean_tokens"):
+    for name in ("loss", "tokens"):
         column = page.locator("#rows th").all_inner_texts().index(name) + 1
         page.locator(f"#rows th:nth-child({column}) button").click()
         values = list(map(float, page.locator(f"#rows td.number:nth-child({column})").all_inner_texts()))

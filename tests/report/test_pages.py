@@ -196,10 +196,10 @@ def test_a_damaged_blob_spoils_only_the_served_pages_that_need_it(sound_run, qui
     digest = stored(folder, "EvidencePackaged")[TRIALS[1]]["tables"][0]["blob"]
     (folder / "blobs" / digest[:2] / f"{digest}.gz").write_bytes(b"damaged")
     address = f"{serve(folder)}runs/{folder.name}/?page="
-    routes = (f"table/{trial}/overview" for trial in TRIALS)
+    routes = ("table/baseline/responses", f"table/{TRIALS[1]}/overview")
     whole, spoiled = (urlopen(address + route).read().decode() for route in routes)
     assert f"{digest}.gz cannot be read" in spoiled
-    assert len(rows_of(whole, "rows")) == 1
+    assert len(rows_of(whole, "rows")) == 48
 
 
 def test_files_that_followed_a_run_event_by_event_equal_those_built_at_once(marked_up, tmp_path):

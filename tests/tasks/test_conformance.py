@@ -45,7 +45,7 @@ def test_each_built_in_task_conforms(name, whole, executor):
     task = ade.find_task(name)
     if auto := task.profiles.get("auto"):  # Its own model would have to be downloaded.
         short_prompt = [key for key in auto.settings["automatic"] if not key.startswith("prompt.")]
-        settings = {**auto.settings, "model": "tiny-code", "automatic": short_prompt}
+        settings = {**auto.settings, "model": "tiny-code", "max_tokens": 32, "automatic": short_prompt}
         task = replace(task, profiles={"auto": replace(auto, settings=settings)})
     checks = list(task_checks(task if whole else replace(task, playbook=None), executor))
     assert faults(checks) == ""
