@@ -22,7 +22,9 @@ def test_a_run_with_a_real_model_as_review_worker_and_judge_ends_in_order(quick,
         run = start(find_task(TASK), config, quick.new_folder())
     summary, history = run.summary, history_of(run.folder)
     assert (summary.state, summary.run_memory_version) == ("finished", 1)
-    assert [(trial.status, trial.realization) for trial in summary.trials] == [("scored", "verified")]
+    [trial] = summary.trials
+    assert trial.status == "scored"
+    assert trial.realization in ("verified", "no_op")  # So small a Judge may score every sibling alike.
     assert min(summary.cost.by_role[role].usage.output for role in ("review_worker", "judge")) > 0
 
     evidence = Evidence(history.tables("L1-P1-T1"), history.store.files)

@@ -12,7 +12,7 @@ WORDINGS = {
     "broken": ("The {item} does not work.", "My {item} came in pieces.", "This {item} stopped after a day."),
     "invoice": ("Send me a receipt for the {item}.", "The bill for my {item} is wrong."),
 }
-SHARES = {"refund": 10, "late": 6, "broken": 3, "invoice": 1}
+SHARES = {"refund": 30, "late": 18, "broken": 10, "invoice": 1}
 ITEMS = ("lamp", "kettle", "chair", "phone", "desk", "blender", "printer", "toaster", "camera", "heater", "fan", "rug")
 OPENINGS = ("", "Hello. ", "Good morning! ", "Sorry to bother you. ", "This is my second message. ")
 CLOSINGS = ("", " Thanks.", " Please hurry.", " I am not happy.")
@@ -34,7 +34,7 @@ def problem_sets() -> ProblemSets:
 
 
 def pool() -> tuple[Trajectory, ...]:
-    """With the flaws of a real one: uneven labels, some of them wrong, repeats, and replies that are cut off."""
+    """With a real one's flaws: uneven labels, some wrong, copies and near-copies, and replies that are cut off."""
     dice, train = Dice("ticket pool"), problem_sets().train
     trajectories = []
     for number, problem in enumerate([*train, *train[: TRAIN // 4]]):
@@ -42,6 +42,7 @@ def pool() -> tuple[Trajectory, ...]:
         if dice.chance(WRONG_LABEL):
             reply = json.dumps(json.loads(reply) | {"intent": dice.pick(list(SHARES))})
         reply = reply[:-4] if dice.chance(CUT_OFF) else reply
-        turns = (Turn(role="user", text=problem.text), Turn(role="assistant", text=reply))
+        text = problem.text + "!" * (number >= TRAIN and number % 2)
+        turns = (Turn(role="user", text=text), Turn(role="assistant", text=reply))
         trajectories.append(Trajectory(id=f"t{number}", problem_id=problem.id, turns=turns))
     return tuple(trajectories)
