@@ -27,6 +27,7 @@ def test_a_hub_model_goes_through_baseline_plan_and_report_on_a_file_of_word_pro
     train, out = write_problems(tmp_path / "problems.jsonl", one_step[:80]), tmp_path / "run"
     short = settings("grpo.steps=1", "grpo.prompts_per_step=6", "grpo.group_size=6", "max_tokens=32")
     short += settings("grpo.learning_rate=1e-5", "baseline.seeds=1") + ONE_THREAD
+    short += settings(f"prompt={word_problems.PROMPTING.model_dump_json()}")  # Its examples keep the replies short.
     flags = ["--task", TASK, "--model", MODEL, "--train", train, "--out", out, "--plans", 1, "--no-confirm"]
     code, printed, progress = ade_command("run", *flags, *short, "--json")
     assert code == 0, progress
