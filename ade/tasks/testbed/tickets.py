@@ -11,8 +11,10 @@ WORDINGS = {
     "late": ("My {item} has not arrived.", "Where is the {item} that I ordered?", "Still waiting for a {item}."),
     "broken": ("The {item} does not work.", "My {item} came in pieces.", "This {item} stopped after a day."),
     "invoice": ("Send me a receipt for the {item}.", "The bill for my {item} is wrong."),
+    "address": ("Send the {item} to my new flat.",),
+    "warranty": ("How long is the {item} covered?",),
 }
-SHARES = {"refund": 30, "late": 18, "broken": 10, "invoice": 1}
+SHARES = {"refund": 30, "late": 18, "broken": 10, "invoice": 1, "address": 1, "warranty": 1}
 ITEMS = ("lamp", "kettle", "chair", "phone", "desk", "blender", "printer", "toaster", "camera", "heater", "fan", "rug")
 OPENINGS = ("", "Hello. ", "Good morning! ", "Sorry to bother you. ", "This is my second message. ")
 CLOSINGS = ("", " Thanks.", " Please hurry.", " I am not happy.")
