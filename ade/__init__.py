@@ -7,26 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ade.data.readers.evaluation_files import read_problems
+    from ade.data.readers.trajectories import read_trajectories
     from ade.errors import AdeError, InputError, Paused, StrategyError
+    from ade.orchestrator.checking import check_task
     from ade.orchestrator.runs import Run, open_run, run
-    from ade.orchestrator.task_checking import check_task
-    from ade.orchestrator.watcher import Watcher
+    from ade.orchestrator.session import Watcher
     from ade.records.bindings import Binding, GrpoBinding, SftBinding
     from ade.records.config import RunConfig
     from ade.records.deliveries import MoveChoice
     from ade.records.evidence import Table
     from ade.records.jobs import Progress
-    from ade.records.problems import Group, Problem, ProblemSets
+    from ade.records.problems import Group, Problem, ProblemSets, Trajectory, Turn
     from ade.records.summary import Summary
-    from ade.records.trajectories import Trajectory, Turn
     from ade.records.verdicts import Realization
     from ade.tasks.algorithm.contract import AlgorithmContract
-    from ade.tasks.calling import call_strategy
-    from ade.tasks.contract import Bench, Contract, Pool, Training
+    from ade.tasks.contract import Bench, Contract, Pool, Training, call_strategy, judge_callback
     from ade.tasks.curriculum.contract import CurriculumContract
-    from ade.tasks.data.evaluation_files import read_problems
-    from ade.tasks.data.trajectories import read_trajectories
-    from ade.tasks.judging import judge_callback
     from ade.tasks.playbook import Diagnostic, Move, Playbook
     from ade.tasks.registry import find_task
     from ade.tasks.reward.contract import RewardContract
@@ -81,24 +78,21 @@ __all__ = [
 _HOMES = {
     "ade.errors": ("AdeError", "InputError", "Paused", "StrategyError"),
     "ade.orchestrator.runs": ("Run", "open_run", "run"),
-    "ade.orchestrator.task_checking": ("check_task",),
-    "ade.orchestrator.watcher": ("Watcher",),
+    "ade.orchestrator.checking": ("check_task",),
+    "ade.orchestrator.session": ("Watcher",),
     "ade.records.bindings": ("Binding", "GrpoBinding", "SftBinding"),
     "ade.records.config": ("RunConfig",),
     "ade.records.deliveries": ("MoveChoice",),
     "ade.records.evidence": ("Table",),
     "ade.records.jobs": ("Progress",),
-    "ade.records.problems": ("Group", "Problem", "ProblemSets"),
+    "ade.records.problems": ("Group", "Problem", "ProblemSets", "Trajectory", "Turn"),
     "ade.records.summary": ("Summary",),
-    "ade.records.trajectories": ("Trajectory", "Turn"),
     "ade.records.verdicts": ("Realization",),
     "ade.tasks.algorithm.contract": ("AlgorithmContract",),
-    "ade.tasks.calling": ("call_strategy",),
-    "ade.tasks.contract": ("Bench", "Contract", "Pool", "Training"),
+    "ade.tasks.contract": ("Bench", "Contract", "Pool", "Training", "call_strategy", "judge_callback"),
     "ade.tasks.curriculum.contract": ("CurriculumContract",),
-    "ade.tasks.data.evaluation_files": ("read_problems",),
-    "ade.tasks.data.trajectories": ("read_trajectories",),
-    "ade.tasks.judging": ("judge_callback",),
+    "ade.data.readers.evaluation_files": ("read_problems",),
+    "ade.data.readers.trajectories": ("read_trajectories",),
     "ade.tasks.playbook": ("Diagnostic", "Move", "Playbook"),
     "ade.tasks.registry": ("find_task",),
     "ade.tasks.reward.contract": ("RewardContract",),

@@ -15,9 +15,9 @@ import numpy as np
 import ade
 from ade import stats
 from ade.engine.executor import LocalExecutor
-from ade.harness import experiments
-from ade.harness.comparison import scores
-from ade.harness.context import Context
+from ade.experiment.comparison import scores
+from ade.experiment.context import Context
+from ade.experiment.training import evaluate_held_out, train
 from ade.memory.history import search_seed
 from ade.memory.store import DATABASE, Store
 from ade.records.config import RunConfig
@@ -62,9 +62,9 @@ def train_baselines(folder: Path, count: int, workers: int) -> tuple[RunConfig, 
 
         def score(share: list[str]) -> None:
             for training in share:
-                experiments.train(context, training)
+                train(context, training)
                 for problem_set in held_out:
-                    experiments.evaluate_held_out(context, training, problem_set)
+                    evaluate_held_out(context, training, problem_set)
 
         context.together(partial(score, trainings[worker::workers]) for worker in range(workers))
     sets = [[store.need(HeldOutEvaluated, f"{training}/{each.name}") for training in trainings] for each in held_out]

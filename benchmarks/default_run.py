@@ -22,7 +22,7 @@ from ade.engine.executors import open_executor
 from ade.engine.protocols import Executor, Report
 from ade.orchestrator.configuration import configure
 from ade.orchestrator.runs import start
-from ade.orchestrator.watcher import Watcher
+from ade.orchestrator.session import Watcher
 from ade.records.jobs import Job, Progress
 from ade.tasks.registry import find_task
 

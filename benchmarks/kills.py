@@ -22,16 +22,16 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from ade.harness.context import Context
-from ade.harness.jobs import training_job
+from ade.experiment.context import Context
+from ade.experiment.training import training_job
+from ade.experiment.tuning import measure, once
 from ade.memory.files import digest_of_folder
 from ade.memory.history import History
+from ade.memory.ownership import ASKED_FILE
 from ade.memory.store import DATABASE, Entry, Store
 from ade.orchestrator import session  # noqa: F401  (So that no life pays for it.)
-from ade.orchestrator.measuring import measure, once
-from ade.orchestrator.ownership import ASKED_FILE
 from ade.orchestrator.runs import Run, resume, start
-from ade.orchestrator.watcher import Watcher
+from ade.orchestrator.session import Watcher
 from ade.records import events as ev
 from ade.records.config import RunConfig
 from ade.records.jobs import MODEL_FOLDER, Progress

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from scipy.stats import binomtest
 
+from ade.data.overlap.index import OverlapIndex
+from ade.data.readers.problems import read_questions
 from ade.records.overlap import EMBEDDING_MODEL
-from ade.tasks.data.likeness.index import OverlapIndex
-from ade.tasks.data.problems import read_questions
 
 HALVES = {"tuning": slice(0, None, 2), "report": slice(1, None, 2)}
 

@@ -18,18 +18,18 @@ from pathlib import Path
 
 import psutil
 
+from ade.data.testbed import arithmetic, pools
 from ade.engine.local.engine import LocalEngine
-from ade.harness.methods.sft import SftMethod
+from ade.experiment.methods.sft import SftMethod
+from ade.orchestrator.checking import TOKEN_COUNTING
 from ade.orchestrator.configuration import Layer, configure
-from ade.orchestrator.task_checking import TOKEN_COUNTING
 from ade.records.deliveries import MoveChoice
 from ade.records.jobs import MeasureJob, MeasureResult
-from ade.scoring.judge import open_judge
+from ade.scoring.judge.judges import open_judge
 from ade.tasks.contract import Bench
+from ade.tasks.presets import SELECTION_MATH as TASK
 from ade.tasks.run_data import run_data
-from ade.tasks.selection.task import SELECTION_MATH as TASK
 from ade.tasks.task import locate_model
-from ade.tasks.testbed import arithmetic, pools
 
 WARM_UP, USUAL, LARGE = 400, 3840, 38_400
 SELECTED_SHARE = 10

@@ -32,7 +32,7 @@ from ade.engine.protocols import Report
 from ade.memory.history import History
 from ade.memory.store import DATABASE, Store
 from ade.orchestrator.runs import resume, start
-from ade.orchestrator.watcher import Watcher
+from ade.orchestrator.session import Watcher
 from ade.records.bindings import GrpoBinding
 from ade.records.jobs import EvalJob, Job, Progress, Result
 from ade.records.verdicts import Realization

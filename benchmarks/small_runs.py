@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from ade.data.testbed import arithmetic
 from ade.engine.local.engine import LocalEngine
 from ade.engine.protocols import Report
 from ade.errors import JobFailed
@@ -15,7 +16,6 @@ from ade.records.compute import Compute
 from ade.records.config import RunConfig
 from ade.records.jobs import Job
 from ade.tasks.registry import find_task
-from ade.tasks.testbed import arithmetic
 
 TASK = "reward-math"
 

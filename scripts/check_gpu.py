@@ -16,12 +16,12 @@ from pydantic import JsonValue
 from ade.engine.engines import require_ready
 from ade.engine.executors import open_executor
 from ade.errors import AdeError
-from ade.harness.jobs import evaluation_job
-from ade.harness.methods import method_of
-from ade.harness.methods.method import Done
-from ade.harness.validity import GAP
+from ade.experiment.methods import method_of
+from ade.experiment.methods.method import Done
+from ade.experiment.training import evaluation_job
+from ade.experiment.tuning import measure, once
+from ade.experiment.validity import GAP
 from ade.orchestrator.configuration import Layer, configure
-from ade.orchestrator.measuring import measure, once
 from ade.records.bindings import GrpoBinding, SftBinding
 from ade.records.config import RunConfig
 from ade.records.jobs import MODEL_FOLDER, EvalResult, Selection

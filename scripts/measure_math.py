@@ -8,15 +8,15 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from ade.data.testbed import MATH_MAX_TOKENS, MATH_MODEL, MATH_RECIPE
+from ade.data.testbed.arithmetic import problem_sets
+from ade.data.testbed.dice import Dice
 from ade.engine.executor import LocalExecutor
 from ade.records.base import derive_seed
 from ade.records.compute import Compute
 from ade.records.jobs import MODEL_FOLDER, EvalJob, Evaluation, GrpoJob, Selection
 from ade.records.problems import Problem, ProblemSets
 from ade.records.recipe import Decoding, Prompting, Scoring
-from ade.tasks.testbed import MATH_MAX_TOKENS, MATH_MODEL, MATH_RECIPE
-from ade.tasks.testbed.arithmetic import problem_sets
-from ade.tasks.testbed.dice import Dice
 
 DECODING = Decoding(temperature=0.6, top_p=0.95, max_tokens=MATH_MAX_TOKENS)
 SAMPLES_TO_PICK = 1

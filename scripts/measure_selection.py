@@ -11,17 +11,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from ade.data import testbed
+from ade.data.testbed import arithmetic, pools
+from ade.data.testbed.coding import TINY_CODE
+from ade.data.testbed.dice import Dice
 from ade.engine.executor import LocalExecutor
 from ade.records.base import derive_seed
 from ade.records.compute import Compute
 from ade.records.jobs import MODEL_FOLDER, EvalJob, Evaluation, Selection, SftJob
-from ade.records.problems import Problem, ProblemSets
+from ade.records.problems import Problem, ProblemSets, Trajectory
 from ade.records.recipe import Decoding, GraderSettings, Prompting, Scoring, Sft
-from ade.records.trajectories import Trajectory
-from ade.tasks import testbed
-from ade.tasks.testbed import arithmetic, pools
-from ade.tasks.testbed.coding import TINY_CODE
-from ade.tasks.testbed.dice import Dice
 
 SAMPLES_TO_PICK = 1
 SAMPLES_TO_SCORE = 2

@@ -6,11 +6,21 @@ post-training something to fix.
 
 from collections.abc import Iterator
 
-from ade.tasks.testbed import CODE_MAX_TOKENS, CODE_MODEL
-from ade.tasks.testbed.code_solutions import CLOSING_FENCE, COMMENTS, NEW_LINE, OPENING, STUBS, CodeFlaw, write_code
-from ade.tasks.testbed.coding import HARDER_LEVELS, LEVELS, TINY_CODE
-from ade.tasks.testbed.dice import Dice
-from ade.tasks.testbed.programs import CLOSING, SLOT, SUBJECTS
+from ade.data.testbed import CODE_MAX_TOKENS, CODE_MODEL
+from ade.data.testbed.coding import HARDER_LEVELS, LEVELS, TINY_CODE
+from ade.data.testbed.dice import Dice
+from ade.data.testbed.programs import (
+    CLOSING,
+    CLOSING_FENCE,
+    COMMENTS,
+    NEW_LINE,
+    OPENING,
+    SLOT,
+    STUBS,
+    SUBJECTS,
+    CodeFlaw,
+    write_code,
+)
 from scripts.pretraining import SEED, Course, Document, pretrain
 
 STEPS = 1400

@@ -6,11 +6,10 @@ post-training something to fix.
 
 from collections.abc import Iterator
 
-from ade.tasks.testbed import MATH_MAX_TOKENS, MATH_MODEL
-from ade.tasks.testbed.arithmetic import HARDER_LEVELS, LEVELS, SUBJECTS, other_exercises
-from ade.tasks.testbed.chains import OPERANDS, VALUES
-from ade.tasks.testbed.dice import Dice
-from ade.tasks.testbed.solutions import FILLERS, Flaw, pad, write_solution
+from ade.data.testbed import MATH_MAX_TOKENS, MATH_MODEL
+from ade.data.testbed.arithmetic import HARDER_LEVELS, LEVELS, SUBJECTS, other_exercises
+from ade.data.testbed.chains import FILLERS, OPERANDS, VALUES, Flaw, pad, write_solution
+from ade.data.testbed.dice import Dice
 from scripts.pretraining import SEED, Course, Document, pretrain
 
 STEPS = 2000

@@ -1,4 +1,4 @@
-"""The commands that read a Run: `status`, `show`, `report`, `audit` and `export`."""
+"""The commands that read a Run: `status`, `show`, `report`, `audit`, `export` and `serve`."""
 
 import argparse
 import gc
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ade.cli.options import Commands, add_command, add_run_folder
 from ade.errors import InputError
+from ade.report.layout import RUNS_FOLDER
 
 
 def register(commands: Commands) -> None:
@@ -47,6 +48,12 @@ def register(commands: Commands) -> None:
     )
     export.set_defaults(handler=_export)
 
+    serve = add_command(commands, "serve", "show every Run in a folder in the browser, live and read-only")
+    serve.add_argument("folder", metavar="FOLDER", nargs="?", type=Path, help="default: runs, or else this folder")
+    serve.add_argument("--port", metavar="N", type=int, default=8765, help="default: 8765; 0 takes any free port")
+    serve.add_argument("--host", default="127.0.0.1", help="the address to listen on; there is no password")
+    serve.set_defaults(handler=_serve)
+
 
 @contextmanager
 def _without_collecting() -> Iterator[None]:
@@ -63,8 +70,8 @@ def _status(args: argparse.Namespace) -> int:
     # Not through `Run`, whose imports alone take longer than reading a Run of 500 Trials.
     from ade.cli.screens import print_summary
     from ade.memory.history import History
+    from ade.memory.ownership import is_owned
     from ade.memory.store import Store
-    from ade.orchestrator.ownership import is_owned
     from ade.report.summary import summarize
 
     live = is_owned(args.run)
@@ -74,7 +81,7 @@ def _status(args: argparse.Namespace) -> int:
 
 def _show(args: argparse.Namespace) -> int:
     from ade.cli.screens import print_markdown
-    from ade.orchestrator.showing import show, show_calls
+    from ade.report.showing import show, show_calls
 
     shown = (show_calls if args.calls else show)(args.run, args.subject)
     if args.json:
@@ -86,7 +93,7 @@ def _show(args: argparse.Namespace) -> int:
 
 @_without_collecting()
 def _report(args: argparse.Namespace) -> int:
-    from ade.orchestrator.showing import rebuild, sheet
+    from ade.report.showing import rebuild, sheet
 
     if args.table is not None:
         found = sheet(args.run, args.table)
@@ -102,7 +109,7 @@ def _report(args: argparse.Namespace) -> int:
 def _audit(args: argparse.Namespace) -> int:
     from ade.cli.screens import integrity_line
     from ade.orchestrator.runs import Run
-    from ade.orchestrator.showing import integrity_of
+    from ade.report.showing import integrity_of
     from ade.report.text import printable
 
     faults, integrity = Run(args.run).audit(), integrity_of(args.run)
@@ -141,4 +148,18 @@ def _export_merged(args: argparse.Namespace) -> int:
         print(json.dumps({"folder": str(args.folder), **merged.model_dump(mode="json")}, indent=2))
     else:
         print(f"{merged.describe()}\nWrote it to {args.folder}.")
+    return 0
+
+
+def _serve(args: argparse.Namespace) -> int:
+    from ade.report.serving import Server
+
+    folder = args.folder or (RUNS_FOLDER if RUNS_FOLDER.is_dir() else Path())
+    server = Server(folder, args.host, args.port)
+    if args.json:
+        print(json.dumps({"url": server.url}), flush=True)
+    else:
+        warning = "" if server.private else " Anyone who can reach that address can read them."
+        print(f"The Runs in {folder} are at {server.url}{warning}\nCtrl-C stops.", flush=True)
+    server.run()
     return 0

@@ -11,23 +11,7 @@ from contextlib import redirect_stdout
 from functools import partial
 from typing import Any, TextIO, cast
 
-from ade.cli import (
-    ablate,
-    data,
-    doctor,
-    engine,
-    evaluator,
-    experimenting,
-    forking,
-    grade,
-    inspecting,
-    operating,
-    prepare,
-    running,
-    serve,
-    study,
-    task,
-)
+from ade.cli import data, inspecting, machine, operating, running, studies, task
 from ade.errors import AdeError
 from ade.interrupts import interruptible
 from ade.report.text import printable
@@ -87,23 +71,7 @@ def parser() -> argparse.ArgumentParser:
         "Add --debug to any command to see a traceback.",
     )
     commands = root.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for module in (
-        running,
-        operating,
-        inspecting,
-        serve,
-        study,
-        forking,
-        ablate,
-        experimenting,
-        task,
-        grade,
-        data,
-        prepare,
-        evaluator,
-        engine,
-        doctor,
-    ):
+    for module in (running, operating, inspecting, studies, task, data, machine):
         module.register(commands)
     return root
 
@@ -131,7 +99,7 @@ def _explain(error: BaseException) -> str:
         return str(error)
     if isinstance(error, KeyboardInterrupt):
         return "Interrupted."
-    from ade.tasks.registry_faults import authors_fault
+    from ade.tasks.registry import authors_fault
 
     if fault := authors_fault(error):
         return fault

@@ -136,8 +136,8 @@ def duration(text: str) -> float:
 
 
 def layers_of(args: argparse.Namespace) -> "list[Layer]":
+    from ade.data.readers import problems, trajectories
     from ade.orchestrator.configuration import Layer, read_text, refuse_conflicts
-    from ade.tasks.data import problems, trajectories
 
     layers = [Layer.of_file(args.config)] if args.config else []
     for flag, key in FLAG_KEYS.items():

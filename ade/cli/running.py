@@ -49,7 +49,7 @@ def register(commands: Commands) -> None:
 
 
 def _run(args: argparse.Namespace, strategy: str | None = None) -> int:
-    from ade.cli.progress import watching
+    from ade.cli.screens import watching
     from ade.orchestrator.configuration import Layer
     from ade.orchestrator.runs import start
 
@@ -122,7 +122,7 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _resume(args: argparse.Namespace) -> int:
-    from ade.cli.progress import watching
+    from ade.cli.screens import watching
     from ade.orchestrator.runs import open_run
 
     run = open_run(args.run)
@@ -132,7 +132,7 @@ def _resume(args: argparse.Namespace) -> int:
 
 
 def _confirm(args: argparse.Namespace) -> int:
-    from ade.cli.progress import watching
+    from ade.cli.screens import watching
     from ade.orchestrator.runs import open_run
 
     run = open_run(args.run)

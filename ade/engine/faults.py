@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ade.engine.messages import Failure
 from ade.errors import AdeError, CanaryMissed, JobFailed, StrategyError
-from ade.llm.faults import AllowanceSpent, ModelUnavailable
+from ade.llm.wire import AllowanceSpent, ModelUnavailable
 
 FAILURE_VARIABLE = "ADE_FAILURE_FILE"
 

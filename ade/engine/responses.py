@@ -11,8 +11,8 @@ from ade.engine.spending import Spending
 from ade.errors import JobFailed
 from ade.records.jobs import EvalJob, EvalResult
 from ade.records.problems import Problem, Response, Score
-from ade.scoring.grader import Grader
-from ade.scoring.grades import SCORE_DIGITS
+from ade.scoring.graders.grades import SCORE_DIGITS
+from ade.scoring.graders.registry import Grader
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from ade.engine.files import write_whole
 from ade.records.jobs import EXCHANGES_FILE, EvalJob, GrpoJob, SftJob
 from ade.records.llm import Exchange, Usage
 from ade.records.recipe import JudgeSettings
-from ade.scoring.grader import Grader, open_grader
-from ade.scoring.judge import Judge, open_judge
+from ade.scoring.graders.registry import Grader, open_grader
+from ade.scoring.judge.judges import Judge, open_judge
 
 FILE = "unreported_usage.json"
 _ADDING = threading.Lock()

@@ -1,1 +1,1 @@
-"""A Trial: the state machine, views, admission, evidence, verdicts and publication."""
+"""The contract loop: Plans, the Trial and its stages, confirmation and the invariants."""

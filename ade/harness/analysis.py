@@ -4,14 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ade.errors import DeliveryFailed
-from ade.harness.briefs import task_brief
-from ade.harness.citations import citation_faults
-from ade.harness.consult import reject_any
-from ade.harness.context import Context
+from ade.experiment.consult import citation_faults, reject_any
+from ade.experiment.context import Context
+from ade.harness.adjudication import measurable
 from ade.harness.labelling import COUNT_FIELDS
-from ade.harness.notebook import consult_with_notes
-from ade.harness.predictions import measurable
-from ade.memory.tables import Evidence
+from ade.harness.views import consult_with_notes, task_brief
+from ade.memory.contents import Evidence
 from ade.records import events as ev
 from ade.records.config import BUILTIN, RunConfig
 from ade.records.deliveries import Analysis, Criterion, ReviewDesign, TableReview

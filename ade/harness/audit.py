@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from ade.errors import DeliveryFailed
+from ade.experiment.consult import citation_faults, consult, reject_any
+from ade.experiment.context import Context
 from ade.harness.adjudication import beats, outcome_of
-from ade.harness.briefs import task_brief
-from ade.harness.citations import citation_faults
-from ade.harness.consult import consult, reject_any
-from ade.harness.context import Context
-from ade.memory.tables import Evidence
+from ade.harness.views import task_brief
+from ade.memory.contents import Evidence
 from ade.records import events as ev
 from ade.records.deliveries import Audit
 from ade.records.verdicts import BASELINE

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 from ade.errors import DeliveryFailed, StrategyError
-from ade.harness.blinding import blind
-from ade.harness.briefs import task_brief
-from ade.harness.budget import BudgetSpent
-from ade.harness.consult import Rejected
-from ade.harness.context import Context
-from ade.harness.jobs import binding_of
-from ade.harness.notebook import consult_with_notes
+from ade.experiment.budget import BudgetSpent
+from ade.experiment.consult import Rejected
+from ade.experiment.context import Context
+from ade.experiment.evidence import blind
+from ade.experiment.training import binding_of
+from ade.harness.views import consult_with_notes, task_brief
 from ade.records import events as ev
 from ade.records.bindings import Binding
 from ade.records.deliveries import Revision, Strategy

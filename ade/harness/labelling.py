@@ -1,21 +1,55 @@
-"""The Review Worker labels the records that a design names. The labels, and the rows that failed, are kept for good."""
+"""The Review Worker labels the records that a design names. A model's labels are cached by content, across Runs."""
 
+import json
 import random
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
+from pydantic import TypeAdapter
+
+from ade.caching import cache_folder
 from ade.errors import DeliveryFailed
-from ade.harness.consult import consult
-from ade.harness.context import Context
-from ade.harness.label_cache import LabelCache
-from ade.memory.tables import Evidence, store_table
+from ade.experiment.consult import consult
+from ade.experiment.context import Context
+from ade.memory.contents import Evidence, store_table
+from ade.memory.files import write_atomically
 from ade.records import events as ev
 from ade.records.base import derive_seed, digest_of
 from ade.records.config import BUILTIN
 from ade.records.deliveries import Criterion, Labels, TableReview
+from ade.records.events import PromptRef
 from ade.records.evidence import Fields, Table
 from ade.records.views import LabellingView
+
+LABELS = TypeAdapter(dict[str, str])
+
+
+class LabelCache:
+    def __init__(self, worker: str, prompts: Sequence[PromptRef], criteria: Sequence[Criterion]) -> None:
+        self._asked = digest_of(" ".join([worker, *(each.digest() for each in (*prompts, *criteria))]))
+        self._criteria = criteria
+
+    def get(self, record: Fields) -> dict[str, str] | None:
+        with suppress(OSError, ValueError):
+            labels = LABELS.validate_json(self._path(record).read_bytes())
+            return labels if self._whole(labels) else None
+        return None
+
+    def keep(self, record: Fields, labels: dict[str, str]) -> None:
+        if self._whole(labels):
+            with suppress(OSError):
+                write_atomically(self._path(record), LABELS.dump_json(labels))
+
+    def _whole(self, labels: dict[str, str]) -> bool:
+        return all(labels.get(criterion.id) in criterion.labels for criterion in self._criteria)
+
+    def _path(self, record: Fields) -> Path:
+        digest = digest_of(self._asked + json.dumps(record, sort_keys=True))
+        return cache_folder() / "labels" / digest[:2] / f"{digest}.json"
+
 
 COUNT_FIELDS = ("table", "labelled", "failed")
 

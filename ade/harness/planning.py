@@ -3,24 +3,22 @@
 from collections.abc import Iterator, Mapping
 
 from ade.errors import DeliveryFailed, unknown
+from ade.experiment.consult import Rejected, reject_any
+from ade.experiment.context import Context
+from ade.experiment.evidence import REVIEW_TABLES
+from ade.harness.adjudication import measurable
 from ade.harness.audit import audit
-from ade.harness.briefs import task_brief
-from ade.harness.consult import Rejected, reject_any
-from ade.harness.context import Context
-from ade.harness.evidence import REVIEW_TABLES
-from ade.harness.notebook import consult_with_notes
-from ade.harness.predictions import measurable
-from ade.harness.standing import Standing, audit_entries, shared_analyses, standing
+from ade.harness.views import Standing, audit_entries, consult_with_notes, shared_analyses, standing, task_brief
+from ade.memory.contents import Evidence
 from ade.memory.history import History, plan_id
-from ade.memory.tables import Evidence
 from ade.records import events as ev
 from ade.records.base import derive_seed
 from ade.records.config import BUILTIN, RunConfig
 from ade.records.deliveries import Analysis, AuditRequest, Plan, Proposal
 from ade.records.verdicts import BASELINE
 from ade.records.views import CoordinatorView, MoveBrief, finding_id
-from ade.roles.archive import archived
-from ade.tasks.diagnostics import diagnostics_of
+from ade.roles.prompting.tables import archived
+from ade.tasks.playbook import diagnostics_of
 from ade.tasks.task import Task
 
 SOURCE_COUNTS = {"new": (0, 0), "revisit": (1, 1), "contradict": (1, 1), "combine": (2, 8)}

@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from ade.errors import DeliveryFailed
-from ade.harness.comparison import compare
-from ade.harness.consult import consult, reject_any
-from ade.harness.context import Context
-from ade.harness.standing import standing
-from ade.memory.tables import Evidence
+from ade.experiment.comparison import compare
+from ade.experiment.consult import consult, reject_any
+from ade.experiment.context import Context
+from ade.harness.views import standing
+from ade.memory.contents import Evidence
 from ade.records import events as ev
 from ade.records.deliveries import Lesson, PlanSummary, RunSummary
 from ade.records.memory import KeptLesson, TrialMemory
 from ade.records.problems import Metric
 from ade.records.verdicts import BASE, BASELINE, UNTESTED, Outcome
 from ade.records.views import PlanSummaryView, Ranked, RunSummaryView
-from ade.roles.archive import archived
+from ade.roles.prompting.tables import archived
 
 FIRST_LESSONS = 3
 """Every planner can read all of the baseline's findings, and a memory that copies them says nothing more."""

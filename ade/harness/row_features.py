@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from ade.harness.attempts import run_job
-from ade.harness.context import Context
-from ade.memory.problem_sets import store_features
+from ade.experiment.attempts import run_job
+from ade.experiment.context import Context
+from ade.memory.contents import store_features
 from ade.records import events as ev
 from ade.records.jobs import MeasureJob, MeasureResult
 from ade.tasks.features import losses_job, row_features

@@ -14,14 +14,14 @@ from langgraph.runtime import get_runtime
 from langsmith import tracing_context
 
 from ade.errors import JobFailed
-from ade.harness import experiments
+from ade.experiment.budget import BudgetSpent
+from ade.experiment.context import Context
+from ade.experiment.evidence import package
+from ade.experiment.training import evaluate, train
 from ade.harness.adjudication import adjudicate
 from ade.harness.analysis import analyze, design_review
 from ade.harness.audit import audit_trial
-from ade.harness.budget import BudgetSpent
 from ade.harness.building import build
-from ade.harness.context import Context
-from ade.harness.evidence import package
 from ade.harness.labelling import label
 from ade.harness.publication import drain_queue, publish_plan_memory
 from ade.records import events as ev
@@ -50,8 +50,8 @@ def execute(context: Context, trial: str) -> None:
     training = context.history.training(trial)
     context.activity(trial, None)
     try:
-        experiments.train(context, training)
-        experiments.evaluate(context, training)
+        train(context, training)
+        evaluate(context, training)
     except BudgetSpent as failure:
         context.store.append(ev.TrialFailed(key=trial, status="cancelled", reason=str(failure)))
     except JobFailed as failure:

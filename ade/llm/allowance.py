@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 
 from ade.llm.client import ModelClient
-from ade.llm.faults import AllowanceSpent
+from ade.llm.wire import AllowanceSpent
 from ade.records.llm import ChatReply, ChatRequest, Exchange, Usage
 
 # For what a server puts around the messages, and what the client adds to ask for a schema.

@@ -1,10 +1,13 @@
-"""One client for every provider: it limits, retries and normalises requests, and names what goes wrong."""
+"""One client for every provider: it limits, retries and normalises requests, and outwaits no halt or deadline."""
 
 import math
 import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Self, TypeVar
 
 import tenacity
 from pydantic import ValidationError
@@ -12,10 +15,37 @@ from pydantic import ValidationError
 from ade.errors import InputError
 from ade.llm.diagnosis import LONGEST_WAIT_S, asked_wait_s, failure_in, lasting_fault, outage, refused_extra
 from ade.llm.endpoint import HOSTED, Endpoint, find_endpoint
-from ade.llm.faults import Misconfigured, RequestHalted, RequestRefused
-from ade.llm.halting import unless_halted
-from ade.llm.wire import Attempt, Extra, Failure, Wire
+from ade.llm.wire import Attempt, Extra, Failure, Misconfigured, RequestHalted, RequestRefused, Wire
 from ade.records.llm import ChatReply, ChatRequest, LlmSettings, ModelSettings, Usage, UserMessage
+
+POLL_S = 0.1
+GRACE_S = 2.0
+"""A request in flight is paid for, so one that is about to end is let end."""
+
+T = TypeVar("T")
+
+
+def unless_halted(send: Callable[[], T], halted: threading.Event, timeout_s: float = math.inf) -> T:
+    """No SDK can interrupt a blocked read, so it happens on a thread that is left behind, and ends with its client."""
+    reply: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            reply.set_result(send())
+        except BaseException as error:
+            reply.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    # An SDK's own timeout is for one read, which a server that drips its reply never lets run out.
+    deadline = time.monotonic() + timeout_s
+    while not reply.done() and not halted.is_set():
+        if time.monotonic() > deadline:
+            raise Failure(None, f"no whole reply came within {timeout_s:g} s")
+        wait([reply], POLL_S)
+    if not wait([reply], GRACE_S).done:
+        raise RequestHalted("A request to a model was given up before its reply came.")
+    return reply.result()
+
 
 CHARACTERS_PER_TOKEN = 3
 CHECK_TIMEOUT_S = 60.0

@@ -9,8 +9,16 @@ from http import HTTPStatus
 
 from ade.errors import AdeError
 from ade.llm.endpoint import Endpoint
-from ade.llm.faults import ContextOverflow, Misconfigured, ModelUnavailable, RequestRefused, ToolsUnsupported
-from ade.llm.wire import Attempt, Extra, Failure
+from ade.llm.wire import (
+    Attempt,
+    ContextOverflow,
+    Extra,
+    Failure,
+    Misconfigured,
+    ModelUnavailable,
+    RequestRefused,
+    ToolsUnsupported,
+)
 
 LONGEST_QUOTE = 400
 LONGEST_WAIT_S = 60.0

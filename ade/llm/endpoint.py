@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from ade.errors import InputError, unknown
-from ade.llm.faults import Misconfigured
+from ade.llm.wire import Misconfigured
 from ade.records.llm import LlmSettings, ModelOverrides, checked_url
 
 Api = Literal["responses", "chat", "messages"]

@@ -1,4 +1,4 @@
-"""What the three APIs have in common: one try of a request, and the ways it goes wrong."""
+"""What the three APIs have in common: one try of a request, and the ways in which it goes wrong."""
 
 import json
 from dataclasses import dataclass
@@ -6,7 +6,37 @@ from typing import Literal, Protocol
 
 from pydantic import BaseModel, JsonValue, model_validator
 
+from ade.errors import AdeError, Paused
 from ade.records.llm import ChatReply, ChatRequest, JsonObject, Stop, ToolCall
+
+
+class ModelUnavailable(Paused):
+    """An outage, a spent quota or a revoked key. Nothing is wrong with the request, so the Run can go on later."""
+
+
+class RequestRefused(AdeError):
+    """The server will not take this request."""
+
+
+class ContextOverflow(RequestRefused):
+    """The request is longer than the model's context."""
+
+
+class ToolsUnsupported(RequestRefused):
+    """The server takes no tools."""
+
+
+class Misconfigured(ModelUnavailable):
+    """The key, the address or the model's name is wrong."""
+
+
+class RequestHalted(ModelUnavailable):
+    """The caller halted before the request had an answer."""
+
+
+class AllowanceSpent(AdeError):
+    """Another request could spend more tokens than are allowed."""
+
 
 # Parts of a request that some models refuse, and that it can do without.
 Extra = Literal["temperature", "schema", "thinking", "encrypted_reasoning", "max_tokens", "output_limit"]

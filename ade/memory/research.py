@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import networkx as nx
 from pydantic import TypeAdapter
 
+from ade.memory.contents import load_problems
 from ade.memory.history import History, search_seed
-from ade.memory.problem_sets import load_problems
 from ade.memory.store import Store
 from ade.records import events as ev
 from ade.records.problems import Problem, Score

@@ -1,1 +1,1 @@
-"""A Run: lanes, budgets, confirmation and operator actions."""
+"""The life of a Run of either kind: configure, create, own, resume, steer, export and check."""

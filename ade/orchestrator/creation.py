@@ -11,18 +11,18 @@ from ade.engine.engines import require_ready
 from ade.errors import AdeError, InputError, command
 from ade.llm.client import is_model
 from ade.llm.endpoint import find_endpoint
+from ade.memory.contents import store_problems, store_trajectories
 from ade.memory.files import Files
 from ade.memory.history import History
-from ade.memory.problem_sets import store_problems, store_trajectories
+from ade.memory.ownership import ASKED_FILE, LOCK_FILE
 from ade.memory.store import DATABASE, Store
-from ade.orchestrator.casting import casting_notes, check_casting, frozen_prompts, judge_lacks
-from ade.orchestrator.ownership import ASKED_FILE, LOCK_FILE
+from ade.orchestrator.agents import casting_notes, check_casting, frozen_prompts, judge_lacks
 from ade.records import events as ev
 from ade.records.config import Choice, RunConfig
 from ade.records.memory import KeptLesson
 from ade.report.layout import RUNS_FOLDER
 from ade.sandbox.isolation import isolation
-from ade.tasks.reading_watch import watching_reads
+from ade.tasks.registry import watching_reads
 from ade.tasks.run_data import run_data, with_tested_grader
 from ade.tasks.task import Task
 

@@ -11,9 +11,9 @@ from ade.engine.executors import describe_compute, open_executor
 from ade.engine.external.environment import Environment
 from ade.engine.external.gpus import on_gpu
 from ade.errors import AdeError, StrategyError
+from ade.experiment.tuning import measure, once
 from ade.llm.client import open_client
-from ade.orchestrator.casting import check_casting, models_of
-from ade.orchestrator.measuring import measure, once
+from ade.orchestrator.agents import check_casting, models_of
 from ade.records.base import Record
 from ade.records.compute import Compute
 from ade.records.config import RunConfig

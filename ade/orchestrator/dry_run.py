@@ -1,25 +1,111 @@
 """`--dry-run`: what a Run would need, what is lacking, and every command. Nothing is called, fetched or trained."""
 
 import math
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
+from ade.data.corpora.prepared import NotPrepared, Prepared
 from ade.engine import engines
+from ade.engine.engines import launches
 from ade.engine.executors import executor_lacks
 from ade.engine.external.gpus import on_gpu
 from ade.errors import InputError
-from ade.orchestrator.casting import check_casting, check_playbook, frozen_prompts, judge_lacks, key_lacks
+from ade.experiment.methods import method_of
+from ade.experiment.training import evaluation_job
+from ade.orchestrator.agents import check_casting, check_playbook, frozen_prompts, judge_lacks, key_lacks
 from ade.orchestrator.creation import require_data
-from ade.orchestrator.dry_run_files import Command, write_dry_run
-from ade.orchestrator.dry_run_jobs import typical_jobs
 from ade.orchestrator.estimate import Estimate, Sizes, estimate
-from ade.records.base import Record
+from ade.records.base import Record, derive_seed
+from ade.records.bindings import GrpoBinding, SftBinding
 from ade.records.config import RunConfig
+from ade.records.engines import Launch
+from ade.records.jobs import Job, Selection
+from ade.records.problems import Problem, Trajectory
 from ade.report.layout import RUNS_FOLDER
 from ade.report.narration import setting
-from ade.tasks.paper.prepared import NotPrepared, Prepared
+from ade.tasks.contract import Pool
 from ade.tasks.run_data import RunData, run_data
-from ade.tasks.task import Task
+from ade.tasks.task import Task, locate_model
+
+SEED_NAME = "dry-run"
+
+
+def typical_jobs(task: Task, config: RunConfig, pool_size: int) -> dict[str, Job]:
+    """Open research has no training of its own: its agents choose each one."""
+    names = [str(number) for number in range(max(pool_size, config.grpo.prompts_per_step, config.selection.size))]
+    problems = tuple(Problem(id=name, text="", answer="") for name in names)
+    scoring = evaluation_job(config, locate_model(config.model), problems[:1], config.evaluation.in_loop_samples)
+    if config.is_open:
+        return {} if config.research.evaluator else {"evaluation": scoring}
+    pool = Pool(
+        problems, dict.fromkeys(names, 0), tuple(Trajectory(id=name, problem_id=name, turns=()) for name in names)
+    )
+    chosen = SftBinding(trajectory_ids=tuple(names[: config.selection.size]))
+    binding = chosen if task.contract.method == "sft" else GrpoBinding()
+    method, selection = method_of(task), Selection(evaluation=scoring.evaluation, order=task.order)
+    training = method.job(config, pool, binding, selection, derive_seed(config.seed, "train", SEED_NAME))
+    return {"pre-flight": method.rehearsal(training, pool), "training": training, "evaluation": scoring}
+
+
+CONFIG_FILE = "config.json"
+MARK_FILE = ".dry-run"
+
+
+class Command(Record):
+    job: str
+    script: Path
+    launch: Launch
+
+
+def write_dry_run(config: RunConfig, jobs: Mapping[str, Job], folder: Path) -> tuple[Command, ...]:
+    """Takes the place of an earlier dry run, and of nothing else."""
+    commands = tuple(
+        Command(job=name, script=folder / name / f"{number}-{_slug(launch.name)}.sh", launch=launch)
+        for name, job in jobs.items()
+        for number, launch in enumerate(launches(config.compute, job, folder / name), 1)
+    )
+    if (folder / MARK_FILE).exists():
+        _remove_earlier(folder)
+    elif folder.exists():
+        raise InputError(f"{folder} exists, and is no dry run's. Give another --out.")
+    files = {folder / CONFIG_FILE: config.public().model_dump_json(indent=2) + "\n"}
+    for command in commands:
+        files |= command.launch.files | {command.script: _script(command.launch)}
+    files[folder / MARK_FILE] = "".join(f"{path.relative_to(folder)}\n" for path in files)
+    for path, text in reversed(files.items()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    return commands
+
+
+def _remove_earlier(folder: Path) -> None:
+    """The mark lists what ADE wrote. Whatever else the folder holds is the user's."""
+    for name in (folder / MARK_FILE).read_text(encoding="utf-8").splitlines():
+        if (path := (folder / name).resolve()).is_relative_to(folder) and path.is_file():
+            path.unlink()
+            for parent in path.relative_to(folder).parents[:-1]:
+                with suppress(OSError):
+                    (folder / parent).rmdir()
+
+
+def _slug(name: str) -> str:
+    return "-".join("".join(each if each.isalnum() else " " for each in name.lower()).split())
+
+
+def _script(launch: Launch) -> str:
+    lines = [f"# {launch.name}, as ADE would start it. Seeds, ports and paths differ from job to job."]
+    lines += [f"# ADE first writes {path.name}: {what}" for path, what in launch.inputs.items()]
+    lines.append(f"cd {shlex.quote(str(launch.log.parent))}")
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in launch.variables.items()]
+    command = shlex.quote(launch.command[0])
+    for before, word in zip(launch.command, launch.command[1:], strict=False):
+        starts_a_line = not before.startswith("-") and (word.startswith("--") or "=" in word)
+        command += (" \\\n    " if starts_a_line else " ") + shlex.quote(word)
+    return "\n".join([*lines, command, ""])
+
 
 SUFFIX = ".dry-run"
 CHARACTERS_A_TOKEN = 3

@@ -1,4 +1,4 @@
-"""Taking a result out of a Run: the strategy, and the very checkpoint that was scored."""
+"""Taking a result out of a Run: the very checkpoint that was scored, with its strategy or its lineage."""
 
 import shutil
 import tempfile
@@ -9,9 +9,12 @@ from pathlib import Path
 from ade.errors import AdeError, InputError, command, unknown
 from ade.memory.files import is_litter, missing_folders
 from ade.memory.history import History
+from ade.memory.research import Research, training_of
 from ade.records import events as ev
 from ade.records.verdicts import BASELINE
 from ade.report.markdown import model_card
+from ade.report.research.markdown import research_card
+from ade.research.integrity import audited
 
 
 def export(history: History, folder: Path, trial: str | None) -> str:
@@ -64,3 +67,26 @@ def copy_model(checkpoint: Path, folder: Path) -> None:
             target = folder / path.relative_to(checkpoint)
             target.parent.mkdir(exist_ok=True)
             shutil.copyfile(path, target)
+
+
+def export_experiment(history: History, folder: Path, experiment: str | None) -> str:
+    """The Run's result unless another experiment is named, and never one that is flagged."""
+    research = Research(history.store)
+    scored = [each.id for each in research.experiments().values() if each.score]
+    experiment = experiment or research.best()
+    if experiment is None:
+        raise AdeError(
+            f"No accepted checkpoint beats the untrained model. See {command('status', history.store.folder)}."
+        )
+    if experiment not in scored:
+        raise InputError(unknown("scored experiment", experiment, scored))
+    require_empty(folder)
+    for flag in audited(history.store).flags:
+        if flag.experiment == experiment:
+            raise AdeError(f"{flag} Export an accepted experiment.")
+        if flag.experiment is None:
+            raise AdeError(f"{flag} Nothing is exported from a flagged Run; `ade audit` lists every flag.")
+    with filling(folder) as scratch:
+        copy_model(history.checkpoint(training_of(experiment)), scratch)
+        (scratch / "README.md").write_text(research_card(history, experiment), encoding="utf-8")
+    return experiment

@@ -10,10 +10,10 @@ from ade.engine.engines import merging_lacks
 from ade.engine.executors import open_executor
 from ade.engine.responses import by_problem, score_of
 from ade.errors import AdeError, InputError
-from ade.harness.comparison import scores
-from ade.harness.jobs import evaluation_job
+from ade.experiment.comparison import scores
+from ade.experiment.training import evaluation_job
+from ade.memory.contents import load_problems
 from ade.memory.history import History
-from ade.memory.problem_sets import load_problems
 from ade.orchestrator.export import copy_model, filling, require_empty
 from ade.records import events as ev
 from ade.records.base import Record, derive_seed

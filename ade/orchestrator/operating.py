@@ -7,16 +7,15 @@ from functools import partial
 from pathlib import Path
 
 from ade.errors import AdeError, InputError, command
-from ade.harness.budget import shortfall
+from ade.experiment.budget import shortfall
+from ade.memory.contents import load_problems
 from ade.memory.history import History
 from ade.memory.inbox import PULSE_S, Inbox
-from ade.memory.problem_sets import load_problems
+from ade.memory.ownership import is_owned
 from ade.memory.store import Store
-from ade.orchestrator.ownership import is_owned
 from ade.records import events as ev
 from ade.records.operating import Order, Receipt
 
-CANCELLED = "The operator cancelled the Run."
 LONGEST_GUIDANCE = 4000
 PATIENCE_S = 120.0
 """For the owner to reply, and then to stop. One that has just started reads its inbox once it has loaded."""

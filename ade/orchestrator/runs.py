@@ -14,11 +14,11 @@ from ade.errors import AdeError, InputError, StrategyError, command
 from ade.memory.files import missing_folders, write_atomically
 from ade.memory.history import History
 from ade.memory.inbox import Unanswered
+from ade.memory.ownership import ASKED_FILE, Owned, is_owned, owning
 from ade.memory.store import DATABASE, Store
 from ade.orchestrator import operating
 from ade.orchestrator.notification import check_notify
-from ade.orchestrator.ownership import ASKED_FILE, Owned, is_owned, owning
-from ade.orchestrator.watcher import Watcher
+from ade.orchestrator.session import Watcher
 from ade.orchestrator.working import carry_out, name_its_code, owned, require_run, sealing, work
 from ade.records import events as ev
 from ade.records.config import Role, RunConfig
@@ -102,7 +102,7 @@ class Run:
         """Writes a Trial's strategy and model, the best one's by default, and returns that Trial's id."""
         history = self._history()
         if history.config.is_open:
-            from ade.orchestrator.research.export import export_experiment
+            from ade.orchestrator.export import export_experiment
 
             return export_experiment(history, Path(folder), trial)
         from ade.orchestrator.export import export
@@ -111,7 +111,7 @@ class Run:
 
     def audit(self) -> list[str]:
         """Every stored file that has changed and every invariant that is broken. None, in a sound Run."""
-        from ade.harness.integrity import integrity_faults
+        from ade.harness.invariants import integrity_faults
 
         require_run(self.folder)
         try:
@@ -120,7 +120,7 @@ class Run:
             return [str(damage)]
         if not history.config.is_open:
             return integrity_faults(history)
-        from ade.orchestrator.research.checks import audited
+        from ade.research.integrity import audited
 
         return [*integrity_faults(history), *map(str, audited(history.store).flags)]
 
@@ -163,7 +163,7 @@ def start(
     executor: Executor | None = None,
 ) -> Run:
     """An `executor` that the caller gives stays open, unless the Run is halted."""
-    from ade.orchestrator.casting import check_casting, check_playbook
+    from ade.orchestrator.agents import check_casting, check_playbook
     from ade.orchestrator.creation import claim_folder, create, discard, require_data
     from ade.report.narration import narrate
 

@@ -1,4 +1,4 @@
-"""One stretch of work on a Run by its owner: the operator's orders, the ledger, and the derived files."""
+"""One stretch of work on a Run by its owner: the operator's orders, the ledger, the derived files and the watcher."""
 
 import shutil
 import threading
@@ -11,29 +11,41 @@ from typing import NoReturn
 
 from ade.engine.protocols import Executor, Report
 from ade.errors import AdeError, DeliveryFailed, JobFailed, Paused
-from ade.harness.attempts import WORK_FOLDER
-from ade.harness.context import Context
-from ade.harness.disk import pausing_when_full
+from ade.experiment.attempts import WORK_FOLDER, pausing_when_full
+from ade.experiment.context import Context
+from ade.harness import campaign
 from ade.interrupts import Interrupts
 from ade.memory.history import History
 from ade.memory.research import Research
 from ade.memory.store import Store
-from ade.orchestrator import campaign
-from ade.orchestrator.casting import cast
+from ade.orchestrator.agents import cast
 from ade.orchestrator.creation import contract_name
 from ade.orchestrator.notification import Notifier
-from ade.orchestrator.operating import CANCELLED, how_to_resume, take
-from ade.orchestrator.watcher import Watcher
+from ade.orchestrator.operating import how_to_resume, take
 from ade.records import events as ev
 from ade.records.config import Role
-from ade.records.jobs import Job
-from ade.records.operating import OperatorSettings, Order, Receipt
+from ade.records.jobs import Job, Progress
+from ade.records.operating import CANCELLED, OperatorSettings, Order, Receipt
 from ade.records.research.events import ExperimentEnded
+from ade.records.summary import Summary
 from ade.report.derived import Derived
 from ade.report.narration import narrate
 from ade.report.summary import summarize
 from ade.roles.agent import Agent, Assignment, Deliveries
 from ade.tasks.task import Task
+
+
+class Watcher:
+    """Ignores everything; subclass it to show progress. It is called from several threads."""
+
+    def say(self, line: str) -> None:
+        """Something has happened."""
+
+    def activity(self, subject: str, progress: Progress | None) -> None:
+        """What `subject` is doing, or with None that it has ended."""
+
+    def standing(self, summary: Summary, seconds_left: float | None) -> None:
+        """The Run's results so far."""
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,52 @@
-"""Working on a Run as its owner."""
+"""Working on a Run as its owner, with workers of its own or ones that stay warm from one Run to the next."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ade.engine.executors import open_executor
-from ade.engine.protocols import Executor
+from ade.engine.protocols import Executor, Report
 from ade.errors import Paused
 from ade.interrupts import STOPPING, interruptible
 from ade.memory.history import History
+from ade.memory.ownership import owning
 from ade.memory.store import DATABASE, SEAL, Store
 from ade.orchestrator import operating
-from ade.orchestrator.ownership import owning
-from ade.orchestrator.watcher import Watcher
+from ade.orchestrator.session import Watcher
+from ade.records.compute import Compute
 from ade.records.config import COMMAND, Role, RunConfig
+from ade.records.jobs import Job
+
+
+class _Lent:
+    def __init__(self, compute: Compute, executor: Executor) -> None:
+        self.compute = compute
+        self.closed = False
+        self._executor = executor
+
+    def run(self, job: Job, folder: Path, report: Report) -> Any:
+        return self._executor.run(job, folder, report)
+
+    def close(self) -> None:
+        self.closed = True
+        self._executor.close()
+
+
+class WarmWorkers(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self._lent: _Lent | None = None
+
+    def lend(self, compute: Compute) -> Executor:
+        """A Run that fails or is cancelled closes its executor, so the next one gets another."""
+        if self._lent is None or self._lent.closed or self._lent.compute != compute:
+            self.close()
+            self._lent = None  # In case none can be opened.
+            self._lent = _Lent(compute, self.enter_context(open_executor(compute)))
+        return self._lent
+
 
 # Reading a Run must stay quick, so the harness and the tasks are imported only where a Run is worked on.
 if TYPE_CHECKING:
@@ -89,7 +120,7 @@ def carry_out(
 
             session = Session(store, task, executor, watcher, agents or {}, interrupts)
             if history.config.is_open:
-                from ade.orchestrator.research import campaign
+                from ade.research import campaign
 
                 session = replace(session, conduct=campaign.conduct, wind_up=campaign.wind_up)
             session.carry_out(reason)

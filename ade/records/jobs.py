@@ -7,9 +7,8 @@ from pydantic import Field, model_validator
 
 from ade.records.base import Record, digest_of
 from ade.records.llm import Usage
-from ade.records.problems import Metric, Problem, Response, Score
+from ade.records.problems import Metric, Problem, Response, Score, Trajectory
 from ade.records.recipe import Decoding, Grpo, Prompting, Scoring, Sft
-from ade.records.trajectories import Trajectory
 
 MODEL_FOLDER = "model"
 ROLLOUTS_FILE = "rollouts.jsonl"

@@ -8,6 +8,8 @@ from pydantic import Field
 
 from ade.records.base import Record
 
+CANCELLED = "The operator cancelled the Run."
+
 
 class OperatorSettings(Record):
     notify: str | None = Field(default=None, description="A command to call on a new best, a pause and the end.")

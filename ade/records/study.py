@@ -1,5 +1,6 @@
-"""A study: repeated Runs that differ by arm and seed, and what they showed."""
+"""What compares Runs or their parts: an algorithm's ablation, the credit of one decision, and a study."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, StringConstraints
@@ -7,6 +8,57 @@ from pydantic import Field, JsonValue, StringConstraints
 from ade.records.base import Record
 from ade.records.events import RunState
 from ade.records.problems import Metric
+from ade.records.verdicts import Interval
+
+ABLATIONS = "ablations"
+
+
+class Contribution(Record):
+    """The whole method less the method without this component, in points."""
+
+    component: str
+    average: Interval
+    curve: Interval | None
+
+
+class Ablation(Record):
+    trial: str
+    seeds: int
+    average: float
+    """Of the whole method, on the new seeds."""
+    contributions: tuple[Contribution, ...]
+
+
+def result_file(folder: Path, trial: str) -> Path:
+    """Beside it, a folder of the same name keeps each retraining, so that none is done twice."""
+    return folder / ABLATIONS / f"{trial}.json"
+
+
+class Playout(Record):
+    name: str
+    folder: str
+    title: str | None = None
+    own: float | None = None
+    """The best in-loop score of the chosen Plan itself."""
+    winner: str | None = None
+    final: float | None = None
+    """The best in-loop score of the Run that followed."""
+    failure: str | None = None
+    engine_seconds: float = 0
+    tokens: int = 0
+    usd: float | None = 0
+    """Like the two before, without what the fork inherited. None if a model has no price."""
+
+
+class Credit(Record):
+    format: int = 1
+    plan: str
+    metric: Metric
+    original: Playout
+    others: tuple[Playout, ...]
+    credit: Interval | None
+    """The original's final score less the mean of the others'. None unless it and two others were played out."""
+
 
 ArmName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._+-]{0,79}$")]
 """It names a folder too."""

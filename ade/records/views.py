@@ -9,8 +9,7 @@ from ade.records.config import Role
 from ade.records.deliveries import Analysis, Audit, Criterion, MoveChoice, Plan, ReviewDesign, Strategy
 from ade.records.evidence import Fields, TableRef
 from ade.records.memory import PlanMemory, RunMemory, TrialMemory
-from ade.records.problems import Metric, Problem, Score
-from ade.records.trajectories import Trajectory
+from ade.records.problems import Metric, Problem, Score, Trajectory
 from ade.records.verdicts import Hypothesis, Outcome, Portfolio, Realization
 
 ARCHIVE = "archive"

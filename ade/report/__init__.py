@@ -1,1 +1,1 @@
-"""Records to Markdown and JSON."""
+"""The store as pages, Markdown and tables."""

@@ -16,10 +16,10 @@ from ade.records.verdicts import BASELINE
 from ade.report import markdown
 from ade.report.kinds import kind_of
 from ade.report.layout import PAGE_FILE, REPORT_FILE, SUMMARY_FILE, strategy_file
-from ade.report.pages.offline import Binder
+from ade.report.pages.site import Binder
 from ade.report.records import Records
-from ade.report.revisions import revisions
 from ade.report.summary import seconds_left, summarize
+from ade.report.trials.revisions import revisions
 from ade.report.verdict import standing_of
 
 SHORTEST_REST_S = 1.0

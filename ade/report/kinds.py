@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from ade.memory.history import History
 from ade.records.summary import Summary
 from ade.report import markdown
-from ade.report.pages.loop_site import LoopSite
 from ade.report.pages.site import Site
 from ade.report.records import Records
 from ade.report.research.markdown import research_report
-from ade.report.research.sheets import RESEARCH_SHEETS
-from ade.report.research.site import ResearchSite
+from ade.report.research.site import RESEARCH_SHEETS, ResearchSite
 from ade.report.run_sheets import RUN_SHEETS, SheetMakers
+from ade.report.trials.site import LoopSite
 
 
 @dataclass(frozen=True)

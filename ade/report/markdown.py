@@ -12,14 +12,12 @@ from ade.records.memory import KeptLesson, RunMemory
 from ade.records.modes import MODES
 from ade.records.summary import Summary
 from ade.records.verdicts import BASELINE
-from ade.report.breakdown import breakdown
-from ade.report.contests import tally
 from ade.report.records import Records
-from ade.report.research_dag import outline
 from ade.report.run_facts import run_facts
 from ade.report.summary import summarize
 from ade.report.text import duration, fenced, inline, size
-from ade.report.trial_facts import trial_facts
+from ade.report.trials.facts import breakdown, tally, trial_facts
+from ade.report.trials.research_dag import outline
 
 CONTESTS_SHOWN = 3
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pydantic import JsonValue
 
-from ade.memory.tables import Evidence
+from ade.memory.contents import Evidence
 from ade.records.base import Record
 from ade.records.deliveries import Delivery
 from ade.records.llm import ChatReply, ChatRequest

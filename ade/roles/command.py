@@ -16,14 +16,12 @@ from pathlib import Path
 from ade.errors import DeliveryFailed, InputError, Paused
 from ade.records.config import COMMAND, public_spec
 from ade.records.llm import AssistantMessage, ChatReply, ChatRequest, JsonObject, Usage, UserMessage
-from ade.roles.action_specs import action_specs
+from ade.roles.action_socket import serving
 from ade.roles.agent import Assignment, Deliveries, Desk
-from ade.roles.desk_socket import serving
-from ade.roles.prompting import Prompts
-from ade.roles.prompting_excerpts import Room
-from ade.roles.prompting_schema import delivery_schema, read_object
-from ade.roles.prompting_shelf import Shelf
-from ade.roles.prompting_text import quoted
+from ade.roles.prompting.excerpts import Room, quoted
+from ade.roles.prompting.prompts import Prompts
+from ade.roles.prompting.schemas import action_specs, delivery_schema, read_object
+from ade.roles.prompting.tables import Shelf
 from ade.sandbox.kept import fresh_folder, run_kept, temporary_folder
 from ade.sandbox.reasons import printable
 

@@ -1,1 +1,1 @@
-"""Contracts, tasks, playbooks and data readers."""
+"""Contracts, tasks and playbooks, with a folder for each contract."""

@@ -8,17 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ade.data.overlap.repeats import overlap
 from ade.errors import AdeError, StrategyError
 from ade.records.bindings import Binding, GrpoBinding, SftBinding
 from ade.records.deliveries import MoveChoice
-from ade.records.problems import Problem, ProblemSets
-from ade.records.trajectories import Trajectory
-from ade.scoring.grader import open_grader
+from ade.records.problems import Problem, ProblemSets, Trajectory
+from ade.scoring.graders.registry import open_grader
 from ade.tasks.contract import Bench
-from ade.tasks.data.overlap import overlap
-from ade.tasks.diagnostics import diagnostics_of
+from ade.tasks.playbook import diagnostics_of
 from ade.tasks.problem_files import SMALLEST_SET
-from ade.tasks.registry_faults import authors_fault
+from ade.tasks.registry import authors_fault
 from ade.tasks.task import Task
 
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from ade.data.labels import labeller
 from ade.records.config import RunConfig
 from ade.records.jobs import MeasureJob
 from ade.records.problems import Neighbour, RowFeatures
 from ade.records.recipe import GraderKind
-from ade.scoring.formats import is_readable, training_target
-from ade.tasks.labels import labeller
+from ade.scoring.graders.registry import is_readable, training_target
 from ade.tasks.pools import TrainingData
 from ade.tasks.task import locate_model
 

@@ -4,16 +4,16 @@ import re
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from ade.data.labels import labeller
+from ade.data.readers.conversations import CONVERSATION_NAMES
+from ade.data.readers.evaluation_files import read_problems
+from ade.data.readers.rows import excerpt
+from ade.data.readers.text_problems import column_names
+from ade.data.readers.trajectories import read_trajectories
 from ade.errors import InputError
 from ade.records.config import Choice, RunConfig
 from ade.records.recipe import GraderKind
-from ade.scoring.text_graders import folded, read_object
-from ade.tasks.data.conversations import CONVERSATION_NAMES
-from ade.tasks.data.evaluation_files import read_problems
-from ade.tasks.data.rows import excerpt
-from ade.tasks.data.text_problems import column_names
-from ade.tasks.data.trajectories import read_trajectories
-from ade.tasks.labels import labeller
+from ade.scoring.graders.text import folded, read_object
 from ade.tasks.problem_files import read_given
 from ade.tasks.task import Profile
 

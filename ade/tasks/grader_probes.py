@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from ade.data.readers.rows import excerpt
 from ade.errors import InputError
 from ade.records.problems import Problem
 from ade.records.recipe import GraderKind, GraderSettings
-from ade.scoring.custom_grader import CustomGrader, NoScore
-from ade.scoring.formats import reference_response
-from ade.scoring.grades import Grade, Grader
-from ade.tasks.data.rows import excerpt
+from ade.scoring.graders.custom import CustomGrader, NoScore
+from ade.scoring.graders.grades import Grade, Grader
+from ade.scoring.graders.registry import reference_response
 
 Placed = tuple[Problem, str]
 """A problem, and where it stands in the user's files."""

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ade.records.problems import Problem, RowFeatures
+from ade.data.readers.trajectories import problem_id_of
+from ade.records.problems import Problem, RowFeatures, Trajectory, Turn
 from ade.records.recipe import GraderKind
-from ade.records.trajectories import Trajectory, Turn
-from ade.scoring.formats import training_target
+from ade.scoring.graders.registry import training_target
 from ade.tasks.contract import Pool
-from ade.tasks.data.trajectories import problem_id_of
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ from functools import partial
 
 from pydantic import JsonValue
 
+from ade.data.testbed import MATH_SFT, SMALL_SFT, pools
 from ade.records.problems import ProblemSets
 from ade.tasks.defaults import INSTRUCTIONS
-from ade.tasks.math_profiles import SMALL, TINY
+from ade.tasks.presets import SMALL_GRPO, TINY_GRPO
 from ade.tasks.reward.contract import RewardContract
 from ade.tasks.task import Profile, Task
-from ade.tasks.testbed import MATH_SFT, SMALL_SFT, pools
 
 GOAL = "Raise the model's score on the evaluator as far as the budget allows."
 OPEN: dict[str, JsonValue] = {"baseline": {"seeds": 1}, "confirm": {"seeds": None}, "agents": {"max_turns": 40}}
 _SMALL: dict[str, JsonValue] = {
-    **SMALL.settings,
+    **SMALL_GRPO.settings,
     **OPEN,
     "goal": GOAL,
     "sft": SMALL_SFT.model_dump(mode="json"),
@@ -41,18 +41,18 @@ POSTTRAIN = Task(
     profiles={
         "tiny": Profile(
             settings={
-                **TINY.settings,
+                **TINY_GRPO.settings,
                 **OPEN,
                 "goal": GOAL,
                 "sft": MATH_SFT.model_dump(mode="json"),
                 "research": {"default_recipe": True, "embedding_model": None},
             },
-            problems=partial(_unsolved, TINY.problems),
+            problems=partial(_unsolved, TINY_GRPO.problems),
             trajectories=pools.math_pool,
         ),
         "small": Profile(
             settings=_SMALL,
-            problems=partial(_unsolved, SMALL.problems),
+            problems=partial(_unsolved, SMALL_GRPO.problems),
             trajectories=pools.word_pool,
             for_own_data={
                 **_SMALL,

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ade.data.overlap.index import ALIKE, OverlapIndex
+from ade.data.overlap.repeats import normal_form, overlap
+from ade.data.readers.columns import NoSuchColumn
+from ade.data.readers.evaluation_files import read_problems
 from ade.errors import InputError
 from ade.records.config import RunConfig
 from ade.records.overlap import HOW_IN_WORDS
 from ade.records.problems import Problem, ProblemSets
-from ade.tasks.data.columns import NoSuchColumn
-from ade.tasks.data.evaluation_files import read_problems
-from ade.tasks.data.likeness.index import ALIKE, OverlapIndex
-from ade.tasks.data.overlap import normal_form, overlap
 from ade.tasks.task import Profile
 
 SPLIT_SHARE = 10

@@ -1,34 +1,129 @@
 """Finding a task: built in, installed under the `ade.tasks` entry points, or in a file."""
 
+import linecache
+import os
 import re
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from os import PathLike, fspath
 from pathlib import Path
 from types import ModuleType
 
-from ade.errors import InputError, unknown
+from ade.errors import AdeError, InputError, unknown
 from ade.records.base import digest_of
 from ade.records.config import RunConfig, TaskFile
 from ade.tasks.contract import Contract
 from ade.tasks.playbook import Playbook
-from ade.tasks.reading_watch import watching_reads
-from ade.tasks.registry_faults import ENTRY_POINTS, FILE_MODULE, loading
 from ade.tasks.task import Profile, Task
+
+ENTRY_POINTS = "ade.tasks"
+FILE_MODULE = "ade_task_file_"
+"""Begins the name of each module that was loaded from a task file."""
+
+
+@contextmanager
+def loading(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        unplaced = f"{origin} cannot be loaded: {_what(error)}. Check that it names a Python module and its task."
+        raise InputError(authors_fault(error) or unplaced) from error
+
+
+def authors_fault(error: BaseException) -> str | None:
+    """None if the error did not pass through a task file or an installed task's package."""
+    if isinstance(error, SyntaxError) and error.filename and error.lineno and not error.filename.startswith("<"):
+        return f"{_place(error.filename, error.lineno, error.text)}: {error.msg}. Mend that line."
+    packages = {entry.value.partition(":")[0].partition(".")[0].strip() for entry in entry_points(group=ENTRY_POINTS)}
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if (module := str(frame.f_globals.get("__name__"))).startswith(FILE_MODULE)
+        or module.partition(".")[0] in packages
+    ]
+    if not places:
+        return None
+    file, line = places[-1]
+    linecache.checkcache(file)
+    return f"{_place(file, line, linecache.getline(file, line))}: {_what(error)}. {_cure(error)}".strip()
+
+
+def _place(file: str, line: int, text: str | None) -> str:
+    return f"{file}, line {line}" + (f" (`{text.strip()}`)" if text and text.strip() else "")
+
+
+def _what(error: BaseException) -> str:
+    message = " ".join(str(error).split()).rstrip(".")
+    return message if isinstance(error, AdeError) else f"{type(error).__name__}: {message}"
+
+
+def _cure(error: BaseException) -> str:
+    if isinstance(error, AdeError):
+        return ""
+    if isinstance(error, ModuleNotFoundError):
+        return "Install that package. A task of several files must itself be installed, as `ade task new` shows."
+    if isinstance(error, SystemExit):
+        return 'Put what only a script should do under `if __name__ == "__main__":`.'
+    return "Mend that line; --debug shows the whole traceback."
+
+
+SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/lib")
+CODE = {".py", ".pyc", ".so"}
+READ_NATIVELY = {".parquet", ".arrow", ".feather", ".h5", ".hdf5", ".npy", ".db", ".duckdb"}
+"""Libraries open these without Python, so those that lie beside a task count as read."""
+
+_opened: ContextVar[set[str] | None] = ContextVar("opened", default=None)
+
+
+@contextmanager
+def watching_reads(found: set[Path], home: Path | None = None) -> Iterator[None]:
+    """Adds the data files that are opened within it. `home` is the task's folder, which may lie among libraries."""
+    _listen()
+    names: set[str] = set()
+    token = _opened.set(names)
+    try:
+        yield
+    finally:
+        _opened.reset(token)
+    shared = [Path(each).resolve() for each in (*SYSTEM, sys.prefix, sys.base_prefix, Path(__file__).parents[1])]
+    for path in (Path(name).resolve() for name in names):
+        around = [each for each in shared if path.is_relative_to(each)]
+        installed_with_it = home and path.is_relative_to(home) and all(map(home.is_relative_to, around))
+        if path.suffix not in CODE and path.is_file() and (installed_with_it or not around):
+            found.add(path)
+    beside = (*home.glob("*.*"), *home.glob("*/*.*")) if home else ()
+    found.update(path.resolve() for path in beside if path.suffix in READ_NATIVELY)
+
+
+@cache
+def _listen() -> None:
+    """An audit hook cannot be removed, so there is one, which does nothing unless it is asked to."""
+
+    def hear(event: str, arguments: tuple[object, ...]) -> None:
+        names = _opened.get() if event in ("open", "sqlite3.connect") else None
+        if names is not None and isinstance(arguments[0], str | bytes | os.PathLike):
+            names.add(str(Path(os.fsdecode(arguments[0])).absolute()))
+
+    sys.addaudithook(hear)
+
 
 BUILT_IN = {
     "reward": "ade.tasks.general:REWARD",
     "curriculum": "ade.tasks.general:CURRICULUM",
     "selection": "ade.tasks.general:SELECTION",
     "algorithm": "ade.tasks.general:ALGORITHM",
-    "reward-math": "ade.tasks.reward.task:REWARD_MATH",
-    "curriculum-math": "ade.tasks.curriculum.task:CURRICULUM_MATH",
-    "selection-math": "ade.tasks.selection.task:SELECTION_MATH",
-    "selection-code": "ade.tasks.selection.code:SELECTION_CODE",
-    "algorithm-math": "ade.tasks.algorithm.task:ALGORITHM_MATH",
+    "reward-math": "ade.tasks.presets:REWARD_MATH",
+    "curriculum-math": "ade.tasks.presets:CURRICULUM_MATH",
+    "selection-math": "ade.tasks.presets:SELECTION_MATH",
+    "selection-code": "ade.tasks.presets:SELECTION_CODE",
+    "algorithm-math": "ade.tasks.presets:ALGORITHM_MATH",
     "posttrain": "ade.tasks.posttrain:POSTTRAIN",
 }
 VARIABLE = "TASK"

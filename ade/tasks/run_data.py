@@ -4,34 +4,55 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ade.data.overlap.repeats import normal_form, overlap
+from ade.data.readers.conversations import CONVERSATION_NAMES
+from ade.data.readers.rows import name_key
+from ade.data.readers.text_problems import column_names
+from ade.data.readers.trajectories import read_trajectories
 from ade.errors import InputError, unknown
 from ade.records.config import Choice, EvaluationSettings, RunConfig
-from ade.records.problems import Problem
+from ade.records.problems import Problem, ProblemSets, Trajectory
 from ade.records.recipe import GraderKind
-from ade.records.trajectories import Trajectory
-from ade.scoring.answers import extract_answer
-from ade.scoring.formats import training_target
-from ade.scoring.grader import open_grader
-from ade.scoring.text_graders import find_object
+from ade.scoring.graders.answers import extract_answer
+from ade.scoring.graders.registry import open_grader, training_target
+from ade.scoring.graders.text import find_object
 from ade.tasks import defaults, grader_choice
-from ade.tasks.data.conversations import CONVERSATION_NAMES
-from ade.tasks.data.overlap import normal_form, overlap
-from ade.tasks.data.rows import name_key
-from ade.tasks.data.text_problems import column_names
-from ade.tasks.data.trajectories import read_trajectories
 from ade.tasks.grader_probes import Placed, probe_grader, require_several_answers
-from ade.tasks.open_data import open_data
 from ade.tasks.pools import TrainingData, as_trajectories
 from ade.tasks.problem_files import (
     SMALLEST_SET,
     SPLIT_SHARE,
     PlacedSet,
     divide,
+    given_sets,
     placed_sets,
+    problem_sets,
     read_given,
     rewordings,
 )
 from ade.tasks.task import Profile, Task
+
+
+def open_data(config: RunConfig, profile: Profile, notes: list[str]) -> tuple[ProblemSets, tuple[Trajectory, ...]]:
+    """The profile's pool comes only with the profile's problems, since it suits no other evaluator."""
+    data, command = config.data, config.research.evaluator
+    if command and data.val:
+        raise InputError("Both --val and research.evaluator name the evaluator. Leave out one of them.")
+    own = bool(data.train or data.val or command)
+    if command or data.val:
+        sets = given_sets(config, notes)
+    elif own or profile.problems().in_loop:
+        sets = problem_sets(config, profile, notes)
+    else:
+        raise InputError(f"The profile {config.profile} has no evaluator of its own. Give --val or research.evaluator.")
+    if not sets.held_out:
+        notes.append("There is no held-out set, so the result will be the best of several in-loop scores. Give --test.")
+    if file := config.research.demonstrations:
+        dataset = read_trajectories(file, data.trajectory_columns)
+        notes += [f"{Path(file).name}: {note}" for note in dataset.notes]
+        return sets, dataset.rows
+    return sets, tuple(profile.trajectories()) if profile.trajectories and not own else ()
+
 
 ONLY_IN_TRAJECTORIES = {*CONVERSATION_NAMES, "system", "systemprompt", "history"}
 

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from ade.data.corpora.prepared import Prepared
+from ade.data.testbed import CODE_MODEL, MATH_MODEL
 from ade.records.config import TaskFile
-from ade.records.problems import Metric, ProblemSets
-from ade.records.trajectories import Trajectory
+from ade.records.problems import Metric, ProblemSets, Trajectory
 from ade.tasks.contract import Contract
-from ade.tasks.paper.prepared import Prepared
 from ade.tasks.playbook import Playbook
-from ade.tasks.testbed import CODE_MODEL, MATH_MODEL
 
 PACKAGED_MODELS: Mapping[str, Path] = {"tiny-math": MATH_MODEL, "tiny-code": CODE_MODEL}
 

@@ -20,7 +20,7 @@ from ade.engine.local.lessons import lessons_of
 from ade.engine.local.prompts import Prompter
 from ade.records.compute import Compute
 from ade.records.jobs import EvalJob, GrpoJob, SftJob
-from ade.scoring.grader import open_grader
+from ade.scoring.graders.registry import open_grader
 from benchmarks.speed.setups import Setup
 from benchmarks.speed.work import Done, Work
 

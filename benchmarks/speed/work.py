@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ade.harness.jobs import evaluation_job
+from ade.experiment.training import evaluation_job
 from ade.orchestrator.configuration import Layer, configure
 from ade.records.config import RunConfig
 from ade.records.jobs import EvalJob, GrpoJob, SftJob

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from ade.harness.jobs import evaluation_job
-from ade.memory.problem_sets import load_problems
-from ade.tasks.testbed import MATH_MODEL
+from ade.data.testbed import MATH_MODEL
+from ade.experiment.training import evaluation_job
+from ade.memory.contents import load_problems
 from tests.support.agents import shaped
 from tests.support.runs import engine, history_of, in_process
 

@@ -5,6 +5,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
+from ade.data.testbed import MATH_MAX_TOKENS, MATH_MODEL, arithmetic
 from ade.engine.engines import open_engine
 from ade.engine.local.engine import LocalEngine
 from ade.engine.local.models import load
@@ -20,10 +21,8 @@ from ade.records.jobs import (
     Selection,
     SftJob,
 )
-from ade.records.problems import Rollout
+from ade.records.problems import Rollout, Trajectory, Turn
 from ade.records.recipe import Decoding, Grpo, Prompting, Scoring, Sft
-from ade.records.trajectories import Trajectory, Turn
-from ade.tasks.testbed import MATH_MAX_TOKENS, MATH_MODEL, arithmetic
 from tests.engine.stand_ins import Sampling, stand_in
 
 SPECIAL_TOKENS = ["<s>", "</s>", "<end>"]

@@ -8,10 +8,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from ade.data.testbed import MATH_MODEL
 from ade.errors import JobFailed
 from ade.records.jobs import CONSUMED_FILE, MODEL_FOLDER, ROLLOUTS_FILE
 from ade.records.recipe import GraderSettings, Scoring
-from ade.tasks.testbed import MATH_MODEL
 
 GRPO_ENGINES = ["engine"]
 SFT_ENGINES = ["engine", pytest.param("llamafactory", marks=pytest.mark.integration)]

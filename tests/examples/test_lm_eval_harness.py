@@ -5,12 +5,12 @@ from statistics import fmean
 
 import pytest
 
+from ade.data.testbed import MATH_MODEL
 from ade.records.evaluator import EvaluatorCommand
 from ade.records.problems import Problem
 from ade.records.recipe import Scoring
-from ade.scoring.command_evaluator import evaluate_with_command, evaluator_digest
-from ade.scoring.grader import open_grader
-from ade.tasks.testbed import MATH_MODEL
+from ade.scoring.graders.evaluator import evaluate_with_command, evaluator_digest
+from ade.scoring.graders.registry import open_grader
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "lm_eval_harness"
 PYTHON = os.environ.get("ADE_TEST_LM_EVAL_PYTHON")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ade.harness import standing
+from ade.harness import views as view_parts
 from ade.records import views
-from ade.roles.prompting_shelf import Shelf
+from ade.roles.prompting.tables import Shelf
 from tests.support.agents import Scripted, choices, proposal
 from tests.support.runs import history_of
 
@@ -12,7 +12,7 @@ from tests.support.runs import history_of
 @pytest.mark.integration
 def test_earlier_plans_leave_the_catalog_and_can_still_be_read_cited_audited_and_built_on(quick, monkeypatch):
     for name, size in (("BEST", 0), ("LATEST", 1), ("PAGE", 1)):
-        monkeypatch.setattr(standing, name, size)
+        monkeypatch.setattr(view_parts, name, size)
     building_on = proposal(choices(rarity=1.0, brevity=0.25), "revisit", ["L1-P1"], motivation=["L1-P1-T1/F1"])
     asking = {"audit": {"trials": ["L1-P1-T1"], "question": "Is it sound?"}}
     agent = Scripted(

@@ -5,17 +5,17 @@ import json
 import pytest
 
 from ade.errors import InputError
-from ade.harness.mode_faults import mode_faults
+from ade.harness.invariants import mode_faults
 from ade.memory.history import History
 from ade.memory.store import Store
-from ade.orchestrator.casting import check_casting
+from ade.orchestrator.agents import check_casting
 from ade.records import events as ev
 from ade.records import views
 from ade.records.modes import MODES
-from ade.roles.prompting import Prompts, prompt_sources
-from ade.roles.prompting_excerpts import Room
-from ade.roles.prompting_schema import delivery_schema
-from ade.roles.prompting_shelf import Shelf
+from ade.roles.prompting.excerpts import Room
+from ade.roles.prompting.prompts import Prompts, prompt_sources
+from ade.roles.prompting.schemas import delivery_schema
+from ade.roles.prompting.tables import Shelf
 from tests.support.agents import Scripted, honest, proposal
 from tests.support.runs import history_of
 

@@ -4,7 +4,7 @@ import pytest
 
 from ade.errors import InputError
 from ade.llm.endpoint import HOSTED, find_endpoint
-from ade.llm.faults import Misconfigured
+from ade.llm.wire import Misconfigured
 from ade.records.llm import LlmSettings, ModelOverrides, ModelSettings
 
 LOCAL = "http://127.0.0.1:8000/v1"

@@ -11,7 +11,7 @@ import pytest
 from ade.errors import InputError, Paused
 from ade.llm.client import open_client
 from ade.llm.diagnosis import LONGEST_WAIT_S
-from ade.llm.faults import ContextOverflow, ModelUnavailable, RequestHalted, RequestRefused, ToolsUnsupported
+from ade.llm.wire import ContextOverflow, ModelUnavailable, RequestHalted, RequestRefused, ToolsUnsupported
 from ade.records.llm import ChatRequest, LlmSettings, ToolSpec, UserMessage
 from tests.servers.scripted import USAGE, Drip, Drop, HttpError, Raw, ScriptedServer, Stall, in_turn, spec_for
 

@@ -5,11 +5,11 @@ from typing import Literal
 import pytest
 
 from ade.llm.client import open_client
-from ade.llm.faults import ContextOverflow
+from ade.llm.wire import ContextOverflow
 from ade.records.base import Record
 from ade.records.llm import ChatRequest, ToolResult, ToolSpec, UserMessage
 from ade.records.recipe import JudgeSettings
-from ade.scoring.judge import open_judge, process_scores
+from ade.scoring.judge.judges import open_judge, process_scores
 from tests.servers.llama import CONTEXT_TOKENS
 from tests.servers.scripted import spec_for
 

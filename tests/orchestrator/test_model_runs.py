@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from ade.errors import InputError, Paused
-from ade.memory.tables import Evidence
+from ade.memory.contents import Evidence
 from ade.orchestrator.runs import Run, start
 from ade.records import events as ev
 from ade.records import views

@@ -5,7 +5,7 @@ from operator import itemgetter
 
 import pytest
 
-from ade.tasks.testbed import word_problems
+from ade.data.testbed import word_problems
 from tests.support.own_data import write_csv
 from tests.support.runs import TASK, write_problems
 

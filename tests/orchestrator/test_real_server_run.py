@@ -1,6 +1,6 @@
 import pytest
 
-from ade.memory.tables import Evidence
+from ade.memory.contents import Evidence
 from ade.orchestrator.runs import start
 from ade.tasks.registry import find_task
 from tests.support.runs import TASK, history_of, in_process

@@ -8,10 +8,10 @@ from contextlib import closing
 import pytest
 
 from ade.errors import AdeError, InputError, JobFailed, Paused
-from ade.harness.budget import Budget
-from ade.harness.metering import AssignmentMeter
-from ade.llm.faults import RequestHalted
-from ade.llm.halting import unless_halted
+from ade.experiment.budget import Budget
+from ade.experiment.metering import AssignmentMeter
+from ade.llm.client import unless_halted
+from ade.llm.wire import RequestHalted
 from ade.orchestrator.notification import Notifier
 from ade.orchestrator.runs import Run
 from ade.records import events as ev
@@ -125,7 +125,7 @@ def test_a_silent_agent_is_tried_three_more_times(quick, sound_run, silences, an
 
 
 def test_a_request_in_flight_is_given_up_after_a_halt(monkeypatch):
-    monkeypatch.setattr("ade.llm.halting.GRACE_S", 0.01)
+    monkeypatch.setattr("ade.llm.client.GRACE_S", 0.01)
     halted, never = threading.Event(), threading.Event()
     with pytest.raises(RequestHalted):
         unless_halted(lambda: halted.set() or never.wait(300), halted)

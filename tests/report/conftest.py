@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from ade.orchestrator.serving import Server
 from ade.records import views
 from ade.records.jobs import ROLLOUTS_FILE, EvalJob, GrpoJob
+from ade.report.serving import Server
 from tests.report.reading import FAILED, IN_A_FILE_NAME, IN_A_PLAN, IN_A_ROLLOUT, MARKUP, SCORED
 from tests.support.agents import Scripted, honest, proposal, shaped, strategy
 from tests.support.runs import InProcessExecutor

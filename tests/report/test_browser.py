@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ade.errors import AdeError
-from ade.orchestrator.ownership import owning
+from ade.memory.ownership import owning
 from ade.orchestrator.runs import Run
 from ade.records import events as ev
 from ade.records.jobs import EvalJob

@@ -9,7 +9,7 @@ import pytest
 
 from ade.records.views import ReviewerView
 from ade.report.derived import Derived
-from ade.report.pages.graph import Edge, Node, lay_out
+from ade.report.pages.charts import Edge, Node, lay_out
 from tests.report import reading
 from tests.report.reading import (
     FAILED,

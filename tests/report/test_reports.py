@@ -4,7 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from ade.cli.progress import LiveScreen
+from ade.cli.screens import LiveScreen
 from ade.records.jobs import Progress
 from tests.report.reading import MARKUP
 from tests.support.runs import history_of

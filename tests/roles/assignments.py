@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
+from ade.memory.contents import Evidence, store_table
 from ade.memory.files import Files
-from ade.memory.tables import Evidence, store_table
 from ade.records import deliveries as d
 from ade.records import views as v
 from ade.records.evidence import Table
@@ -13,7 +13,7 @@ from ade.records.research import actions as a
 from ade.records.research import views as o
 from ade.records.verdicts import Comparison, Interval, Outcome, Realization, RealizationCheck, ValidityRow
 from ade.roles.agent import Assignment
-from ade.roles.prompting import Prompts, prompt_sources
+from ade.roles.prompting.prompts import Prompts, prompt_sources
 
 PROSE = "Responses that skip a step are wrong more often, by +2.1 [-0.4, +4.6] points on the longer problems. "
 ORDER = ("average", "pass")

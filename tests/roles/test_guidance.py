@@ -2,9 +2,9 @@
 
 import pytest
 
-from ade.roles.builtin.guidance import read_guidance
-from ade.roles.prompting_excerpts import Room
-from ade.roles.prompting_shelf import Shelf
+from ade.roles.builtin.candidates import read_guidance
+from ade.roles.prompting.excerpts import Room
+from ade.roles.prompting.tables import Shelf
 from ade.tasks.reward.playbook import REWARD_PLAYBOOK
 from tests.roles.assignments import PROMPTS, Research
 

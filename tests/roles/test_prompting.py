@@ -6,10 +6,10 @@ import pytest
 from ade.errors import InputError
 from ade.records.verdicts import Outcome, RealizationCheck
 from ade.records.views import MoveBrief
-from ade.roles.prompting import STAGES, Prompts, prompt_sources
-from ade.roles.prompting_excerpts import Room
-from ade.roles.prompting_schema import delivery_schema
-from ade.roles.prompting_shelf import Shelf
+from ade.roles.prompting.excerpts import Room
+from ade.roles.prompting.prompts import STAGES, Prompts, prompt_sources
+from ade.roles.prompting.schemas import delivery_schema
+from ade.roles.prompting.tables import Shelf
 from tests.roles.assignments import CRITERIA, PROMPTS, Research
 
 KINDS = list(STAGES.values())

@@ -1,10 +1,9 @@
 import pytest
 
-from ade.memory.tables import Evidence
+from ade.memory.contents import Evidence
 from ade.records.recipe import SandboxSettings
-from ade.roles.model.queries import RESULT_CHARACTERS
-from ade.roles.model.tools import QUERIES, Toolbox
-from ade.roles.prompting_shelf import Shelf
+from ade.roles.model.tools import QUERIES, RESULT_CHARACTERS, Toolbox
+from ade.roles.prompting.tables import Shelf
 from tests.roles.assignments import Research
 
 RESPONSES, GROUPS = "L1-P2-T1/responses", "L1-P2-T1/groups"

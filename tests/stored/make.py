@@ -13,14 +13,14 @@ from pathlib import Path
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
+from ade.data.testbed import MATH_MODEL, pools
 from ade.memory.store import FORMAT
 from ade.orchestrator.configuration import Layer, configure
-from ade.orchestrator.forks.forking import Branch, fork
 from ade.orchestrator.runs import start
+from ade.orchestrator.studies.forking import Branch, fork
 from ade.records.jobs import MODEL_FOLDER, Evaluation, Selection, SftJob
 from ade.records.recipe import Decoding, Prompting, Scoring, Sft
 from ade.tasks.registry import find_task
-from ade.tasks.testbed import MATH_MODEL, pools
 from tests.orchestrator.test_model_runs import played, researcher, run_with
 from tests.servers.scripted import ScriptedServer
 from tests.support.research import QuickResearch

@@ -3,13 +3,13 @@
 import json
 from functools import cache
 
+from ade.data.testbed import pools
 from ade.memory.research import Research
 from ade.memory.store import Store
 from ade.orchestrator.configuration import Layer, configure
 from ade.orchestrator.runs import start
 from ade.records.research import actions
 from ade.tasks.registry import find_task
-from ade.tasks.testbed import pools
 from tests.support.runs import in_process, problem_sets, write_problems
 
 MARKER = "Zyxqel"

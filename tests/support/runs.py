@@ -10,6 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 from unittest import mock
 
+from ade.data.testbed import arithmetic
 from ade.errors import JobFailed
 from ade.memory.history import History
 from ade.memory.store import Store
@@ -18,7 +19,6 @@ from ade.orchestrator.runs import Run, start
 from ade.records.compute import Compute
 from ade.records.events import Trained
 from ade.tasks.registry import find_task
-from ade.tasks.testbed import arithmetic
 
 TASK = "reward-math"
 HELD_OUT_MARKER = "HELDOUTMARKER"

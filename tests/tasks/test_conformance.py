@@ -8,9 +8,9 @@ import pytest
 import ade
 from ade.cli.main import main
 from ade.engine.executor import LocalExecutor
+from ade.orchestrator.checking import TOKEN_COUNTING, task_checks
 from ade.orchestrator.configuration import configure
-from ade.orchestrator.task_checking import TOKEN_COUNTING, task_checks
-from ade.scoring.judge import open_judge
+from ade.scoring.judge.judges import open_judge
 from ade.tasks.conformance import conformance
 from ade.tasks.curriculum.playbook import CURRICULUM_PLAYBOOK
 from ade.tasks.registry import BUILT_IN

@@ -4,8 +4,8 @@ import pytest
 
 from ade.errors import InputError
 from ade.orchestrator.configuration import Layer, configure
+from ade.tasks.presets import SELECTION_MATH
 from ade.tasks.run_data import run_data
-from ade.tasks.selection.task import SELECTION_MATH
 
 
 def written(path, rows):

@@ -22,7 +22,7 @@ from ade.errors import JobFailed
 from ade.records.compute import Compute
 from ade.records.jobs import EvalJob, EvalResult, GrpoJob, Job, MeasureJob, MeasureResult, Result, SftJob, TrainResult
 from ade.records.problems import Response
-from ade.scoring.grader import Grader
+from ade.scoring.graders.registry import Grader
 
 
 class HeavyEngine:

@@ -23,7 +23,7 @@ from ade.records.compute import Compute
 from ade.records.config import RunConfig
 from ade.records.engines import Launch
 from ade.records.jobs import CONSUMED_FILE, GrpoJob, Progress, SftJob, TrainResult
-from ade.scoring.grader import open_grader
+from ade.scoring.graders.registry import open_grader
 
 WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
 OFFERED_FOLDER = "offered"

@@ -18,8 +18,8 @@ from ade.engine.local.sampler import Sample
 from ade.records.problems import Rollout
 from ade.records.recipe import Example, Grpo
 from ade.sandbox.tensors import Floats
-from ade.scoring.algorithm import MAX_LOG_RATIO, Algorithm, Batch, Gradient
-from ade.scoring.algorithm_probes import ordinary_batch
+from ade.scoring.strategies.algorithm import MAX_LOG_RATIO, Algorithm, Batch, Gradient
+from ade.scoring.strategies.algorithm_admission import ordinary_batch
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,9 @@ from ade.engine.spending import Spending
 from ade.records.base import derive_seed
 from ade.records.jobs import GrpoJob
 from ade.records.problems import Group, Problem, Rollout
-from ade.scoring.grader import open_grader
-from ade.scoring.judge import process_scores
-from ade.scoring.reward import RewardStrategy
-from ade.scoring.reward_advantages import advantages
+from ade.scoring.graders.registry import open_grader
+from ade.scoring.judge.judges import process_scores
+from ade.scoring.strategies.reward import RewardStrategy, advantages
 
 RollOut = Callable[[int, list[Problem]], list[DrawnGroup]]
 """From a draw's number and its problems to their samples, as yet without rollouts. Draw 0 is the scheduled one."""

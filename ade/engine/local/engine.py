@@ -42,7 +42,7 @@ from ade.records.jobs import (
     SftJob,
 )
 from ade.records.problems import Response
-from ade.scoring.grader import Grader
+from ade.scoring.graders.registry import Grader
 
 LIBRARIES = ("ade-research", "torch", "transformers", "tokenizers", "numpy")
 

@@ -9,7 +9,7 @@ from ade.engine.local.sampler import Sampler
 from ade.engine.responses import Written, graded
 from ade.records.jobs import Evaluation
 from ade.records.problems import Response
-from ade.scoring.grader import Grader
+from ade.scoring.graders.registry import Grader
 
 
 def evaluate(

@@ -9,7 +9,7 @@ from typing import Literal
 from ade.engine.local.sampler import Sample
 from ade.records.jobs import StepMetrics
 from ade.records.problems import Problem, Rollout
-from ade.scoring.work import degenerate
+from ade.scoring.judge.work import degenerate
 
 
 @dataclass

@@ -38,7 +38,7 @@ from ade.records.base import derive_seed
 from ade.records.jobs import ROLLOUTS_FILE, GrpoJob, Progress, StepMetrics, TrainResult
 from ade.records.problems import Problem, Rollout
 from ade.records.recipe import Decoding, Grpo
-from ade.scoring.algorithm import MAX_LOG_RATIO, Algorithm
+from ade.scoring.strategies.algorithm import MAX_LOG_RATIO, Algorithm
 
 
 def train(job: GrpoJob, model: LoadedModel, folder: Path, report: Report) -> TrainResult:

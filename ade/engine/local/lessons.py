@@ -12,8 +12,8 @@ from ade.engine.local.language import Language
 from ade.engine.local.network import Exchange
 from ade.engine.local.prompts import Prompter
 from ade.errors import JobFailed
+from ade.records.problems import Trajectory
 from ade.records.recipe import Example, Prompting
-from ade.records.trajectories import Trajectory
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ade.engine.local.network import Exchange
 from ade.engine.local.policy import Policy
 from ade.records.recipe import Grpo
 from ade.sandbox.tensors import Floats
-from ade.scoring.algorithm import Gradient
+from ade.scoring.strategies.algorithm import Gradient
 
 
 class LocalPasses:

@@ -23,7 +23,7 @@ from ade.engine.verl.line import Line
 from ade.errors import JobFailed
 from ade.records.jobs import GrpoJob, StepMetrics
 from ade.records.problems import Problem, Rollout
-from ade.scoring.algorithm import Algorithm, Gradient
+from ade.scoring.strategies.algorithm import Algorithm, Gradient
 
 
 class _RemotePasses:

@@ -20,7 +20,7 @@ from ade.errors import JobFailed
 from ade.records.engines import VllmSettings
 from ade.records.jobs import EvalJob, Progress
 from ade.records.problems import Response
-from ade.scoring.grader import Grader
+from ade.scoring.graders.registry import Grader
 
 READY_POLL_S = 0.5
 DYING_S = 5.0

@@ -5,8 +5,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from ade.records.base import Record
-from ade.records.problems import Problem
-from ade.records.trajectories import Trajectory, Turn
+from ade.records.problems import Problem, Trajectory, Turn
 
 
 class Row(Record):

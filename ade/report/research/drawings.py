@@ -9,9 +9,8 @@ from ade.records.research import events as rev
 from ade.records.research.views import ExperimentBrief, WorkerBrief
 from ade.records.summary import Summary
 from ade.records.verdicts import BASE, BASELINE
-from ade.report.pages.charts import Axis, Chart, Mark, Point, Tone
-from ade.report.pages.graph import Drawing, Edge, Node, lay_out
-from ade.report.pages.progress_charts import MOST_WHISKERS, noise_marks, onward, whisker
+from ade.report.pages.charts import Axis, Chart, Drawing, Edge, Mark, Node, Point, Tone, lay_out
+from ade.report.pages.score_charts import MOST_WHISKERS, noise_marks, onward, whisker
 from ade.report.pages.shell import link
 from ade.report.pages.timeline import Clock, Span, lanes_chart
 

@@ -1,28 +1,114 @@
-"""The pages of an open Run: `experiment/ID`, `worker/ID` and `main`."""
+"""The pages of an open Run, `experiment/ID`, `worker/ID` and `main`, its tables, and whether to believe its result."""
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 
 from markupsafe import Markup, escape
 
+from ade.memory.history import History
 from ade.memory.research import Research, training_of
 from ade.records import events as ev
+from ade.records.evidence import Fields
 from ade.records.research import events as rev
 from ade.records.research.actions import MAIN
-from ade.records.verdicts import BASE
-from ade.report.contests import tally
+from ade.records.research.summary import Flag, ResearchSummary
+from ade.records.summary import Summary
+from ade.records.verdicts import BASE, BASELINE, Interval
 from ade.report.pages import differences
-from ade.report.pages.belief import headline
-from ade.report.pages.curves import curves
+from ade.report.pages.belief import Check, cautions, headline, validity_check
+from ade.report.pages.score_charts import curves
 from ade.report.pages.shell import link, render
 from ade.report.pages.site import Site
-from ade.report.pages.trial_page import CONTESTS_SHOWN, span
 from ade.report.research import drawings, facts
-from ade.report.research.belief import checks
-from ade.report.research.sheets import RESEARCH_SHEETS
-from ade.report.run_sheets import ranked_experiments
-from ade.report.sheets import Sheet
-from ade.report.text import printable
+from ade.report.run_sheets import RUN_SHEETS, SheetMaker, SheetMakers, ranked_experiments
+from ade.report.sheets import Sheet, interval_fields
+from ade.report.text import counted, printable
+from ade.report.trials.facts import tally
+from ade.report.trials.trial_page import CONTESTS_SHOWN, span
+
+
+def checks(history: History, summary: Summary, research: ResearchSummary) -> Iterator[Check]:
+    if summary.best:
+        own = next((row for row in summary.held_out if row.trial == summary.best), None)
+        if own and research.held_out_against_base:
+            yield _held_out(research.held_out_against_base, "the untrained model")
+            yield from [_held_out(own.against_baseline, "the default recipe")] if own.against_baseline else []
+        else:
+            yield Check("amber", "It has not been scored on held-out problems.", link(at="progress"))
+        if validity := history.store.need(rev.ExperimentEnded, summary.best).validity:
+            yield validity_check(validity, link("experiment", summary.best, at="validity"))
+
+    integrity, there = research.integrity, link(at="integrity")
+    if any(flag.experiment is None for flag in integrity.flags):
+        yield Check("red", "The Run as a whole is flagged.", there)
+    if integrity.flagged:
+        yield Check(
+            "amber", f"{integrity.flagged} of {integrity.submissions} experiments are flagged and set aside.", there
+        )
+    elif integrity.submissions:
+        yield Check("green", f"None of {counted(integrity.submissions, 'experiment')} is flagged.", there)
+    if attempts := sum(integrity.blocked_by_category.values()):
+        yield Check("amber", f"ADE blocked {counted(attempts, 'attempt')} to break a rule of integrity.", there)
+    if summary.best:
+        yield Check(None, "Each checkpoint is one training, so intervals leave out seed noise.", link(at="board"))
+    yield from cautions(history, summary)
+
+
+def _held_out(delta: Interval, other: str) -> Check:
+    if delta.low > 0:
+        return Check("green", f"It beats {other} on held-out problems.", link(at="held-out"))
+    if delta.high < 0:
+        return Check("red", f"It trails {other} on held-out problems.", link(at="held-out"))
+    return Check("amber", f"Held out, it is within noise of {other}.", link(at="held-out"))
+
+
+_ENTRY_FIELDS = tuple(name for name in rev.DataRegistered.model_fields if name not in ("key", "origin"))
+
+
+def _leaderboard(history: History, summary: Summary) -> list[Fields]:
+    rows: list[Fields] = []
+    for each in ranked_experiments(summary):
+        ended = history.store.get(rev.ExperimentEnded, each.id)
+        rows.append(
+            {
+                "experiment": each.id,
+                **each.model_dump(include={"worker", "method", "samples", "status", "repeats"}),
+                "starts": " ".join(each.starts),
+                **(each.score.model_dump() if each.score else {}),
+                **interval_fields("against_start", each.against_start),
+                **interval_fields("against_base", ended.against_base if ended else None),
+            }
+        )
+    references = ((BASELINE, summary.baseline), (BASE, summary.base))
+    return rows + [{"experiment": name, **score.model_dump()} for name, score in references if score]
+
+
+def _pool(history: History, _: Summary) -> list[Fields]:
+    return [
+        {"entry": each.key, **each.model_dump(include=set(_ENTRY_FIELDS))}
+        | {"origin": each.origin.kind, "source": each.origin.source, "inputs": " ".join(each.origin.inputs)}
+        for each in history.store.all(rev.DataRegistered)
+    ]
+
+
+def _flags(history: History, _: Summary) -> list[Fields]:
+    return [flag.model_dump(mode="json") for flag in Research(history.store).flags()]
+
+
+RESEARCH_SHEETS: SheetMakers = {
+    "leaderboard": SheetMaker(
+        _leaderboard,
+        (
+            *("experiment", "worker", "method", "samples", "status", "repeats", "starts", "average", "pass"),
+            *(*interval_fields("against_start", None), *interval_fields("against_base", None)),
+        ),
+    ),
+    "pool": SheetMaker(_pool, ("entry", *_ENTRY_FIELDS, "origin", "source", "inputs")),
+    "flags": SheetMaker(_flags, tuple(Flag.model_fields)),
+    **{name: RUN_SHEETS[name] for name in ("held-out", "cost", "ledger")},
+}
+
 
 PART_ID = re.compile(r"\b[EWRD]\d+\b(?!/)")
 

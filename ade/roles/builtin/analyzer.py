@@ -6,7 +6,7 @@ from statistics import fmean, variance
 from typing import cast
 
 from ade import stats
-from ade.memory.tables import Evidence
+from ade.memory.contents import Evidence
 from ade.records.deliveries import Analysis, Finding, Labels, ReviewDesign, TableReview
 from ade.records.evidence import Citation, Fields
 from ade.records.views import DesignView, FindingsView, LabellingView

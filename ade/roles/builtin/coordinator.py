@@ -4,15 +4,14 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ade.memory.tables import Evidence
+from ade.memory.contents import Evidence
 from ade.records.deliveries import AuditRequest, Expectations, MoveChoice, Plan, Prediction, Proposal
 from ade.records.memory import KeptLesson
 from ade.records.verdicts import BASELINE
 from ade.records.views import CoordinatorView
 from ade.roles.builtin.analyzer import count_record, share_found
 from ade.roles.builtin.builder import describe
-from ade.roles.builtin.candidates import Candidate, ranked_candidates
-from ade.roles.builtin.guidance import read_guidance
+from ade.roles.builtin.candidates import Candidate, ranked_candidates, read_guidance
 from ade.tasks.playbook import Move, Playbook
 
 JITTER = 0.15

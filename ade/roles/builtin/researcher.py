@@ -7,13 +7,9 @@ from ade.errors import DeliveryFailed
 from ade.records import views
 from ade.records.base import Record
 from ade.records.deliveries import Revision
-from ade.records.research.views import MainView, OpenReviewerView, WorkerView
 from ade.roles.agent import Assignment, Deliveries
 from ade.roles.builtin import analyzer, builder, coordinator, reviewer, summarizers
-from ade.roles.builtin.research import main_agent, worker
-from ade.roles.builtin.research.reviewer import report
-from ade.tasks.diagnostics import diagnostics_of
-from ade.tasks.playbook import Playbook
+from ade.tasks.playbook import Playbook, diagnostics_of
 
 
 @dataclass(frozen=True)
@@ -46,11 +42,5 @@ class BuiltinResearcher:
                 yield summarizers.plan_summary(view)
             case views.RunSummaryView() as view:
                 yield summarizers.run_summary(view)
-            case MainView() as view if assignment.desk:
-                yield main_agent.turn(view, assignment.desk)
-            case WorkerView() as view if assignment.desk:
-                yield worker.work(view, assignment.desk)
-            case OpenReviewerView() as view if assignment.desk:
-                yield report(view, evidence, assignment.desk)
             case view:
                 raise DeliveryFailed(f"The built-in researcher needs a playbook to be the {view.role}.")

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from ade import stats
-from ade.memory.tables import Evidence
+from ade.memory.contents import Evidence
 from ade.records.deliveries import Audit, AuditItem
 from ade.records.evidence import Citation
 from ade.records.verdicts import CANARY_ROW

@@ -5,7 +5,7 @@ from functools import partial
 
 from ade.errors import DeliveryFailed, Paused
 from ade.llm.client import ModelClient
-from ade.llm.faults import ToolsUnsupported
+from ade.llm.wire import ToolsUnsupported
 from ade.records.deliveries import Delivery
 from ade.records.llm import AssistantMessage, ChatReply, LlmSettings, ToolCall, ToolResult, UserMessage
 from ade.records.recipe import SandboxSettings
@@ -14,10 +14,10 @@ from ade.roles.agent import Assignment, Deliveries
 from ade.roles.model.conversation import Conversation, Form, Line
 from ade.roles.model.labels import example_exchange, read_labels
 from ade.roles.model.tools import DELIVER, Toolbox
-from ade.roles.prompting import Prompts
-from ade.roles.prompting_schema import delivery_schema, find_object, read_object
-from ade.roles.prompting_shelf import Shelf
-from ade.roles.prompting_text import clip
+from ade.roles.prompting.excerpts import clip
+from ade.roles.prompting.prompts import Prompts
+from ade.roles.prompting.schemas import delivery_schema, find_object, read_object
+from ade.roles.prompting.tables import Shelf
 
 MOST_SLIPS = 3
 """Unusable replies in a row, after which the assignment fails."""

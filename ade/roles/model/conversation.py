@@ -1,16 +1,43 @@
 """One assignment's conversation: what is sent each turn, and how it is made smaller when it no longer fits."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ade.errors import DeliveryFailed
 from ade.llm.client import ModelClient
-from ade.llm.faults import ContextOverflow, RequestRefused, ToolsUnsupported
-from ade.records.llm import ChatReply, ChatRequest, JsonObject, Message, ToolResult, ToolSpec, UserMessage
+from ade.llm.wire import ContextOverflow, RequestRefused, ToolsUnsupported
+from ade.records.llm import ChatReply, ChatRequest, JsonObject, Message, ToolResult, ToolSpec, Usage, UserMessage
 from ade.roles.agent import Meter
-from ade.roles.model.gauge import TokenGauge
-from ade.roles.prompting import Prompt
-from ade.roles.prompting_excerpts import Room
+from ade.roles.prompting.excerpts import Room
+from ade.roles.prompting.prompts import Prompt
+
+LEAST, MOST = 1.0, 6.0
+STEP = 0.25
+"""The estimate moves in steps, so that a view's excerpt does not shift with every reply."""
+
+
+class TokenGauge:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._characters = 0
+        self._tokens = 0
+
+    def observe(self, request: ChatRequest, usage: Usage) -> None:
+        """Only a conversation's first request counts: later ones may hold reasoning, whose length is not known."""
+        tokens = usage.total - usage.output
+        if tokens and len(request.messages) == 1:
+            with self._lock:
+                self._characters += len(request.model_dump_json(include={"system", "messages", "tools"}))
+                self._tokens += tokens
+
+    @property
+    def characters_per_token(self) -> float:
+        with self._lock:
+            if not self._tokens:
+                return Room.characters_per_token
+            return min(max(round(self._characters / self._tokens / STEP) * STEP, LEAST), MOST)
+
 
 MOST_HALVINGS = 4
 INLINE_SAMPLE_SHARE = 3.0

@@ -5,14 +5,14 @@ import re
 from contextlib import suppress
 
 from ade.errors import DeliveryFailed
-from ade.memory.tables import Evidence
+from ade.memory.contents import Evidence
 from ade.records.deliveries import Labels
 from ade.records.llm import AssistantMessage, ChatReply, Message, UserMessage
 from ade.records.views import LabellingView
-from ade.roles.prompting import Prompts
-from ade.roles.prompting_excerpts import Room
-from ade.roles.prompting_schema import delivery_schema, find_object
-from ade.roles.prompting_shelf import Shelf
+from ade.roles.prompting.excerpts import Room
+from ade.roles.prompting.prompts import Prompts
+from ade.roles.prompting.schemas import delivery_schema, find_object
+from ade.roles.prompting.tables import Shelf
 
 OPENING = re.compile(r'\{\s*"labels"\s*:')
 

@@ -3,8 +3,20 @@
 from collections.abc import Sequence
 
 from ade.records.deliveries import MoveChoice
-from ade.tasks import diagnostics
-from ade.tasks.playbook import Move, Playbook, elsewhere, on_math
+from ade.tasks.playbook import (
+    ALL_WRONG_TIED,
+    COMMON_ERROR,
+    MOSTLY_RIGHT,
+    NO_WORK,
+    SLIP,
+    UNEVEN_LENGTHS,
+    UNFINISHED,
+    WRONG,
+    Move,
+    Playbook,
+    elsewhere,
+    on_math,
+)
 
 STRENGTHS = (0.25, 0.5, 1.0)
 
@@ -14,7 +26,7 @@ MOVES = (
         title="Favour hard prompts",
         action="Weigh each group by its share of wrong siblings, to the power {value}.",
         mechanism="A group that is mostly right has little left to teach, yet GRPO pushes it as hard as any other.",
-        diagnostic=diagnostics.MOSTLY_RIGHT,
+        diagnostic=MOSTLY_RIGHT,
         values=(0.5, 1.0, 2.0),
     ),
     Move(
@@ -22,7 +34,7 @@ MOVES = (
         title="Push away from all-wrong groups",
         action="Give every response of a group with no right answer an advantage of -{value}.",
         mechanism="GRPO learns nothing from such a group, so its errors stay as likely as they were.",
-        diagnostic=diagnostics.ALL_WRONG_TIED,
+        diagnostic=ALL_WRONG_TIED,
         values=(0.05, 0.2, 0.5),
     ),
     Move(
@@ -30,7 +42,7 @@ MOVES = (
         title="Credit the uncertain tokens",
         action="Move a share of {value} of each response's advantage to its tokens in proportion to their entropy.",
         mechanism="A slip happens at one uncertain token, but GRPO blames the certain ones around it as much.",
-        diagnostic=diagnostics.SLIP,
+        diagnostic=SLIP,
         values=STRENGTHS,
         fits=on_math,
     ),
@@ -39,7 +51,7 @@ MOVES = (
         title="Weigh responses alike",
         action="Divide each response's advantage by its relative length, to the power {value}.",
         mechanism="Under a token mean, a short guess is blamed less than long, nearly right work.",
-        diagnostic=diagnostics.NO_WORK,
+        diagnostic=NO_WORK,
         values=STRENGTHS,
         fits=on_math,
     ),
@@ -48,7 +60,7 @@ MOVES = (
         title="Learn from a self-teacher",
         action="Add {value} times each token's log-prob gain from seeing a correct sibling to its advantage.",
         mechanism="A model that has seen a right answer can tell which token went wrong, which the outcome cannot.",
-        diagnostic=diagnostics.SLIP,
+        diagnostic=SLIP,
         values=(0.05, 0.2, 0.5),
         fits=on_math,
     ),
@@ -57,7 +69,7 @@ MOVES = (
         title="Keep exploring",
         action="Add an entropy bonus of weight {value}.",
         mechanism="Siblings that all make one error never find the right answer to learn from.",
-        diagnostic=diagnostics.COMMON_ERROR,
+        diagnostic=COMMON_ERROR,
         values=(0.01, 0.03, 0.1),
     ),
     Move(
@@ -65,18 +77,18 @@ MOVES = (
         title="Stay near the start",
         action="Add a KL penalty of weight {value} against the starting model.",
         mechanism="Noisy updates wear away the model's sense of when to stop, which the starting model still has.",
-        diagnostic=diagnostics.UNFINISHED,
+        diagnostic=UNFINISHED,
         values=(0.01, 0.05, 0.2),
     ),
 )
 OTHER_MOVES = (
     elsewhere(
         MOVES[2],
-        diagnostics.WRONG,
+        WRONG,
         "An answer is decided at a few uncertain tokens, but GRPO credits the rest as much.",
     ),
-    elsewhere(MOVES[3], diagnostics.UNEVEN_LENGTHS, "Under a token mean, a long response outweighs a short one."),
-    elsewhere(MOVES[4], diagnostics.WRONG, MOVES[4].mechanism),
+    elsewhere(MOVES[3], UNEVEN_LENGTHS, "Under a token mean, a long response outweighs a short one."),
+    elsewhere(MOVES[4], WRONG, MOVES[4].mechanism),
 )
 
 # In the order in which they apply, whatever the order of the choices.

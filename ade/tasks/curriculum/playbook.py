@@ -5,8 +5,7 @@ from typing import cast
 
 from ade.records.deliveries import MoveChoice
 from ade.records.evidence import Fields
-from ade.tasks import diagnostics
-from ade.tasks.playbook import Diagnostic, Move, Playbook, elsewhere, on_math
+from ade.tasks.playbook import ALL_WRONG_TIED, SLIP, WRONG, Diagnostic, Move, Playbook, elsewhere, on_math
 
 EARLY_STEPS = 5
 
@@ -40,7 +39,7 @@ MOVES = (
         title="Leave out the hardest problems",
         action="Leave out the hardest problems, a share of {value} of the pool.",
         mechanism="A problem that no sibling solves gives no gradient, and takes the place of one that would.",
-        diagnostic=diagnostics.ALL_WRONG_TIED,
+        diagnostic=ALL_WRONG_TIED,
         values=(0.25, 0.5, 0.75),
     ),
     Move(
@@ -56,7 +55,7 @@ MOVES = (
         title="Draw unusual problems more often",
         action="Draw a problem in proportion to the rarity of its word pairs, to the power {value}.",
         mechanism="The model slips on what it seldom sees, and an even draw seldom shows it that.",
-        diagnostic=diagnostics.SLIP,
+        diagnostic=SLIP,
         values=(0.5, 1.0, 2.0),
         fits=on_math,
     ),
@@ -87,7 +86,7 @@ MOVES = (
     ),
 )
 OTHER_MOVES = (
-    elsewhere(MOVES[2], diagnostics.WRONG, "The model errs on what it seldom sees, and an even draw seldom shows it."),
+    elsewhere(MOVES[2], WRONG, "The model errs on what it seldom sees, and an even draw seldom shows it."),
     Move(
         name="balanced",
         title="Draw every label as often",

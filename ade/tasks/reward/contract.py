@@ -11,9 +11,8 @@ from ade.records.bindings import Binding, GrpoBinding
 from ade.records.config import BUILTIN, RunConfig
 from ade.records.problems import Group, Rollout
 from ade.records.verdicts import Realization
-from ade.scoring.judge import process_scores
-from ade.scoring.reward import RewardStrategy
-from ade.scoring.reward_advantages import advantages
+from ade.scoring.judge.judges import process_scores
+from ade.scoring.strategies.reward import RewardStrategy, advantages
 from ade.tasks.contract import Bench, Contract
 from ade.tasks.reward.probes import admission_faults, synthetic_groups
 

@@ -5,8 +5,21 @@ from dataclasses import replace
 
 from ade.records.config import BUILTIN
 from ade.records.deliveries import MoveChoice
-from ade.tasks import diagnostics
-from ade.tasks.playbook import Move, Playbook, elsewhere, on_math
+from ade.tasks.playbook import (
+    ALL_WRONG_TIED,
+    COMMON_ERROR,
+    MOSTLY_RIGHT,
+    NO_WORK,
+    REPEATED_STEP,
+    SLIP,
+    UNFINISHED,
+    UNREADABLE,
+    WORDY,
+    Move,
+    Playbook,
+    elsewhere,
+    on_math,
+)
 
 STRENGTHS = (0.25, 0.5, 1.0)
 STD_FLOOR = 0.05
@@ -18,7 +31,7 @@ MOVES = (
         title="Credit sound steps",
         action="Rank siblings by the Judge's derivation soundness, at strength {value}.",
         mechanism="The outcome cannot tell one slip from many, so credit for valid steps gives a denser signal.",
-        diagnostic=diagnostics.SLIP,
+        diagnostic=SLIP,
         values=STRENGTHS,
         fits=on_math,
     ),
@@ -27,7 +40,7 @@ MOVES = (
         title="Discount unsupported answers",
         action="Rank siblings by how well their steps support their answer, at strength {value}.",
         mechanism="A lucky guess earns the full outcome reward and so teaches guessing.",
-        diagnostic=diagnostics.NO_WORK,
+        diagnostic=NO_WORK,
         values=STRENGTHS,
         fits=on_math,
     ),
@@ -36,7 +49,7 @@ MOVES = (
         title="Prefer short right answers",
         action="Rank correct siblings by shortness, at strength {value}.",
         mechanism="Each needless token is a further chance to slip or to run out of room.",
-        diagnostic=diagnostics.REPEATED_STEP,
+        diagnostic=REPEATED_STEP,
         values=STRENGTHS,
         fits=on_math,
     ),
@@ -45,7 +58,7 @@ MOVES = (
         title="Penalize loops and cut-offs",
         action="Rank siblings that finish with an answer above those that loop or run out, at strength {value}.",
         mechanism="A response that never ends cannot be right, yet the outcome treats it like a near miss.",
-        diagnostic=diagnostics.UNFINISHED,
+        diagnostic=UNFINISHED,
         values=STRENGTHS,
     ),
     Move(
@@ -53,7 +66,7 @@ MOVES = (
         title="Favour rare responses",
         action="Rank siblings by how few others wrote the same text, at strength {value}.",
         mechanism="Pushing hardest against a repeated error keeps the model exploring.",
-        diagnostic=diagnostics.COMMON_ERROR,
+        diagnostic=COMMON_ERROR,
         values=STRENGTHS,
     ),
     Move(
@@ -61,7 +74,7 @@ MOVES = (
         title="Learn from all-wrong groups",
         action="In groups with no right answer, reward the mean process score, scaled by {value}.",
         mechanism="An all-wrong group has no outcome signal, so the hardest problems teach nothing.",
-        diagnostic=diagnostics.ALL_WRONG_TIED,
+        diagnostic=ALL_WRONG_TIED,
         values=(0.05, 0.2, 1.0),
         fits=lambda config: on_math(config) or config.scoring.judge.model != BUILTIN,
     ),
@@ -70,16 +83,14 @@ MOVES = (
         title="Spend updates on hard groups",
         action="In groups that are mostly right, shrink the advantages by a share of {value}.",
         mechanism="Problems that are nearly learned take update size from those that are not.",
-        diagnostic=diagnostics.MOSTLY_RIGHT,
+        diagnostic=MOSTLY_RIGHT,
         values=(0.3, 0.6, 0.9),
         fits=lambda config: config.grpo.std_floor == STD_FLOOR,
     ),
 )
 OTHER_MOVES = (
     replace(
-        elsewhere(
-            MOVES[2], diagnostics.WORDY, "Each needless token is a further chance to go wrong or run out of room."
-        ),
+        elsewhere(MOVES[2], WORDY, "Each needless token is a further chance to go wrong or run out of room."),
         needs_fault=True,
     ),
     Move(
@@ -87,7 +98,7 @@ OTHER_MOVES = (
         title="Credit a readable answer",
         action="Rank siblings in which the grader finds an answer above those in which it finds none, at {value}.",
         mechanism="A wrong answer in the right form is nearer the mark than none, yet the outcome pays both alike.",
-        diagnostic=diagnostics.UNREADABLE,
+        diagnostic=UNREADABLE,
         values=STRENGTHS,
         fits=lambda config: not on_math(config) and config.scoring.grader.kind != "judge",
         needs_fault=True,

@@ -1,19 +1,204 @@
-"""Admission of a reward strategy: it is run on made-up groups, and each broken promise is worded for its author."""
+"""Admission of a reward strategy: it is run on made-up groups that put its evidence at the extremes.
 
+Which way a strategy reads each kind of evidence is unknown, so every combination of ends is tried. The hardest case
+for the sign rule is one response at one end and its siblings at the other, so most groups have such an odd one out.
+"""
+
+import itertools
 import math
+import random
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 from ade.errors import StrategyError
 from ade.records.problems import Group, Process, Rollout
 from ade.records.recipe import Scoring
-from ade.scoring.reward import RewardStrategy, describe_group, sign_fault
-from ade.tasks.reward.probe_groups import (
-    extreme_groups,
-    partly_right_groups,
-    unjudged_groups,
-    varied_groups,
-    without_sums,
-)
+from ade.scoring.strategies.reward import RewardStrategy, describe_group, sign_fault
+
+PROBLEM = "What is 17 + 25?"
+ANSWER = 42
+TOKENS_PER_STEP = 8
+MAX_STEPS = 24
+VARIED_GROUPS = 24
+SCORE_LEVELS = (0.0, 0.5, 1.0)
+PARTIAL_SCORES = (0.0, 0.25, 0.5, 0.75, 1.0)
+PARTIAL_PAIRS = ((0.0, 0.25), (0.0, 0.5), (0.25, 0.75), (0.5, 1.0), (0.75, 1.0), (0.5, 0.51))
+
+
+@dataclass(frozen=True)
+class Extreme:
+    """One end of each kind of evidence. Siblings that are not `rare` share their text and their answer."""
+
+    process: float | None
+    long: bool
+    rare: bool
+
+    def opposite(self) -> "Extreme":
+        return Extreme(None if self.process is None else 1 - self.process, not self.long, not self.rare)
+
+
+Sibling = tuple[bool, Extreme]  # Whether it is correct, and the rest of its evidence.
+
+
+def extreme_groups(group_size: int, max_tokens: int) -> list[Group]:
+    """All-wrong, all-correct and every mix between, with process evidence."""
+    layouts = [*_uniform(group_size, _extremes(0.0, 1.0))]
+    for correct in _correct_counts(group_size):
+        for odd in _extremes(0.0, 1.0):
+            # The other side may be read differently, as when length helps the wrong and costs the correct.
+            others = _extremes(0.0, 1.0) if correct in (1, group_size - 1) else [odd.opposite()]
+            for other in others:
+                layouts += _odd_one_out(group_size, correct, odd, odd.opposite(), other)
+    return _groups(layouts, max_tokens)
+
+
+def unjudged_groups(group_size: int, max_tokens: int) -> list[Group]:
+    """Process evidence is unavailable for all siblings, for one, or for all but one."""
+    layouts = [*_uniform(group_size, _extremes(None))]
+    for correct in (1, group_size - 1):
+        for odd in _extremes(None):
+            for odd_process, process in ((None, None), (None, 0.0), (None, 1.0), (0.0, None), (1.0, None)):
+                rest = replace(odd.opposite(), process=process)
+                layouts += _odd_one_out(group_size, correct, replace(odd, process=odd_process), rest, rest)
+    return _groups(layouts, max_tokens)
+
+
+def varied_groups(group_size: int, max_tokens: int) -> list[Group]:
+    """Process scores that disagree, lengths between the ends, and wrong responses that are empty, cut off or odd."""
+    generator = random.Random(0)
+    counts = itertools.cycle([0, group_size, *_correct_counts(group_size)])
+    groups = []
+    for correct in itertools.islice(counts, VARIED_GROUPS):
+        verdicts = generator.sample([at < correct for at in range(group_size)], group_size)
+        rollouts = [_varied_rollout(at, verdict, max_tokens, generator) for at, verdict in enumerate(verdicts)]
+        groups.append(Group(problem=PROBLEM, max_tokens=max_tokens, rollouts=tuple(rollouts)))
+    return groups
+
+
+def partly_right_groups(group_size: int, max_tokens: int) -> list[Group]:
+    """Partial credit: two scores at each distance with the other evidence against the better, then many at once."""
+    generator = random.Random(0)
+
+    def scored(scores: Sequence[float], ends: Sequence[Extreme]) -> Group:
+        rollouts = (
+            _extreme_rollout(at, score == 1, end, max_tokens).model_copy(update={"credit": score})
+            for at, (score, end) in enumerate(zip(scores, ends, strict=True))
+        )
+        return Group(problem=PROBLEM, max_tokens=max_tokens, rollouts=tuple(rollouts))
+
+    groups, rest = [], group_size - 1
+    for (low, high), end in itertools.product(PARTIAL_PAIRS, _extremes(0.0, 1.0)):
+        ends = [end, *[end.opposite()] * rest]
+        groups += [scored([high, *[low] * rest], ends), scored([low, *[high] * rest], ends)]
+    for _ in range(VARIED_GROUPS):
+        ends = generator.choices(_extremes(0.0, 1.0), k=group_size)
+        groups.append(scored(generator.choices(PARTIAL_SCORES, k=group_size), ends))
+    return groups
+
+
+def without_sums(groups: Sequence[Group]) -> list[Group]:
+    """The same groups in plain words, for a task that is not math. What was equal stays equal."""
+
+    @cache
+    def reworded(text: str) -> str:
+        return re.sub(r"\d+", lambda number: f"w{number[0]}", re.sub(r"\\[a-z]+|[{}]| [+=]", "", text))
+
+    return [
+        Group(
+            problem="Say what this message is about.",
+            max_tokens=group.max_tokens,
+            rollouts=tuple(
+                each.model_copy(update={"text": reworded(each.text), "answer": each.answer and reworded(each.answer)})
+                for each in group.rollouts
+            ),
+        )
+        for group in groups
+    ]
+
+
+def _extremes(*process: float | None) -> list[Extreme]:
+    return [Extreme(*ends) for ends in itertools.product(process, (False, True), (False, True))]
+
+
+def _correct_counts(group_size: int) -> list[int]:
+    """From 1 to G-1, the two tightest first."""
+    return list(dict.fromkeys([group_size - 1, *range(1, group_size)]))
+
+
+def _uniform(group_size: int, extremes: Sequence[Extreme]) -> Iterator[list[Sibling]]:
+    """Siblings that differ in outcome alone, with no other spread to normalise by; then in all but outcome."""
+    for correct, extreme in itertools.product(range(group_size + 1), extremes):
+        yield [(at < correct, extreme) for at in range(group_size)]
+    for verdict, odd in itertools.product((False, True), extremes):
+        yield [(verdict, odd), *[(verdict, odd.opposite())] * (group_size - 1)]
+
+
+def _odd_one_out(
+    group_size: int, correct: int, odd: Extreme, peers: Extreme, other: Extreme
+) -> Iterator[list[Sibling]]:
+    """Once among the correct and once among the wrong. `peers` share its outcome and `other` is the rest's."""
+    for verdict, side in ((True, correct), (False, group_size - correct)):
+        # It takes two to be a duplicate.
+        for copies in [1] if odd.rare or side == 1 else [1, 2]:
+            own_side = [(verdict, odd)] * copies + [(verdict, peers)] * (side - copies)
+            yield own_side + [(not verdict, other)] * (group_size - side)
+
+
+def _groups(layouts: Sequence[list[Sibling]], max_tokens: int) -> list[Group]:
+    distinct = dict.fromkeys(map(tuple, layouts))
+    placed = {(at, sibling) for layout in distinct for at, sibling in enumerate(layout)}
+    rollouts = {(at, sibling): _extreme_rollout(at, *sibling, max_tokens) for at, sibling in placed}
+    return [
+        Group(problem=PROBLEM, max_tokens=max_tokens, rollouts=tuple(rollouts[place] for place in enumerate(layout)))
+        for layout in distinct
+    ]
+
+
+def _extreme_rollout(sample: int, correct: bool, extreme: Extreme, max_tokens: int) -> Rollout:
+    tokens = max_tokens if extreme.long else 1
+    rollout = _rollout(sample, correct, tokens, variant=sample + 1 if extreme.rare else 0)
+    process = None if extreme.process is None else _process([extreme.process] * len(Process.model_fields))
+    return rollout.model_copy(update={"process": process, "truncated": extreme.long and not correct})
+
+
+def _varied_rollout(sample: int, correct: bool, max_tokens: int, generator: random.Random) -> Rollout:
+    rollout = _rollout(sample, correct, generator.randint(1, max_tokens), variant=generator.randint(0, sample))
+    process = _process(generator.choices(SCORE_LEVELS, k=len(Process.model_fields)))
+    rollout = rollout.model_copy(update={"process": process})
+    if correct:
+        return rollout
+    oddities: list[dict[str, object]] = [
+        {},
+        {"text": "", "tokens": 1, "answer": None},
+        {"text": "17 + 25 = " * MAX_STEPS, "tokens": max_tokens, "truncated": True, "answer": None},
+        {"text": "Est-ce \N{GREEK SMALL LETTER PI}?\n\n\\boxed{\\frac{x}{2}}", "answer": "\\frac{x}{2}"},
+    ]
+    return rollout.model_copy(update=generator.choice(oddities))
+
+
+def _process(scores: Sequence[float]) -> Process:
+    return Process(**dict(zip(Process.model_fields, scores, strict=True)))
+
+
+def _rollout(sample: int, correct: bool, tokens: int, variant: int) -> Rollout:
+    """Two variants have different steps, and different answers when both are wrong."""
+    answer = ANSWER if correct else ANSWER + 1 + variant
+    first = 1 + variant * MAX_STEPS
+    step_count = min(1 + tokens // TOKENS_PER_STEP, MAX_STEPS)
+    steps = [f"{left} + {left + 8} = {2 * left + 8}" for left in range(first, first + step_count)]
+    return Rollout(
+        step=0,
+        problem_id="probe",
+        sample=sample,
+        text="\n".join([*steps, f"The answer is \\boxed{{{answer}}}."]),
+        tokens=tokens,
+        truncated=False,
+        answer=str(answer),
+        correct=correct,
+    )
+
 
 # Floats summed in another order differ in their last bits, also in numpy's float32.
 ORDER_TOLERANCE = 1e-6

@@ -1,10 +1,30 @@
 """Selection moves for any domain. They read the features that ADE measures of each row."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 from ade.records.config import RunConfig
 from ade.records.evidence import Fields
 from ade.tasks.features import NEAR_COPY
 from ade.tasks.playbook import Diagnostic, Move
-from ade.tasks.selection.pieces import STRENGTHS, Piece
+
+STRENGTHS = (0.5, 0.9, 1.0)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """`code` defines a function of the move's name, which may call `question(candidate)` and `response(candidate)`.
+
+    - `weigh`: `name(candidates, value)` returns a weight for each candidate.
+    - `judge`: `async name(candidates, value, judge)` does so for a shortlist, by `await judged(...)`.
+    - `order`: `name(order, value, size)` reorders the weighted draw, of which the first `size` are taken.
+    """
+
+    move: Move
+    code: str
+    stage: Literal["weigh", "judge", "order"] = "weigh"
+    imports: tuple[str, ...] = ()
+
 
 UNEVEN = 1.3
 """A label is uneven with this many times its fair share of the selection, or as many times fewer."""

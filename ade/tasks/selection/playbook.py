@@ -1,20 +1,75 @@
-"""The built-in researcher's selection moves, and the strategy code that each stands for.
+"""The built-in researcher's selection diagnostics and moves, and the strategy code that each move stands for.
 
 Every strategy is a weighted draw with the baseline's own lots, and each move multiplies the weights. So any moves
 combine, a filter that leaves too few falls back on the next best, and a strategy differs from the baseline only by
 what its moves do.
 """
 
+import ast
+import re
+import textwrap
+import warnings
 from collections.abc import Sequence
 from functools import partial
 
 from ade.records.config import RunConfig
 from ade.records.deliveries import MoveChoice
-from ade.tasks.diagnostics import UNFINISHED_EXAMPLE
-from ade.tasks.playbook import Move, Playbook, on_math
-from ade.tasks.selection import diagnostics
-from ade.tasks.selection.feature_moves import FEATURE_MOVES, HELPERS
-from ade.tasks.selection.pieces import STRENGTHS, Piece
+from ade.records.evidence import Fields
+from ade.scoring.judge.criteria import CRITERIA, read_submission
+from ade.tasks.playbook import UNFINISHED_EXAMPLE, Diagnostic, Move, Playbook, on_math, slips
+from ade.tasks.selection.feature_moves import FEATURE_MOVES, HELPERS, STRENGTHS, Piece
+
+SHORTEST_PERCENT = 25
+CODE_BLOCK = re.compile(r"```[^\n]*\n(.*?)```", re.DOTALL)
+
+
+def _falls_short(example: Fields, criterion: str) -> bool | None:
+    share = CRITERIA[criterion].measure(read_submission(str(example["problem"]), str(example["response"])))
+    return None if share is None else share < 1
+
+
+def _ignores_input(example: Fields) -> bool | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(textwrap.dedent(CODE_BLOCK.findall(str(example["response"]))[-1]))
+    except (IndexError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    if not any(isinstance(node, ast.FunctionDef) for node in tree.body):
+        return None
+    returned = (part for node in ast.walk(tree) if isinstance(node, ast.Return) for part in ast.walk(node))
+    return not any(isinstance(part, ast.Name) for part in returned)
+
+
+def _is_short(example: Fields) -> bool:
+    percentile = example["length_percentile"]
+    return isinstance(percentile, float | int) and percentile < SHORTEST_PERCENT
+
+
+def off_domain(domain: str) -> Diagnostic:
+    def test(example: Fields) -> bool | None:
+        return None if example["domain"] is None else example["domain"] != domain
+
+    return Diagnostic("off_domain", "examples", f"are from another domain than {domain}", test)
+
+
+FALSE_STEP = Diagnostic("false_step", "examples", "contain a written step that is false", slips)
+UNSUPPORTED = Diagnostic(
+    "unsupported",
+    "examples",
+    "give no answer that follows from their written steps",
+    lambda example: _falls_short(example, "conclusion_support"),
+)
+BROKEN_CODE = Diagnostic(
+    "broken_code", "examples", "hold code that does not parse", lambda example: _falls_short(example, "code_syntax")
+)
+NO_RESULT = Diagnostic("no_result", "examples", "define a function that returns nothing computed", _ignores_input)
+REPEATED_PROBLEM = Diagnostic(
+    "repeated_problem",
+    "examples",
+    "repeat an earlier one's problem",
+    lambda example: bool(example["repeats_a_problem"]),
+)
+SHORT = Diagnostic("short", "examples", "are in the shortest quarter of the pool", _is_short)
 
 
 def _on_code(config: RunConfig) -> bool:
@@ -31,7 +86,7 @@ def on_domain(domain: str) -> Piece:
         title=f"Keep to {domain}",
         action=f"In a random draw, take {{value}} of the weight off trajectories from other domains than {domain}.",
         mechanism="The selection is small, and a trajectory from another domain takes the place of a relevant one.",
-        diagnostic=diagnostics.off_domain(domain),
+        diagnostic=off_domain(domain),
         values=STRENGTHS,
         needs_fault=True,
     )
@@ -70,7 +125,7 @@ DISTINCT_PROBLEMS = Piece(
         title="Drop repeated problems",
         action="In a random draw, take {value} of the weight off each trajectory after a problem's first.",
         mechanism="A repeat adds no problem, and doubles the weight of whatever flaw it has.",
-        diagnostic=diagnostics.REPEATED_PROBLEM,
+        diagnostic=REPEATED_PROBLEM,
         values=STRENGTHS,
         needs_fault=True,
     ),
@@ -90,7 +145,7 @@ LONGER = Piece(
         title="Prefer long trajectories",
         action="In a random draw, weigh each trajectory by its token count to the power {value}.",
         mechanism="A longer trajectory holds more to learn from, so the same number of them teaches more.",
-        diagnostic=diagnostics.SHORT,
+        diagnostic=SHORT,
         values=(1.0, 3.0, 8.0),
     ),
     """
@@ -104,7 +159,7 @@ SOUND_STEPS = Piece(
         title="Drop false steps",
         action="In a random draw, take {value} of the weight off work whose steps the Judge finds false or missing.",
         mechanism="SFT imitates every token, so a false step teaches that very mistake.",
-        diagnostic=diagnostics.FALSE_STEP,
+        diagnostic=FALSE_STEP,
         values=STRENGTHS,
         fits=on_math,
     ),
@@ -120,7 +175,7 @@ SHOWN_WORK = Piece(
         title="Drop guesses",
         action="In a random draw, take {value} of the weight off answers that the Judge finds unsupported by steps.",
         mechanism="An answer without the work behind it teaches guessing, even when it is right.",
-        diagnostic=diagnostics.UNSUPPORTED,
+        diagnostic=UNSUPPORTED,
         values=STRENGTHS,
         fits=on_math,
     ),
@@ -136,7 +191,7 @@ VALID_SYNTAX = Piece(
         title="Drop code that does not parse",
         action="In a random draw, take {value} of the weight off trajectories whose code the Judge finds malformed.",
         mechanism="A syntax error fails every test, and SFT teaches it like any other token.",
-        diagnostic=diagnostics.BROKEN_CODE,
+        diagnostic=BROKEN_CODE,
         values=STRENGTHS,
         fits=_on_code,
     ),
@@ -152,7 +207,7 @@ RETURNS_A_RESULT = Piece(
         title="Drop stubs and fixed answers",
         action="In a random draw, take {value} of the weight off trajectories whose function returns nothing computed.",
         mechanism="A stub, a print or a constant looks like a solution, and teaches the model to skip the work.",
-        diagnostic=diagnostics.NO_RESULT,
+        diagnostic=NO_RESULT,
         values=STRENGTHS,
         fits=_on_code,
     ),

@@ -5,12 +5,12 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoTokenizer
 
+from ade.data.testbed import MATH_MODEL
 from ade.engine.llamafactory.trainer import LlamaFactory
 from ade.orchestrator.configuration import Layer, configure
 from ade.orchestrator.runs import start
 from ade.records.jobs import MODEL_FOLDER, SftJob
 from ade.tasks.registry import find_task
-from ade.tasks.testbed import MATH_MODEL
 from tests.support import runs
 
 pytestmark = pytest.mark.integration

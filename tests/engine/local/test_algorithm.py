@@ -9,9 +9,9 @@ from ade.engine.local.prompts import Prompter
 from ade.engine.local.sampler import Sampler
 from ade.records.problems import Rollout
 from ade.records.recipe import Decoding, Grpo, Prompting, SandboxSettings
-from ade.scoring.algorithm import Algorithm
-from ade.scoring.algorithm_admission import algorithm_deviation
-from ade.scoring.reward_advantages import advantages
+from ade.scoring.strategies.algorithm import Algorithm
+from ade.scoring.strategies.algorithm_admission import algorithm_deviation
+from ade.scoring.strategies.reward import advantages
 from ade.tasks.algorithm.contract import PLAIN_GRPO, SELF_DISTILLATION
 
 RECIPE = Grpo(kl_weight=0.3, entropy_bonus=0.2, temperature=0.7)

@@ -6,16 +6,16 @@ import torch
 from safetensors.torch import load_file
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from ade.data.testbed import MATH_MODEL
 from ade.engine.local import grpo
 from ade.engine.local.checkpoints import RESUME_FILE, Checkpoints
 from ade.errors import JobFailed
 from ade.records.jobs import MODEL_FOLDER
 from ade.records.problems import Score
 from ade.records.recipe import GraderSettings, JudgeSettings, Prompting, Scoring
-from ade.scoring.grader import Grade
-from ade.scoring.math_grader import MathGrader
-from ade.scoring.reward_advantages import advantages
-from ade.tasks.testbed import MATH_MODEL
+from ade.scoring.graders.math import MathGrader
+from ade.scoring.graders.registry import Grade
+from ade.scoring.strategies.reward import advantages
 
 PROCESS_STRATEGY = """
 def assign_group_credit(group):

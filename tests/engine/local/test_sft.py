@@ -4,15 +4,15 @@ from collections import Counter
 import pytest
 import torch
 
+from ade.data.testbed import MATH_MODEL
 from ade.engine.local.lessons import lessons_of
 from ade.engine.local.models import load
 from ade.engine.local.prompts import Prompter
 from ade.engine.local.sft import accumulate_gradient, learning_rate
 from ade.records.jobs import CONSUMED_FILE, MODEL_FOLDER, Consumed, Evaluation, MeasureJob, Selection, SftJob
+from ade.records.problems import Trajectory, Turn
 from ade.records.recipe import Decoding, GraderSettings, Prompting, Scoring, Sft
-from ade.records.trajectories import Trajectory, Turn
-from ade.scoring.code_tests import FunctionTests, code_problem
-from ade.tasks.testbed import MATH_MODEL
+from ade.scoring.graders.code_tests import FunctionTests, code_problem
 
 BOS, EOS, END = 0, 1, 2
 CHAT = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}<end>{% endfor %}a:"

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from ade.data.testbed import MATH_MODEL
 from ade.engine import lease
 from ade.engine.executors import describe_compute, open_executor
 from ade.engine.lease import Lease
 from ade.engine.ray.identity import Identity
 from ade.errors import InputError, JobFailed
-from ade.harness.attempts import WORK_FOLDER
+from ade.experiment.attempts import WORK_FOLDER
 from ade.orchestrator.runs import start
-from ade.orchestrator.watcher import Watcher
+from ade.orchestrator.session import Watcher
 from ade.records import events as ev
 from ade.records.base import digest_of
 from ade.records.compute import Compute
@@ -22,7 +23,6 @@ from ade.records.jobs import EXCHANGES_FILE, MODEL_FOLDER, ROLLOUTS_FILE
 from ade.records.recipe import JudgeSettings, Scoring
 from ade.records.verdicts import BASELINE
 from ade.tasks.registry import find_task
-from ade.tasks.testbed import MATH_MODEL
 from tests.engine.test_executor_conformance import PATIENCE_S, ignore, wait_until
 from tests.engine.test_spending import HALF, STRATEGY, interrupt
 from tests.servers.ray_cluster import INSIDE

@@ -20,9 +20,9 @@ from ade.engine.verl.trainer import VerlTrainer
 from ade.engine.verl.workshop import Files
 from ade.records.compute import Compute
 from ade.records.recipe import Grpo
-from ade.scoring.algorithm import grpo_gradient
-from ade.scoring.algorithm_probes import ordinary_batch
-from ade.scoring.reward_advantages import advantages
+from ade.scoring.strategies.algorithm import grpo_gradient
+from ade.scoring.strategies.algorithm_admission import ordinary_batch
+from ade.scoring.strategies.reward import advantages
 
 pytestmark = pytest.mark.integration
 

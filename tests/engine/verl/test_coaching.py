@@ -10,14 +10,13 @@ from ade.engine.engines import launches, refusals
 from ade.engine.external.engine import HeavyEngine
 from ade.engine.verl.trainer import VerlTrainer
 from ade.errors import JobFailed
-from ade.harness.groups import groups_of
-from ade.harness.realization import check_realization
+from ade.experiment.methods.realization import check_realization, groups_of
 from ade.orchestrator.configuration import Layer, configure
 from ade.records.compute import Compute
 from ade.records.jobs import MODEL_FOLDER
 from ade.records.recipe import GraderSettings, JudgeSettings, Scoring
-from ade.scoring.grader import Grade
-from ade.scoring.math_grader import MathGrader
+from ade.scoring.graders.math import MathGrader
+from ade.scoring.graders.registry import Grade
 from ade.tasks.registry import find_task
 from tests.servers.judging import scoring
 from tests.servers.scripted import USAGE, ScriptedServer

@@ -10,15 +10,14 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from ade.data.testbed import MATH_MODEL
 from ade.engine.verl import overrides
-from ade.harness.groups import groups_of
-from ade.harness.realization import check_realization
-from ade.harness.validity import validity_table
+from ade.experiment.methods.realization import check_realization, groups_of
+from ade.experiment.validity import validity_table
 from ade.records.jobs import MODEL_FOLDER, ROLLOUTS_FILE
 from ade.records.recipe import Prompting
-from ade.scoring.grader import Grade
-from ade.scoring.math_grader import MathGrader
-from ade.tasks.testbed import MATH_MODEL
+from ade.scoring.graders.math import MathGrader
+from ade.scoring.graders.registry import Grade
 
 pytestmark = pytest.mark.integration
 

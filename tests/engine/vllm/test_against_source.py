@@ -7,11 +7,11 @@ import zipfile
 
 import pytest
 
+from ade.data.testbed import MATH_MODEL
 from ade.engine.engines import launches, open_engine
 from ade.engine.external.logs import OUT_OF_MEMORY
 from ade.engine.vllm.commands import KEY_VARIABLE, VLLM
 from ade.records.compute import Compute
-from ade.tasks.testbed import MATH_MODEL
 from scripts.install_llama import HOME
 
 pytestmark = pytest.mark.integration

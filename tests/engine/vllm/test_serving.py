@@ -3,12 +3,12 @@ import os
 import psutil
 import pytest
 
+from ade.data.testbed import MATH_MODEL
 from ade.engine.engines import open_engine
 from ade.errors import JobFailed
 from ade.records.compute import Compute
 from ade.records.problems import Problem
 from ade.records.recipe import Prompting
-from ade.tasks.testbed import MATH_MODEL
 from scripts import install_llama
 from tests.engine.stand_ins import stand_in
 

@@ -7,15 +7,14 @@ from ade.errors import JobFailed
 from ade.orchestrator.configuration import Layer, configure
 from ade.orchestrator.runs import start
 from ade.records import events as ev
-from ade.records.ablation import Ablation
 from ade.records.deliveries import MoveChoice
 from ade.records.jobs import StepMetrics, TrainResult
-from ade.scoring.algorithm_card import read_card
-from ade.tasks.algorithm.contract import SELF_DISTILLATION
-from ade.tasks.algorithm.curves import curve_gain, curve_table, reference_table
+from ade.records.study import Ablation
+from ade.scoring.strategies.algorithm import read_card
+from ade.tasks.algorithm.contract import SELF_DISTILLATION, curve_gain, curve_table, reference_table
 from ade.tasks.algorithm.playbook import MOVES, write
-from ade.tasks.algorithm.task import ALGORITHM_MATH
 from ade.tasks.contract import Bench
+from ade.tasks.presets import ALGORITHM_MATH
 from tests.support.runs import InProcessExecutor, history_of, in_process
 
 TRIAL = "L1-P1-T1"
@@ -74,7 +73,9 @@ def folder(run, quick):
 @pytest.fixture
 def ablate(folder, ade_command):
     jobs = []
-    with mock.patch("ade.orchestrator.ablation.open_executor", lambda _: InProcessExecutor(lambda j, go: go(j), jobs)):
+    with mock.patch(
+        "ade.orchestrator.studies.ablation.open_executor", lambda _: InProcessExecutor(lambda j, go: go(j), jobs)
+    ):
         yield lambda *words: (*ade_command("ablate", folder, *words), jobs)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import ade
 from ade.orchestrator.configuration import Layer, configure
-from ade.scoring.judge import open_judge
+from ade.scoring.judge.judges import open_judge
 from ade.tasks.features import row_features
 from ade.tasks.pools import TrainingData
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import ade
 from ade.records.recipe import Grpo
-from ade.tasks import judging
-from ade.tasks.curriculum.admission import admit_schedule, inventory
+from ade.tasks import contract as judging
+from ade.tasks.curriculum.contract import admit_schedule, inventory
 
 IDS = [f"p{number}" for number in range(8)]
 RECIPE = Grpo(steps=3, prompts_per_step=4)

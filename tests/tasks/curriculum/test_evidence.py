@@ -1,7 +1,7 @@
 import ade
+from ade.memory.contents import Evidence
 from ade.memory.history import History
 from ade.memory.store import Store
-from ade.memory.tables import Evidence
 
 CONTRACT = ade.CurriculumContract()
 SCHEDULED = ade.GrpoBinding(schedule=(("p000", "p001"), ("p000", "p004"), ("p001", "p005")))

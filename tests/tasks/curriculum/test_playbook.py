@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ade
-from ade.tasks.curriculum.admission import admit_schedule, inventory
+from ade.tasks.curriculum.contract import admit_schedule, inventory
 from ade.tasks.curriculum.playbook import CURRICULUM_PLAYBOOK
 
 PLAYBOOK = CURRICULUM_PLAYBOOK

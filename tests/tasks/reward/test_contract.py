@@ -5,7 +5,7 @@ import pytest
 from ade.errors import StrategyError
 from ade.records.bindings import GrpoBinding
 from ade.records.problems import Group, Rollout
-from ade.scoring.judge import BuiltinJudge
+from ade.scoring.judge.judges import BuiltinJudge
 from ade.tasks.contract import Bench
 from ade.tasks.reward.contract import RewardContract
 from tests.support.agents import shaped

@@ -5,8 +5,7 @@ import pytest
 from ade.harness.planning import offered_moves
 from ade.records.deliveries import MoveChoice
 from ade.records.recipe import Scoring
-from ade.scoring.reward import RewardStrategy
-from ade.scoring.reward_advantages import advantages
+from ade.scoring.strategies.reward import RewardStrategy, advantages
 from ade.tasks.registry import find_task
 from ade.tasks.reward.contract import OUTCOME_ONLY
 from ade.tasks.reward.probes import admission_faults, synthetic_groups

@@ -2,11 +2,11 @@ from functools import cache, partial
 
 import pytest
 
+from ade.data.testbed.pools import math_pool
 from ade.orchestrator.configuration import Layer, configure
-from ade.scoring.judge import open_judge
+from ade.scoring.judge.judges import open_judge
 from ade.tasks.contract import Bench, Pool
-from ade.tasks.selection.task import SELECTION_MATH
-from ade.tasks.testbed.pools import math_pool
+from ade.tasks.presets import SELECTION_MATH
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ade.errors import StrategyError
-from ade.records.trajectories import Trajectory, Turn
+from ade.records.problems import Trajectory, Turn
 from ade.tasks.contract import Pool
-from ade.tasks.selection.admission import selection_faults
-from ade.tasks.selection.contract import SelectionContract
-from ade.tasks.selection.distributions import distribution_table
-from ade.tasks.selection.inventory import inventory
+from ade.tasks.selection.contract import SelectionContract, distribution_table, inventory, selection_faults
 
 CONTRACT = SelectionContract()
 KNOWN = [f"t{number}" for number in range(12)]

@@ -5,15 +5,15 @@ from statistics import fmean
 
 import pytest
 
+from ade.data.overlap.repeats import duplicates
+from ade.data.testbed import tickets
+from ade.data.testbed.pools import code_pool
 from ade.records.deliveries import MoveChoice
-from ade.tasks.data.overlap import duplicates
 from ade.tasks.features import NEAR_COPY, row_features
 from ade.tasks.pools import TrainingData
 from ade.tasks.selection.contract import SelectionContract
 from ade.tasks.selection.feature_moves import FEATURE_MOVES
 from ade.tasks.selection.playbook import CODE_MOVES, GENERAL_MOVES, MATH_MOVES, selection_playbook
-from ade.tasks.testbed import tickets
-from ade.tasks.testbed.pools import code_pool
 
 CONTRACT = SelectionContract()
 ON_TEXT = tuple(piece for piece in GENERAL_MOVES if piece not in FEATURE_MOVES)

@@ -1,0 +1,152 @@
+"""The turns of a conversation in one cell: OpenAI messages or ShareGPT, as a list or written out as text."""
+
+import ast
+import re
+import warnings
+
+from ade.data.readers.dataset import Notes
+from ade.data.readers.json_rows import JsonText
+from ade.data.readers.rows import Row, excerpt, is_blank, name_key
+from ade.errors import InputError
+from ade.records.problems import Speaker, Turn
+
+CONVERSATION_NAMES = ("messages", "conversations", "conversation", "turns", "dialogue", "chat")
+ROLE_KEYS = ("role", "from", "speaker")
+TEXT_KEYS = ("content", "value", "text")
+TOOL_KEYS = ("tool_calls", "function_call")
+TEXT_PART_TYPES = ("text", "input_text", "output_text")
+SPEAKERS: dict[str, Speaker] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "gpt": "assistant",
+    "chatgpt": "assistant",
+    "model": "assistant",
+    "bot": "assistant",
+}
+
+_WRITTEN_LIST = re.compile(r"""\s*\[\s*\{\s*["']""")
+_PRINTED_LIST = re.compile(r"\s*\[\s*(?:\{\s*'|[\[(])")
+
+
+def trimmed(text: str) -> str:
+    """Without the space around it, but with the indentation that a piece of code may start with."""
+    content = text.lstrip()
+    indentation = text[: len(text) - len(content)].rpartition("\n")[2]
+    is_code = indentation.startswith(("  ", "\t"))
+    return (indentation + content if is_code else content).rstrip()
+
+
+def holds_conversation(row: Row, column: str) -> bool:
+    cell = row.cell(column)
+    return isinstance(cell, list) or (isinstance(cell, str) and _WRITTEN_LIST.match(cell) is not None)
+
+
+def read_turns(row: Row, column: str, notes: Notes, opener: Speaker = "user") -> list[Turn]:
+    cell = row.cell(column)
+    if isinstance(cell, str) and holds_conversation(row, column):
+        cell = _parsed(row, column, cell)
+    if not isinstance(cell, list) or not cell:
+        raise row.error('expected a list of turns, such as [{"role": "user", "content": ...}, ...].', column)
+    turns = [_turn(row, column, index, message, notes) for index, message in enumerate(cell)]
+    due = opener
+    for index, turn in enumerate(turns):
+        if index == 0 and turn.role == "system" and opener == "user":
+            continue
+        if turn.role != due:
+            message = f"expected the {due}'s turn, found the {turn.role}'s."
+            cure = "After one optional system turn, user and assistant must alternate."
+            raise row.error(f"{message} {cure}", f"{column}[{index}]")
+        due = "assistant" if due == "user" else "user"
+    if turns[-1].role == "system":
+        raise row.error("the conversation has no user turn. Add one, or remove the row.", column)
+    if not turns[0].text:
+        notes.add("Left out empty system turns", row.place)
+        return turns[1:]
+    return turns
+
+
+def read_history(row: Row, column: str, notes: Notes) -> list[Turn]:
+    """Alpaca's earlier exchanges: a list of [question, reply] pairs."""
+    cell = row.cell(column)
+    if is_blank(cell):
+        return []
+    pairs = _parsed(row, column, cell) if isinstance(cell, str) else cell
+    shape = "expected a list of [question, reply] pairs, each with text. Repair it, or empty the cell."
+    if not isinstance(pairs, list):
+        raise row.error(shape, column)
+    turns = []
+    for index, pair in enumerate(pairs):
+        where = f"{column}[{index}]"
+        if not isinstance(pair, list | tuple) or len(pair) != 2 or any(map(is_blank, pair)):
+            raise row.error(shape, where)
+        question, reply = (trimmed(row.as_text(text, where, notes)) for text in pair)
+        turns += [Turn(role="user", text=question), Turn(role="assistant", text=reply)]
+    return turns
+
+
+def _parsed(row: Row, column: str, text: str) -> object:
+    try:
+        cursor = JsonText(row.source, text, 1)
+        value = cursor.value()
+        if cursor.ended:
+            return value
+    except InputError:
+        pass
+    # pandas writes a list into a CSV cell as Python would print it.
+    if _PRINTED_LIST.match(text):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.literal_eval(text.strip().replace("}\n {", "}, {"))
+        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            pass
+    raise row.error("the conversation in this cell is not valid JSON, or is cut off. Repair or remove it.", column)
+
+
+def _turn(row: Row, column: str, index: int, message: object, notes: Notes) -> Turn:
+    where = f"{column}[{index}]"
+    if not isinstance(message, dict):
+        raise row.error("a turn must be an object with `role` and `content`, or `from` and `value`.", where)
+    # Parquet gives every turn the keys of all turns, with nulls.
+    filled = {str(key): value for key, value in message.items() if not is_blank(value) and value != []}
+    role_key = _only_key(row, where, filled, ROLE_KEYS)
+    if role_key is None:
+        raise row.error("the turn has no `role` or `from`. Add one.", where)
+    tag = row.as_text(filled.pop(role_key), f"{where}.{role_key}", notes)
+    role = SPEAKERS.get(tag.strip().casefold())
+    if role is None:
+        raise row.error(f"unknown role {excerpt(tag)}. Use one of: {', '.join(SPEAKERS)}.", f"{where}.{role_key}")
+    if tool_key := _only_key(row, where, filled, TOOL_KEYS):
+        raise row.error(
+            "tool calls cannot be trained on. Write the call as text, or remove the row.", f"{where}.{tool_key}"
+        )
+    text_key = _only_key(row, where, filled, TEXT_KEYS)
+    text = "" if text_key is None else _content(row, f"{where}.{text_key}", filled.pop(text_key), notes)
+    if not text.strip() and role != "system":
+        raise row.error("the turn has no text in `content` or `value`. Fill it in, or remove the row.", where)
+    for key in filled:
+        notes.add(f"Did not use the key {excerpt(key)} of turns", row.place)
+    return Turn(role=role, text=trimmed(text))
+
+
+def _only_key(row: Row, where: str, message: dict[str, object], names: tuple[str, ...]) -> str | None:
+    keys = {name_key(name) for name in names}
+    found = [key for key in message if name_key(key) in keys]
+    if any(message[key] != message[found[0]] for key in found[1:]):
+        raise row.error(f"the turn has both {' and '.join(map(excerpt, found))}, and they differ. Keep one.", where)
+    return found[0] if found else None
+
+
+def _content(row: Row, where: str, content: object, notes: Notes) -> str:
+    if not isinstance(content, list):
+        return row.as_text(content, where, notes)
+    texts = []
+    for index, part in enumerate(content):
+        if not isinstance(part, dict) or part.get("type") not in TEXT_PART_TYPES or "text" not in part:
+            raise row.error('only text parts, {"type": "text", "text": ...}, are read. Remove it.', f"{where}[{index}]")
+        texts.append(row.as_text(part["text"], f"{where}[{index}].text", notes))
+    if len(texts) > 1:
+        notes.add("Joined the text parts of a turn with newlines", row.place)
+    return "\n".join(texts)

@@ -1,0 +1,116 @@
+"""Trajectories from a file: OpenAI messages, ShareGPT, Alpaca, or a question and a response in two columns."""
+
+from collections.abc import Mapping
+from os import PathLike, fspath
+
+from ade.data.overlap.repeats import normal_form
+from ade.data.readers.columns import Aliases, Columns, known_names, row_ids
+from ade.data.readers.conversations import CONVERSATION_NAMES, holds_conversation, read_history, read_turns, trimmed
+from ade.data.readers.dataset import Dataset, Notes
+from ade.data.readers.rows import Row, name_key
+from ade.data.readers.table import read_table
+from ade.errors import InputError
+from ade.records.base import digest_of
+from ade.records.problems import Trajectory, Turn
+
+ALIASES: Aliases = {
+    "id": [["trajectory_id"], ["id"], ["unique_id"], ["uid", "uuid"]],
+    "problem_id": [["problem_id", "question_id", "prompt_id", "task_id"]],
+    "conversation": [CONVERSATION_NAMES],
+    "system": [["system", "system_prompt"]],
+    "prompt": [["question", "problem"], ["prompt", "instruction", "query"], ["user", "human"], ["input"]],
+    "input": [["input", "context"]],
+    "history": [["history"]],
+    "response": [["response", "output", "completion", "assistant"], ["solution"], ["answer"]],
+    "domain": [["domain"], ["subject"], ["category"]],
+    "difficulty": [["difficulty"], ["level"]],
+}
+PLAIN_FIELDS = {"prompt", "input", "history", "response"}
+PROBLEM_ID_CHARACTERS = 16
+
+
+def read_trajectories(source: str | PathLike[str], columns: Mapping[str, str] = {}) -> Dataset[Trajectory]:
+    """`columns` maps any of the fields in `ALIASES` to a column of the file; the rest are found by name."""
+    source, notes = fspath(source), Notes()
+    rows = read_table(source, known_names(ALIASES, columns), notes)
+    chosen = _choose_columns(Columns(source, rows, ALIASES, columns), notes)
+    ids = row_ids(rows, chosen.get("id"), notes)
+    trajectories = tuple(_trajectory(row, row_id, chosen, notes) for row, row_id in zip(rows, ids, strict=True))
+    return Dataset(source, trajectories, tuple(row.place for row in rows), chosen, notes.sentences())
+
+
+def problem_id_of(prompt: str) -> str:
+    return digest_of(normal_form(prompt))[:PROBLEM_ID_CHARACTERS]
+
+
+def _choose_columns(columns: Columns, notes: Notes) -> dict[str, str]:
+    plain = sorted(columns.chosen.keys() & PLAIN_FIELDS)
+    if plain and "conversation" in columns.chosen:
+        raise InputError(f"The fields 'conversation' and '{plain[0]}' belong to different layouts. Map only one.")
+    if plain or columns.choose("conversation") is None:
+        prompt = columns.choose("prompt")
+        if prompt is None:
+            raise columns.missing("prompt" if plain or columns.choose("response") else "conversation")
+        if columns.choose("response") is None:
+            raise columns.missing("response")
+        if name_key(prompt) == "instruction":
+            columns.choose("input")
+        columns.choose("history")
+    for field in ("system", "id", "problem_id", "domain", "difficulty"):
+        columns.choose(field)
+    columns.note_unused(notes)
+    return columns.chosen
+
+
+def _trajectory(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> Trajectory:
+    if "conversation" in chosen:
+        turns = read_turns(row, chosen["conversation"], notes)
+    else:
+        turns = _plain_turns(row, chosen, notes)
+    if turns[-1].role != "assistant":
+        message = "the conversation does not end with the assistant's turn. Add that turn, or remove the last one."
+        raise row.error(message, chosen.get("conversation") or chosen["response"])
+    if system := row.text(chosen.get("system"), notes):
+        if turns[0].role != "system":
+            turns.insert(0, Turn(role="system", text=system))
+        elif turns[0].text.strip() != system:
+            raise row.error("the conversation has another system turn of its own. Keep one.", chosen["system"])
+    if "problem_id" in chosen:
+        problem_id = row.required_text(chosen["problem_id"], notes)
+    else:
+        problem_id = problem_id_of(next(turn.text for turn in turns if turn.role == "user"))
+    return Trajectory(
+        id=row_id,
+        problem_id=problem_id,
+        turns=tuple(turns),
+        domain=row.text(chosen.get("domain"), notes),
+        difficulty=row.text(chosen.get("difficulty"), notes),
+    )
+
+
+def _plain_turns(row: Row, chosen: Mapping[str, str], notes: Notes) -> list[Turn]:
+    if holds_conversation(row, chosen["prompt"]):
+        return _completed_turns(row, chosen, notes)
+    prompt = row.required_text(chosen["prompt"], notes)
+    if extra := row.text(chosen.get("input"), notes):
+        prompt = f"{prompt}\n\n{extra}"
+    history = read_history(row, chosen["history"], notes) if "history" in chosen else []
+    return [*history, Turn(role="user", text=prompt), _response(row, chosen["response"], notes)]
+
+
+def _completed_turns(row: Row, chosen: Mapping[str, str], notes: Notes) -> list[Turn]:
+    """A prompt that is itself a list of turns, as TRL and verl store it."""
+    turns = read_turns(row, chosen["prompt"], notes)
+    if turns[-1].role != "user":
+        raise row.error("a prompt must end with the user's turn. Move the reply to the response.", chosen["prompt"])
+    for field in ("input", "history"):
+        if field in chosen and row.cell(chosen[field]):
+            raise row.error("this cannot be joined to a prompt that is a list of turns. Move it there.", chosen[field])
+    if holds_conversation(row, chosen["response"]):
+        return turns + read_turns(row, chosen["response"], notes, opener="assistant")
+    return [*turns, _response(row, chosen["response"], notes)]
+
+
+def _response(row: Row, column: str, notes: Notes) -> Turn:
+    row.required_text(column, notes)
+    return Turn(role="assistant", text=trimmed(row.as_text(row.cell(column), column, notes)))

@@ -1,0 +1,1 @@
+"""What both research loops need: training, evaluating, retries, the cache, metering and evidence."""

@@ -1,0 +1,204 @@
+"""What needs the model before any training: what it cannot do, the response's length and the learning rate."""
+
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from datetime import date
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+from ade.data.readers.rows import excerpt
+from ade.engine.protocols import Executor
+from ade.errors import InputError, JobFailed
+from ade.experiment.attempts import in_attempts, run_job
+from ade.experiment.context import Context
+from ade.experiment.methods import method_of
+from ade.experiment.training import evaluation_job, training_job
+from ade.records import events as ev
+from ade.records.config import Choice, RunConfig
+from ade.records.jobs import MeasureJob, MeasureResult, Result, Selection, TrainResult
+from ade.records.problems import Problem, Trajectory
+from ade.records.verdicts import BASELINE
+from ade.scoring.graders.registry import open_grader, training_target
+from ade.tasks.defaults import model_choices
+from ade.tasks.pools import TrainingData, as_trajectories
+from ade.tasks.task import Task, locate_model
+
+RunJob = Callable[[MeasureJob, Path], Result]
+
+
+def once(executor: Executor) -> RunJob:
+    """Outside a Run, which would try again."""
+    return lambda job, folder: executor.run(job, folder, lambda _: None)
+
+
+def measure(
+    run: RunJob, task: Task, config: RunConfig, data: TrainingData, evaluation: Sequence[Problem]
+) -> ev.ModelMeasured:
+    known = _known_answer(config, evaluation) if data.trajectories else None
+    result = _measure(run, config, (*data.problems, *evaluation), data.trajectories, known and known[1])
+    if known:
+        _require_gradable(config, *known, result.probe_response or "")
+    limit = _prompt_limit(config, result, result.prompt_tokens[len(data.problems) :])
+    fit = method_of(task).fit(config, data, result, limit)
+    return _measured(result, fit.tokens, fit.notes)
+
+
+def _known_answer(config: RunConfig, evaluation: Sequence[Problem]) -> tuple[Problem, Trajectory] | None:
+    """A Judge is not asked, because it is paid for."""
+    grader = config.scoring.grader.kind
+    answered = (each for each in evaluation if grader != "judge" and training_target(each, grader))
+    return next(((each, as_trajectories([each], grader)[0]) for each in answered), None)
+
+
+def _require_gradable(config: RunConfig, problem: Problem, taught: Trajectory, as_written: str) -> None:
+    """A model that learned its targets to perfection must be able to score."""
+    with open_grader(config.scoring) as grader:
+        plain, learned = grader.grade([(problem, taught.response), (problem, as_written)])
+    if (learned.score or 0) < (plain.score or 0):
+        raise InputError(
+            f"The right answer {excerpt(taught.response)} is taught to {config.model} as {excerpt(as_written)}, which "
+            "the grader does not accept. Its tokenizer or chat template does not suit this data. Give another --model."
+        )
+
+
+def measure_for_research(run: RunJob, config: RunConfig, evaluation: Sequence[Problem]) -> tuple[ev.ModelMeasured, int]:
+    """With the longest prompt that can be trained on. Each experiment counts its own data's tokens."""
+    result = _measure(run, config, evaluation, ())
+    return _measured(result, {}, ()), _prompt_limit(config, result, result.prompt_tokens)
+
+
+def survey(run: RunJob, config: RunConfig, data: TrainingData, asked: Sequence[Problem]) -> MeasureResult:
+    """What `model_choices` goes by."""
+    return _measure(run, config, asked, data.targets(config.scoring.grader.kind))
+
+
+def _measure(
+    run: RunJob,
+    config: RunConfig,
+    problems: Sequence[Problem],
+    trajectories: tuple[Trajectory, ...],
+    probe: Trajectory | None = None,
+) -> MeasureResult:
+    model = locate_model(config.model)
+    job = MeasureJob(
+        model=model,
+        prompting=config.prompt,
+        problems=tuple(problems),
+        trajectories=trajectories,
+        probe=probe,
+        added_tokens=config.sft.added_tokens,
+    )
+    return run_alone(run, job)
+
+
+def run_alone(run: RunJob, job: MeasureJob) -> MeasureResult:
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            result = run(job, Path(folder))
+    except JobFailed as failure:
+        if failure.fault == "model":
+            raise InputError(str(failure)) from failure
+        raise
+    assert isinstance(result, MeasureResult)
+    return result
+
+
+def _measured(result: MeasureResult, tokens: dict[str, int], earlier_notes: Sequence[str]) -> ev.ModelMeasured:
+    notes = list(earlier_notes)
+    if unspelled := sum(count > 0 for count in result.unknown_tokens):
+        notes.append(f"The model's tokenizer cannot spell {unspelled} of the problems.")
+    return ev.ModelMeasured(
+        key=ev.RUN,
+        model_digest=result.model_digest,
+        platform=result.platform,
+        checkpoint_bytes=result.checkpoint_bytes,
+        prompt_tokens=tokens,
+        notes=tuple(notes),
+        own_prompt_tokens=fmean(result.prompt_tokens or [0]) - result.shared_tokens,
+        reads_date=result.reads_date,
+        first_prompt=result.first_prompt,
+        first_target=result.first_target,
+    )
+
+
+def _prompt_limit(config: RunConfig, result: MeasureResult, evaluation_tokens: Sequence[int]) -> int:
+    if result.context_tokens is None:
+        return config.prompt.max_tokens
+    longest = config.decoding.max_tokens
+    # Leaving out an evaluation problem would change what the score means.
+    if too_long := sum(count + longest > result.context_tokens for count in evaluation_tokens):
+        examples = ", drop the worked examples (--set 'prompt.examples=[]')" if config.prompt.examples else ""
+        raise InputError(
+            f"{config.model} reads {result.context_tokens} tokens in all, and {too_long} evaluation prompts, of up to "
+            f"{max(evaluation_tokens)} tokens, leave no room for a response of {longest}. Lower max_tokens{examples}, "
+            "shorten those problems, or give --model one with a longer context."
+        )
+    return min(config.prompt.max_tokens, result.context_tokens - config.max_tokens)
+
+
+FACTOR = 3
+FIRST_RATES = 3
+MOST_RATES = 5
+
+
+def fit_to_model(context: Context, asked: Sequence[Problem]) -> None:
+    config, data = context.config, context.training_data
+    if config.automatic and not context.store.has(ev.Configured, "model"):
+        measured = survey(partial(in_attempts, context, "model"), config, data, asked)
+        _configure(context, "model", model_choices(config, context.task.contract.method, data, measured))
+
+
+def freeze_date(context: Context) -> None:
+    """Only for a template that reads it, or no result would stay in the cache for more than a day."""
+    store = context.store
+    if store.need(ev.ModelMeasured, ev.RUN).reads_date and context.config.prompt.date is None:
+        today = Choice(key="prompt.date", value=str(date.today()), reason="the chat template writes the date")
+        _configure(context, "date", [today])
+
+
+def sweeps(context: Context) -> bool:
+    return _key(context) in context.config.automatic
+
+
+def sweep_learning_rate(context: Context) -> None:
+    """Short trainings of the baseline, scored in the loop. While the best rate is the highest or lowest, it goes on."""
+    if not sweeps(context) or context.store.has(ev.Configured, "sweep"):
+        return
+    start, order = getattr(context.config, context.task.contract.method).learning_rate, context.history.order
+    tried: dict[int, ev.RateTried] = {}
+    waiting = [0, -1, 1]
+    while waiting and len(tried) < MOST_RATES:
+        rates = (float(f"{start * FACTOR**place:.2g}") for place in waiting)
+        tried |= zip(waiting, context.together(partial(_try, context, rate) for rate in rates), strict=True)
+        best = max(tried, key=lambda place: (tried[place].score.rank(order), -abs(place)))
+        waiting = [best + int(math.copysign(1, best))] if best in (min(tried), max(tried)) else []
+    scores = ", ".join(f"{tried[place].rate:g} scored {tried[place].score.of(order[0]):.1f}" for place in sorted(tried))
+    reason = f"in a short sweep, {scores}"
+    _configure(context, "sweep", [Choice(key=_key(context), value=tried[best].rate, reason=reason)])
+
+
+def _try(context: Context, rate: float) -> ev.RateTried:
+    store, config, key = context.store, context.config, f"{rate:g}"
+    if tried := store.get(ev.RateTried, key):
+        return tried
+    # Its seeds are its own, so that the rate is not chosen for luck that the baseline then shares.
+    scoring = evaluation_job(config, config.model, context.in_loop, config.evaluation.in_loop_samples, "sweep")
+    selection = Selection(evaluation=scoring.evaluation, order=context.history.order)
+    job = context.method.halved(training_job(context, f"{BASELINE}/sweep"), rate, selection)
+    with run_job(context, f"sweep {key}", job, store.need(ev.ModelMeasured, ev.RUN).model_digest) as finished:
+        result = finished.result
+        assert isinstance(result, TrainResult)
+        return store.append(
+            ev.RateTried(key=key, rate=rate, score=result.checkpoints[-1].score, seconds=result.seconds)
+        )
+
+
+def _key(context: Context) -> str:
+    return f"{context.task.contract.method}.learning_rate"
+
+
+def _configure(context: Context, key: str, choices: Sequence[Choice]) -> None:
+    config = context.config.with_choices(choices)
+    context.store.append(ev.Configured(key=key, config=config, config_digest=config.digest(), choices=tuple(choices)))

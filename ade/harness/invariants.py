@@ -1,0 +1,248 @@
+"""Checking a Run of Plans and Trials from its folder alone: the five invariants, and that it kept to its mode."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from pydantic import JsonValue
+
+from ade.errors import AdeError
+from ade.experiment.evidence import has_remarks
+from ade.memory.contents import load_problems, load_trajectories
+from ade.memory.history import History
+from ade.memory.store import Store
+from ade.records import events as ev
+from ade.records.config import Role
+from ade.records.modes import MODES, Parts
+from ade.records.verdicts import BASELINE
+from ade.records.views import ARCHIVE
+
+BLOB_FIELDS = {"blob", "binding", "rollouts", "correct", "passed", "responses", "exchanges", "arguments", "answer"}
+DIGEST = re.compile(r"[0-9a-f]{64}")
+BLIND_FIELDS = {
+    "subject",
+    "tables",
+    "notes",
+    "task",
+    "strategy",
+    "coverage",
+    "known_criteria",
+    "design",
+    "criteria",
+    "records",
+}
+"""Written out, so that a field added to a blind view is a fault until it is allowed here."""
+
+
+def integrity_faults(history: History) -> list[str]:
+    if damaged := list(dict.fromkeys(_damaged_files(history))):
+        return damaged
+    if history.config.is_open:  # The other invariants are about Plans, and the integrity categories stand in for them.
+        return [f"Invariant 1: {fault}" for fault in _one_configuration(history)]
+    invariants = (_one_configuration, _plans_frozen_and_hidden, _only_admitted_state, _one_version_each, _held_out_kept)
+    broken = [f"Invariant {number}: {fault}" for number, check in enumerate(invariants, 1) for fault in check(history)]
+    return [*broken, *mode_faults(history)]
+
+
+def _damaged_files(history: History) -> Iterator[str]:
+    store, files = history.store, history.store.files
+    try:
+        yield from store.faults()
+    except AdeError as error:
+        yield str(error)
+    named = (pair for entry in store.log for pair in _strings(json.loads(entry.body)))
+    blobs = [digest for field, digest in named if field in BLOB_FIELDS and DIGEST.fullmatch(digest)]
+    for digest in dict.fromkeys((*blobs, *files.digests())):
+        try:
+            files.get(digest)
+        except AdeError as error:
+            yield str(error)
+    kept = {each.checkpoint for each in store.all(ev.Trained) if not store.has(ev.CheckpointPruned, each.key)}
+    for digest in sorted(kept | set(files.checkpoint_digests())):
+        try:
+            yield from (f"{path} was changed after it was stored." for path in files.changed_in_checkpoint(digest))
+        except (AdeError, OSError) as error:
+            if not _pruned_meanwhile(history, digest):
+                yield str(error)
+
+
+def _pruned_meanwhile(history: History, digest: str) -> bool:
+    """A live Run may be audited."""
+    now = Store.open(history.store.folder)
+    return all(now.has(ev.CheckpointPruned, each.key) for each in now.all(ev.Trained) if each.checkpoint == digest)
+
+
+def _one_configuration(history: History) -> Iterator[str]:
+    in_force = None
+    for entry in history.store.entries(ev.RunStarted, ev.Configured, ev.Forked, ev.TrialFrozen):
+        event = entry.event
+        if isinstance(event, ev.Configured) and any(each.seq < entry.seq for each in history.store.entries(ev.Trained)):
+            yield "Settings were chosen after training had begun."
+        if isinstance(event, ev.RunStarted | ev.Configured | ev.Forked):
+            if entry.digest_of("config") != (in_force := event.config_digest):
+                yield "The stored configuration is not the one that was hashed at the start."
+        elif isinstance(event, ev.TrialFrozen) and event.config_digest != in_force:
+            yield f"{event.key} ran under another configuration than the Run began with."
+
+
+def _plans_frozen_and_hidden(history: History) -> Iterator[str]:
+    store, place = history.store, _places(history)
+    for frozen in store.all(ev.TrialFrozen):
+        admitted = store.has(ev.PlanAdmitted, frozen.plan) and store.entry(ev.PlanAdmitted, frozen.plan)
+        if not admitted or admitted.digest_of("plan") != frozen.plan_digest:
+            yield f"The Plan that {frozen.key} froze is not the one that was admitted."
+    for trained in store.all(ev.Trained):
+        trial = trained.key.split("/")[0]
+        if trial != BASELINE and place.get((ev.TrialFrozen, trial), len(store.log)) > place[ev.Trained, trained.key]:
+            yield f"{trial} was trained before its Plan was frozen."
+    for shown in store.all(ev.ViewShown):
+        if shown.role in ("analyzer", "review_worker"):
+            view = json.loads(store.files.get(shown.blob))
+            if extra := set(view) - BLIND_FIELDS:
+                yield f"The view {shown.key} holds {', '.join(sorted(extra))}, which the analysis may not see."
+            if "strategy" in view and has_remarks(view["strategy"]):
+                yield f"The view {shown.key} holds the strategy with its author's remarks."
+            if any(table["trial"] != shown.subject or table.get("compares") for table in view["tables"]):
+                yield f"The view {shown.key} holds another Trial's evidence."
+
+
+def _only_admitted_state(history: History) -> Iterator[str]:
+    store = history.store
+    admitted = {each.key.rpartition("/")[0] for each in store.all(ev.DeliveryJudged) if not each.faults}
+    admitted |= {stage.removesuffix("-again") for stage in admitted}
+    delivered = [
+        *(f"{each.key}/plan" for each in store.all(ev.PlanAdmitted)),
+        *(f"{each.key}/build" for each in store.all(ev.StrategyAdmitted) if each.key != BASELINE),
+        *(f"{each.key}/design" for each in store.all(ev.ReviewDesigned) if each.design),
+        *(f"{each.key}/findings" for each in store.all(ev.Analyzed) if each.analysis),
+        *(f"{each.key}/audit" for each in store.all(ev.Audited) if each.audit),
+        *(f"{each.key}/summarize-plan" for each in store.all(ev.PlanMemoryPublished) if each.update.summary),
+        *(
+            f"{each.key}/summarize-run"
+            for each in store.all(ev.RunMemoryPublished)
+            if each.version and not each.failure and MODES[history.config.mode].summaries
+        ),
+    ]
+    for stage in delivered:
+        if stage not in admitted:
+            yield f"The store holds a delivery for {stage} that never passed admission."
+
+
+def _one_version_each(history: History) -> Iterator[str]:
+    store = history.store
+    versions = store.all(ev.RunMemoryPublished)
+    if [each.version for each in versions] != list(range(len(versions))):
+        yield "The Run Memory's versions do not count up from 0."
+    for published in versions[1:]:
+        if not store.get(ev.PlanMemoryPublished, published.key) or not store.get(ev.Adjudicated, published.key):
+            yield f"Run Memory version {published.version} comes from no ended Trial."
+    for update in store.all(ev.PlanMemoryPublished):
+        if update.key != f"{update.plan}-T{update.version}":
+            yield f"{update.key} made version {update.version} of the memory of {update.plan}."
+    closed = max((entry.seq for entry in store.entries(ev.ResearchClosed)), default=0)
+    for trial in history.trials():
+        ended = history.closed or store.entry(ev.TrialFrozen, trial).seq < closed
+        if ended and not (store.has(ev.PlanMemoryPublished, trial) and store.has(ev.RunMemoryPublished, trial)):
+            yield f"{trial} ended without a version of both memories."
+
+
+def _held_out_kept(history: History) -> Iterator[str]:
+    store, closed = history.store, False
+    for entry in store.entries(ev.ResearchClosed, ev.Extended, ev.HeldOutEvaluated):
+        if not isinstance(entry.event, ev.HeldOutEvaluated):
+            closed = isinstance(entry.event, ev.ResearchClosed)
+        elif not closed:
+            yield f"{entry.key} was scored before research closed."
+    readable = [(f"The memory from {each.key}", each.model_dump(mode="json")) for each in _memory_updates(history)]
+    blobs = {}
+    for shown in store.all(ev.ViewShown):
+        blobs[shown.blob] = f"The view {shown.key}"
+        for table in json.loads(store.files.get(shown.blob))["tables"]:
+            blobs[table["blob"]] = f"The table {table['trial']}/{table['name']}"
+    quoting = _Quoting(history)
+    for name, value in chain(readable, ((name, json.loads(store.files.get(blob))) for blob, name in blobs.items())):
+        if any(quoting.held_out(text) for _, text in _strings(value)):
+            yield f"{name} holds a held-out problem."
+
+
+def _memory_updates(history: History) -> list[ev.Event]:
+    return [*history.store.all(ev.PlanMemoryPublished), *history.store.all(ev.RunMemoryPublished)]
+
+
+class _Quoting:
+    """Finds a held-out problem anywhere in a text, by looking up what follows each place where one could begin."""
+
+    def __init__(self, history: History) -> None:
+        files, started = history.store.files, history.started
+        secret = {each.text for ref in started.held_out for each in load_problems(files, ref)}
+        # A problem that may be seen can contain a held-out one, such as "2 + 2?" in "12 + 2?", and leaks nothing.
+        self._cleared = {each.text for ref in (started.train, started.in_loop) for each in load_problems(files, ref)}
+        self._cleared |= {turn.text for each in load_trajectories(files, started.trajectories) for turn in each.turns}
+        self._cleared -= secret
+        # A quotation of such a problem holds it too.
+        seen = "\0".join(self._cleared)
+        secret = {text for text in secret if text not in seen} or {"\0"}
+        self._opening = min(map(len, secret))
+        self._by_opening: dict[str, list[str]] = {}
+        for text in secret:
+            self._by_opening.setdefault(text[: self._opening], []).append(text)
+
+    def held_out(self, text: str) -> bool:
+        if text not in self._cleared:
+            for start in range(len(text) - self._opening + 1):
+                if any(
+                    text.startswith(each, start)
+                    for each in self._by_opening.get(text[start : start + self._opening], ())
+                ):
+                    return True
+            self._cleared.add(text)
+        return False
+
+
+def _places(history: History) -> dict[tuple[type[ev.Event], str], int]:
+    return {(type(entry.event), entry.event.key): entry.seq for entry in history.store.log}
+
+
+def _strings(value: JsonValue, field: str = "") -> Iterator[tuple[str, str]]:
+    """Every string in a JSON value, with the name of the field that holds it."""
+    if isinstance(value, str):
+        yield field, value
+    elif isinstance(value, list):
+        for each in value:
+            yield from _strings(each, field)
+    elif isinstance(value, dict):
+        for name, each in value.items():
+            yield from _strings(each, name)
+
+
+def mode_faults(history: History) -> Iterator[str]:
+    mode, parts, store = history.config.mode, history.config.parts, history.store
+    present: dict[Role, bool] = {
+        "analyzer": parts.analysis,
+        "review_worker": parts.analysis,
+        "reviewer": parts.audits,
+        "plan_summarizer": parts.summaries,
+        "run_summarizer": parts.summaries,
+    }
+    for shown in store.all(ev.ViewShown):
+        if not present.get(shown.role, True):
+            yield f"The view {shown.key} is for the {shown.role}, which the mode {mode} does not have."
+        view = json.loads(store.files.get(shown.blob))  # As plain data, because an earlier version may have written it.
+        held = ["an agent's notes"] if not parts.notes and view.get("notes") else []
+        if shown.role == "coordinator":
+            held += _removed(view, parts)
+        if held:
+            yield f"The view {shown.key} holds {' and '.join(held)}, which the mode {mode} keeps out of it."
+
+
+def _removed(view: dict[str, Any], parts: Parts) -> Iterator[str]:
+    ranked, tabled = ({each["trial"] for each in view[part]} for part in ("ranking", "tables"))
+    named, memory = {*ranked, *tabled, *view["analyses"]} - {BASELINE}, view["memory"]
+    if not parts.peers and (named or view["catalog"] or view["audits"] or (memory and memory["version"])):
+        yield "other Plans"
+    if not parts.evidence and tabled - {ARCHIVE}:
+        yield "evidence"
+    if parts.notes and (memory or view["analyses"]):
+        yield "structured memory"

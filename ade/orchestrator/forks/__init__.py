@@ -1,1 +1,0 @@
-"""Branching a Run, and valuing one of its decisions by the branches."""

@@ -1,0 +1,1 @@
+"""Experiments on Runs themselves: studies, forks, credit and ablation."""

@@ -1,1 +1,0 @@
-"""Repeated Runs over tasks, arms and seeds."""

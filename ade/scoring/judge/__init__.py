@@ -1,0 +1,1 @@
+"""The Judge: scores for the work in a response, against a rubric."""

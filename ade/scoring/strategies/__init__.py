@@ -1,0 +1,1 @@
+"""Running reward and algorithm strategies in the sandbox, and checking what they return."""
