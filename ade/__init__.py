@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from ade.errors import AdeError, InputError, Paused, StrategyError
     from ade.orchestrator.checking import check_task
     from ade.orchestrator.runs import Run, open_run, run
-    from ade.orchestrator.session import Watcher
-    from ade.records.bindings import Binding, GrpoBinding, SftBinding
+    from ade.orchestrator.watcher import Watcher
     from ade.records.config import RunConfig
     from ade.records.deliveries import MoveChoice
     from ade.records.evidence import Table
     from ade.records.jobs import Progress
     from ade.records.problems import Group, Problem, ProblemSets, Trajectory, Turn
+    from ade.records.recipe import Binding, GrpoBinding, SftBinding
     from ade.records.summary import Summary
     from ade.records.verdicts import Realization
     from ade.tasks.algorithm.contract import AlgorithmContract
@@ -79,8 +79,8 @@ _HOMES = {
     "ade.errors": ("AdeError", "InputError", "Paused", "StrategyError"),
     "ade.orchestrator.runs": ("Run", "open_run", "run"),
     "ade.orchestrator.checking": ("check_task",),
-    "ade.orchestrator.session": ("Watcher",),
-    "ade.records.bindings": ("Binding", "GrpoBinding", "SftBinding"),
+    "ade.orchestrator.watcher": ("Watcher",),
+    "ade.records.recipe": ("Binding", "GrpoBinding", "SftBinding"),
     "ade.records.config": ("RunConfig",),
     "ade.records.deliveries": ("MoveChoice",),
     "ade.records.evidence": ("Table",),

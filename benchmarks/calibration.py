@@ -14,14 +14,15 @@ import numpy as np
 
 import ade
 from ade import stats
-from ade.engine.executor import LocalExecutor
+from ade.engine.executors import LocalExecutor
 from ade.experiment.comparison import scores
 from ade.experiment.context import Context
-from ade.experiment.training import evaluate_held_out, train
-from ade.memory.history import search_seed
+from ade.experiment.held_out import evaluate_held_out
+from ade.harness.training import train
 from ade.memory.store import DATABASE, Store
 from ade.records.config import RunConfig
 from ade.records.events import HeldOutEvaluated
+from ade.records.ids import TrainingId
 from ade.records.verdicts import BASELINE, ConfirmationVerdict
 from ade.tasks.registry import find_task
 
@@ -55,16 +56,15 @@ def train_baselines(folder: Path, count: int, workers: int) -> tuple[RunConfig, 
     if not (folder / DATABASE).exists():
         ade.run(TASK, folder, plans=1, baseline={"seeds": 1}, confirm={"enabled": False}, compute={"workers": workers})
     store, config = Store.open(folder), ade.open_run(folder).config
-    trainings = [search_seed(BASELINE, index) for index in range(count)]
+    trainings = [TrainingId.in_search(BASELINE, index) for index in range(count)]
     with LocalExecutor(config.compute.model_copy(update={"workers": workers})) as executor:
         context = Context(store, find_task(TASK), executor, agents={}, activity=lambda subject, progress: None)
         held_out = context.history.started.held_out
 
-        def score(share: list[str]) -> None:
+        def score(share: list[TrainingId]) -> None:
             for training in share:
                 train(context, training)
-                for problem_set in held_out:
-                    evaluate_held_out(context, training, problem_set)
+                evaluate_held_out(context, training)
 
         context.together(partial(score, trainings[worker::workers]) for worker in range(workers))
     sets = [[store.need(HeldOutEvaluated, f"{training}/{each.name}") for training in trainings] for each in held_out]

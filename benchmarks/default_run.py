@@ -22,8 +22,8 @@ from ade.engine.executors import open_executor
 from ade.engine.protocols import Executor, Report
 from ade.orchestrator.configuration import configure
 from ade.orchestrator.runs import start
-from ade.orchestrator.session import Watcher
-from ade.records.jobs import Job, Progress
+from ade.orchestrator.watcher import Watcher
+from ade.records.jobs import BaseJob, Progress
 from ade.tasks.registry import find_task
 
 HELP_REPEATS = 9
@@ -39,7 +39,7 @@ class Timed(Watcher):
         self._since, self._stage = time.monotonic(), "starting"
         self.idle: defaultdict[str, float] = defaultdict(float)
 
-    def run(self, job: Job, folder: Path, report: Report) -> Any:
+    def run(self, job: BaseJob[Any], folder: Path, report: Report) -> Any:
         self.note(1)
         try:
             return self._executor.run(job, folder, report)

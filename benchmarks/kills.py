@@ -23,17 +23,18 @@ from pathlib import Path
 from unittest import mock
 
 from ade.experiment.context import Context
-from ade.experiment.training import training_job
 from ade.experiment.tuning import measure, once
+from ade.harness.training import training_job
 from ade.memory.files import digest_of_folder
 from ade.memory.history import History
 from ade.memory.ownership import ASKED_FILE
 from ade.memory.store import DATABASE, Entry, Store
 from ade.orchestrator import session  # noqa: F401  (So that no life pays for it.)
 from ade.orchestrator.runs import Run, resume, start
-from ade.orchestrator.session import Watcher
+from ade.orchestrator.watcher import Watcher
 from ade.records import events as ev
 from ade.records.config import RunConfig
+from ade.records.ids import TrainingId
 from ade.records.jobs import MODEL_FOLDER, Progress
 from ade.records.verdicts import BASELINE
 from ade.tasks.registry import find_task
@@ -111,7 +112,7 @@ def check_at_end(folder: Path, executor: EngineHere) -> None:
     context = Context(store, find_task(TASK), executor, {}, Watcher().activity)
     for trained in store.all(ev.Trained):
         with tempfile.TemporaryDirectory() as scratch:
-            executor.run(training_job(context, trained.key), Path(scratch), lambda _: None)
+            executor.run(training_job(context, TrainingId(trained.key)), Path(scratch), lambda _: None)
             assert digest_of_folder(Path(scratch, MODEL_FOLDER)) == trained.checkpoint, f"{trained.key} differs."
             rollouts = Path(scratch, context.method.record_file).read_bytes()
             assert rollouts == store.files.get(trained.rollouts), f"{trained.key} lost or repeated rollouts."

@@ -15,7 +15,7 @@ from scipy.stats import binomtest
 
 from ade.data.overlap.index import OverlapIndex
 from ade.data.readers.problems import read_questions
-from ade.records.overlap import EMBEDDING_MODEL
+from ade.records.evidence import EMBEDDING_MODEL
 
 HALVES = {"tuning": slice(0, None, 2), "report": slice(1, None, 2)}
 

@@ -32,9 +32,9 @@ from ade.engine.protocols import Report
 from ade.memory.history import History
 from ade.memory.store import DATABASE, Store
 from ade.orchestrator.runs import resume, start
-from ade.orchestrator.session import Watcher
-from ade.records.bindings import GrpoBinding
-from ade.records.jobs import EvalJob, Job, Progress, Result
+from ade.orchestrator.watcher import Watcher
+from ade.records.jobs import BaseJob, EvalJob, Progress, Result
+from ade.records.recipe import GrpoBinding
 from ade.records.verdicts import Realization
 from ade.report.layout import PAGE_FILE
 from ade.tasks.registry import find_task
@@ -66,7 +66,7 @@ class Stopwatch(EngineHere, Watcher):
         self.marks: dict[str, Seconds] = {}
         self._engine_cpu = self._engine_wall = 0.0
 
-    def run(self, job: Job, folder: Path, report: Report) -> Any:
+    def run(self, job: BaseJob[Any], folder: Path, report: Report) -> Any:
         cpu, wall = time.thread_time(), time.monotonic()
         result = super().run(job, folder, report)
         self._engine_cpu += time.thread_time() - cpu
@@ -93,7 +93,7 @@ class Replay(EngineHere):
         self._dice = random.Random(0)
         self._turn = threading.Lock()
 
-    def run(self, job: Job, folder: Path, report: Report) -> Any:
+    def run(self, job: BaseJob[Any], folder: Path, report: Report) -> Any:
         if isinstance(job, EvalJob):
             name = f"evaluation {(seed := self._dice.randrange(REAL_EVALUATIONS))}"
             job = job.model_copy(update={"evaluation": job.evaluation.model_copy(update={"seed": seed})})

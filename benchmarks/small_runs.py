@@ -3,7 +3,7 @@
 import json
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import JsonValue
 
@@ -14,7 +14,7 @@ from ade.errors import JobFailed
 from ade.orchestrator.configuration import Layer, configure
 from ade.records.compute import Compute
 from ade.records.config import RunConfig
-from ade.records.jobs import Job
+from ade.records.jobs import BaseJob, Job
 from ade.tasks.registry import find_task
 
 TASK = "reward-math"
@@ -51,11 +51,11 @@ class EngineHere:
         self._one_at_a_time = threading.Lock()
         self._closed = False
 
-    def run(self, job: Job, folder: Path, report: Report) -> Any:
+    def run(self, job: BaseJob[Any], folder: Path, report: Report) -> Any:
         with self._one_at_a_time:
             if self._closed:
                 raise JobFailed("cancelled", "The executor was closed.")
-            return self._engine.run(job, folder, report)
+            return self._engine.run(cast("Job", job), folder, report)
 
     def close(self) -> None:
         self._closed = True

@@ -22,9 +22,9 @@ from ade.experiment.training import evaluation_job
 from ade.experiment.tuning import measure, once
 from ade.experiment.validity import GAP
 from ade.orchestrator.configuration import Layer, configure
-from ade.records.bindings import GrpoBinding, SftBinding
 from ade.records.config import RunConfig
 from ade.records.jobs import MODEL_FOLDER, EvalResult, Selection
+from ade.records.recipe import GrpoBinding, SftBinding
 from ade.tasks.registry import find_task
 from ade.tasks.run_data import run_data
 from ade.tasks.task import Task, locate_model

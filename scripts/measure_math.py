@@ -11,7 +11,7 @@ from pathlib import Path
 from ade.data.testbed import MATH_MAX_TOKENS, MATH_MODEL, MATH_RECIPE
 from ade.data.testbed.arithmetic import problem_sets
 from ade.data.testbed.dice import Dice
-from ade.engine.executor import LocalExecutor
+from ade.engine.executors import LocalExecutor
 from ade.records.base import derive_seed
 from ade.records.compute import Compute
 from ade.records.jobs import MODEL_FOLDER, EvalJob, Evaluation, GrpoJob, Selection

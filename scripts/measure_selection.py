@@ -15,7 +15,7 @@ from ade.data import testbed
 from ade.data.testbed import arithmetic, pools
 from ade.data.testbed.coding import TINY_CODE
 from ade.data.testbed.dice import Dice
-from ade.engine.executor import LocalExecutor
+from ade.engine.executors import LocalExecutor
 from ade.records.base import derive_seed
 from ade.records.compute import Compute
 from ade.records.jobs import MODEL_FOLDER, EvalJob, Evaluation, Selection, SftJob

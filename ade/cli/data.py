@@ -77,7 +77,7 @@ def register(commands: Commands) -> None:
 
 def _check(args: argparse.Namespace) -> int:
     from ade.data.check import check_data, describe
-    from ade.records.overlap import EMBEDDING_MODEL
+    from ade.records.evidence import EMBEDDING_MODEL
 
     model = None if args.embedding_model == "none" else args.embedding_model or EMBEDDING_MODEL
     check = check_data(args.file, args.kind, columns_of(args), args.against, model)
@@ -167,7 +167,7 @@ def _evaluate(args: argparse.Namespace) -> int:
 
     from pydantic import ValidationError
 
-    from ade.records.evaluator import EvaluatorCommand
+    from ade.records.research.settings import EvaluatorCommand
     from ade.scoring.graders.evaluator import EvaluatorFailed, evaluate_with_command, evaluator_files
 
     if not args.checkpoint.is_dir():

@@ -7,8 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ade.cli.screens import console
-from ade.orchestrator.dry_run import Budget, DryRun, Gpus, Input
-from ade.orchestrator.estimate import Estimate
+from ade.orchestrator.dry_run import DryRun, Gpus, Input
+from ade.orchestrator.estimate import Budget, Estimate
 from ade.report.text import printable
 
 

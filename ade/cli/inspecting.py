@@ -108,11 +108,11 @@ def _report(args: argparse.Namespace) -> int:
 
 def _audit(args: argparse.Namespace) -> int:
     from ade.cli.screens import integrity_line
-    from ade.orchestrator.runs import Run
-    from ade.report.showing import integrity_of
+    from ade.orchestrator.runs import audit
     from ade.report.text import printable
 
-    faults, integrity = Run(args.run).audit(), integrity_of(args.run)
+    found = audit(args.run)
+    faults, integrity = found.faults, found.integrity
     if args.json:
         print(json.dumps({"faults": faults} | (integrity.model_dump(mode="json") if integrity else {}), indent=2))
     else:

@@ -41,7 +41,7 @@ def _doctor(args: argparse.Namespace) -> int:
 
 def _install(args: argparse.Namespace) -> int:
     from ade.engine.engines import ENVIRONMENTS
-    from ade.engine.external.installing import install
+    from ade.engine.external.environment import install
 
     for name in args.names:
         if name not in ENVIRONMENTS:

@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ade.cli.options import Commands, add_command, add_run_folder
 from ade.errors import InputError
@@ -16,6 +17,9 @@ SUMMARIES = {
     "guide": "tell a Run's Coordinators something, for the Plans to come",
 }
 
+if TYPE_CHECKING:
+    from ade.research.outside import RemoteActionApi
+
 
 def register(commands: Commands) -> None:
     for action, summary in SUMMARIES.items():
@@ -26,17 +30,17 @@ def register(commands: Commands) -> None:
         command.set_defaults(handler=_steer, action=action)
 
     exp = add_command(commands, "exp", "take one action in an open Run: JSON in, JSON out")
-    exp.add_argument("action", metavar="ACTION", nargs="?", help="without one, print the seat's brief and actions")
+    exp.add_argument("action", metavar="ACTION", nargs="?", help="without one, print the role's brief and actions")
     exp.add_argument("arguments", metavar="JSON", nargs="?", default="{}", help="an object, or - for standard input")
     exp.add_argument("--run", metavar="RUN", type=Path, help="the Run's folder; a command: agent needs none")
-    exp.add_argument("--as", dest="actor", metavar="SEAT", default="operator", help=f"{SEAT_HELP} (the default)")
+    exp.add_argument("--as", dest="actor", metavar="ACTOR", default="operator", help=f"{ACTOR_HELP} (the default)")
     exp.set_defaults(handler=_exp)
 
     mcp = commands.add_parser(
         "mcp", help="serve an open Run's actions to an MCP client, over standard input and output"
     )
     add_run_folder(mcp)
-    mcp.add_argument("--as", dest="actor", metavar="SEAT", help=f"{SEAT_HELP} (default: the next free Worker)")
+    mcp.add_argument("--as", dest="actor", metavar="ACTOR", help=f"{ACTOR_HELP} (default: the next free Worker)")
     mcp.set_defaults(handler=_mcp)
 
 
@@ -57,14 +61,13 @@ def _steer(args: argparse.Namespace) -> int:
     return 0
 
 
-SEAT_HELP = "a Worker such as W1, or operator"
+ACTOR_HELP = "a Worker such as W1, or operator"
 
 
 def _exp(args: argparse.Namespace) -> int:
     """Exits with 1 if the action was blocked."""
     from ade.records.research.outside import OutsideCall
-    from ade.research.outside import RemoteDesk
-    from ade.roles.action_socket import ask, own_desk
+    from ade.roles.action_socket import ask, own_socket
 
     try:
         arguments = json.loads(sys.stdin.read() if args.arguments == "-" else args.arguments)
@@ -74,22 +77,30 @@ def _exp(args: argparse.Namespace) -> int:
         raise InputError(
             f'The arguments are not JSON: {error}. Write one object in quotes: \'{{"entry": "D1"}}\'.'
         ) from error
-    if not args.run and args.action and (own := own_desk()):
+    if not args.run and args.action and (own := own_socket()):
         reply = ask(own, OutsideCall(actor=None, action=args.action, arguments=arguments))
     elif not args.run:
         raise InputError("Name the Run and an action: ade exp check_quota --run RUN.")
     elif not args.action:
-        print(json.dumps(RemoteDesk(args.run, args.actor).briefing().model_dump(mode="json"), indent=2))
+        print(json.dumps(_actions(args).briefing().model_dump(mode="json"), indent=2))
         return 0
     else:
-        reply = RemoteDesk(args.run, args.actor).act(args.action, arguments)
+        reply = _actions(args).act(args.action, arguments)
     print(json.dumps(reply.model_dump(mode="json"), indent=2))
     return 0 if reply.ok else 1
 
 
 def _mcp(args: argparse.Namespace) -> int:
     from ade.research.mcp_server import serve
-    from ade.research.outside import RemoteDesk
 
-    serve(RemoteDesk(args.run, args.actor))
+    serve(_actions(args))
     return 0
+
+
+def _actions(args: argparse.Namespace) -> "RemoteActionApi":
+    from ade.memory.history import History
+    from ade.memory.store import Store
+    from ade.orchestrator.kinds import kind_of
+
+    history = History(Store.open(args.run))
+    return kind_of(history.config).actions(history, args.actor)

@@ -143,9 +143,9 @@ def _confirm(args: argparse.Namespace) -> int:
 
 def _end(run: "Run", args: argparse.Namespace) -> int:
     """A Run whose every Trial or Plan failed has failed its user, unless their own limit ended it."""
-    from ade.cli.screens import print_standing
+    from ade.cli.screens import print_leaderboard
 
-    print_standing(run, args.json)
+    print_leaderboard(run, args.json)
     summary = run.summary
     experiments = summary.research.experiments if summary.research else ()
     scored = any(trial.status == "scored" for trial in summary.trials) or any(each.score for each in experiments)

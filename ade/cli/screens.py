@@ -16,17 +16,16 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ade.orchestrator.session import Watcher
+from ade.orchestrator.watcher import Watcher
+from ade.records.config import MODES
 from ade.records.jobs import Progress
-from ade.records.modes import MODES
 from ade.records.problems import Score
-from ade.records.research.integrity import Category
-from ade.records.research.summary import Integrity
-from ade.records.research.views import ExperimentBrief
+from ade.records.research.actions import Category
+from ade.records.research.views import ExperimentBrief, Integrity
 from ade.records.summary import Summary, TrialSummary
 from ade.records.verdicts import BASELINE, UNTESTED
 from ade.report.layout import PAGE_FILE, strategy_file
-from ade.report.run_sheets import best_first, ranked_experiments
+from ade.report.sheets import best_first, ranked_experiments
 from ade.report.text import counted, duration, printable
 
 if TYPE_CHECKING:
@@ -56,8 +55,8 @@ def leaderboard(summary: Summary, most: int) -> Table:
     table.add_column(last, no_wrap=True)
     rows = [(_score(trial), _trial_row(trial), trial.id == summary.best) for trial in best_first(summary)[:most]]
     for each in ranked_experiments(summary)[:most]:
-        standing = each.score if each.status == "accepted" else None
-        rows.append((standing, _experiment_row(each), each.id == summary.best))
+        ranked_score = each.score if each.status == "accepted" else None
+        rows.append((ranked_score, _experiment_row(each), each.id == summary.best))
     baseline = "default recipe" if summary.research else BASELINE
     for name, score in ((baseline, summary.baseline), ("untrained", summary.base)):
         if score:
@@ -68,7 +67,7 @@ def leaderboard(summary: Summary, most: int) -> Table:
     return table
 
 
-def print_standing(run: "Run", as_json: bool) -> None:
+def print_leaderboard(run: "Run", as_json: bool) -> None:
     print_summary(run.folder, run.summary, as_json)
 
 

@@ -160,7 +160,7 @@ PLANS_HELP = "Plans for each lane, counting those before the fork (default: the 
 
 
 def _fork(args: argparse.Namespace) -> int:
-    from ade.cli.screens import print_standing, watching
+    from ade.cli.screens import print_leaderboard, watching
     from ade.orchestrator.studies.forking import Branch, fork
 
     run = fork(args.run, Branch(args.before, args.guide, layers_of(args)), args.out)
@@ -168,7 +168,7 @@ def _fork(args: argparse.Namespace) -> int:
         with watching() as watcher:
             watcher.say(f"Run {args.out}: forked from {args.run} before {args.before}.")
             run.resume(watcher=watcher)
-    print_standing(run, args.json)
+    print_leaderboard(run, args.json)
     return 0
 
 

@@ -88,7 +88,7 @@ def _new(args: argparse.Namespace) -> int:
 
 
 def _check(args: argparse.Namespace) -> int:
-    from ade.engine.executor import LocalExecutor
+    from ade.engine.executors import LocalExecutor
     from ade.orchestrator.checking import TOKEN_COUNTING, task_checks
     from ade.tasks.registry import find_task
 

@@ -12,7 +12,7 @@ from ade.data.readers.rows import name_key
 from ade.data.readers.trajectories import read_trajectories
 from ade.errors import InputError
 from ade.records.base import Record
-from ade.records.overlap import EMBEDDING_MODEL, HOW_IN_WORDS, How
+from ade.records.evidence import EMBEDDING_MODEL, HOW_IN_WORDS, How
 from ade.records.problems import Problem, Trajectory
 from ade.scoring.graders.choice import split_posed
 

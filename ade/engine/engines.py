@@ -5,23 +5,23 @@ Only `open_engine` imports torch.
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ade.engine.external import gpus
 from ade.engine.external.environment import Environment
 from ade.engine.external.scorer import CANDIDATES, SCORING
 from ade.engine.external.trainer import Trainer
-from ade.engine.external.workshop import workshop_of
+from ade.engine.external.workdir import workdir_of
 from ade.engine.llamafactory.trainer import LlamaFactory
 from ade.engine.merge.recipe import MERGEKIT, merge_launch
 from ade.engine.protocols import Engine
 from ade.engine.verl.trainer import VerlTrainer
 from ade.engine.vllm.commands import VLLM, serve_launch
 from ade.errors import InputError
-from ade.records.bindings import MethodName
-from ade.records.compute import Compute
+from ade.records.compute import Compute, EngineName, Launch
 from ade.records.config import RunConfig
-from ade.records.engines import EngineName, Launch
 from ade.records.jobs import BaseJob, EvalJob, Evaluation, GrpoJob, Job, MergeJob, SftJob
+from ade.records.recipe import MethodName
 
 TRAINERS: Mapping[EngineName, type[Trainer]] = {"verl": VerlTrainer, "llamafactory": LlamaFactory}
 ENVIRONMENTS: Mapping[str, Environment] = {
@@ -115,7 +115,7 @@ def launches(compute: Compute, job: Job, folder: Path) -> list[Launch]:
             launch = trainer.launch(job, folder)
             found = [launch.model_copy(update={"companions": ()}), *launch.companions]
             if job.selection and job.selection.scores:
-                checkpoint, scoring = workshop_of(folder) / CANDIDATES / "STEP", workshop_of(folder) / SCORING
+                checkpoint, scoring = workdir_of(folder) / CANDIDATES / "STEP", workdir_of(folder) / SCORING
                 held = gpus.for_scoring(compute)
                 found += _serving(compute, job, str(checkpoint), job.selection.evaluation, held, scoring)
             return found
@@ -123,7 +123,7 @@ def launches(compute: Compute, job: Job, folder: Path) -> list[Launch]:
 
 
 def _serving(
-    compute: Compute, job: BaseJob, model: str, evaluation: Evaluation, held: gpus.Gpus, folder: Path
+    compute: Compute, job: BaseJob[Any], model: str, evaluation: Evaluation, held: gpus.Gpus, folder: Path
 ) -> list[Launch]:
     """With no tokenizer at hand, the longest prompt is taken to be as long as a training prompt may be."""
     context = job.prompting.max_tokens + evaluation.decoding.max_tokens

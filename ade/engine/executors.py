@@ -1,14 +1,31 @@
-"""The executor that a configuration names."""
+"""The executor that a configuration names: warm workers on this machine, or a Ray cluster. Neither imports torch."""
 
+import os
 from collections import Counter
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from importlib.util import find_spec
 
-from ade.engine.executor import LocalExecutor
-from ade.engine.gpus import usable_gpus
+from ade.engine.gpus import environment_for, lease_gpus, usable_gpus
+from ade.engine.pool import WorkerPool
+from ade.engine.processes import WorkerProcess
 from ade.engine.protocols import Executor
 from ade.errors import InputError
 from ade.records.compute import Compute
+
+
+class LocalExecutor(WorkerPool):
+    """A warm worker keeps its model in GPU memory, so each holds its GPUs until the executor closes."""
+
+    def __init__(self, compute: Compute) -> None:
+        with ExitStack() as held:
+            environments = [os.environ | environment_for(gpus) for gpus in lease_gpus(compute, held)]
+            super().__init__(compute, [partial(WorkerProcess, compute, each) for each in environments])
+            self._leases = held.pop_all()
+
+    def close(self) -> None:
+        super().close()
+        self._leases.close()
 
 
 def open_executor(compute: Compute) -> AbstractContextManager[Executor]:

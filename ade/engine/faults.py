@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ade.engine.messages import Failure
+from ade.engine.protocols import Failure
 from ade.errors import AdeError, CanaryMissed, JobFailed, StrategyError
 from ade.llm.wire import AllowanceSpent, ModelUnavailable
 

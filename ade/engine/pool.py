@@ -7,25 +7,15 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, Self, overload
+from typing import Protocol, Self, cast
 
-from ade.engine.messages import Reply, Request
-from ade.engine.protocols import Report
+from ade.engine.protocols import Reply, Report, Request
 from ade.errors import JobFailed
 from ade.records.compute import Compute
 from ade.records.jobs import (
-    EvalJob,
-    EvalResult,
-    GrpoJob,
-    Job,
-    MeasureJob,
-    MeasureResult,
-    MergeJob,
-    MergeResult,
+    BaseJob,
     Progress,
-    Result,
-    SftJob,
-    TrainResult,
+    R,
 )
 
 LOOK_EVERY_S = 0.2
@@ -52,7 +42,7 @@ class Worker(Protocol):
 
 
 @dataclass(eq=False)
-class _Seat:
+class _Slot:
     """A worker, and the way to start another in its place."""
 
     start: Callable[[], Worker]
@@ -62,7 +52,7 @@ class _Seat:
     given_up: bool = False
 
 
-class Pool:
+class WorkerPool:
     """An `Executor` with one worker for each of `starts`."""
 
     def __init__(self, compute: Compute, starts: Sequence[Callable[[], Worker]]) -> None:
@@ -73,8 +63,8 @@ class Pool:
         self._silence_s = compute.silence_s
         self._lease_timeout_s = compute.lease_timeout_s
         self._changed = threading.Condition()
-        self._idle = [_Seat(start, start()) for start in starts]
-        self._busy: set[_Seat] = set()
+        self._idle = [_Slot(start, start()) for start in starts]
+        self._busy: set[_Slot] = set()
         self._queue: deque[object] = deque()
         self._closed = False
         threading.Thread(target=self._end_silent_jobs, daemon=True).start()
@@ -85,29 +75,21 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @overload
-    def run(self, job: MeasureJob, folder: Path, report: Report) -> MeasureResult: ...
-    @overload
-    def run(self, job: EvalJob, folder: Path, report: Report) -> EvalResult: ...
-    @overload
-    def run(self, job: GrpoJob | SftJob, folder: Path, report: Report) -> TrainResult: ...
-    @overload
-    def run(self, job: MergeJob, folder: Path, report: Report) -> MergeResult: ...
-    def run(self, job: Job, folder: Path, report: Report) -> Result:
+    def run(self, job: BaseJob[R], folder: Path, report: Report) -> R:
         request = Request(job=job, folder=folder, working_directory=Path.cwd())
-        seat = self._take(report)
+        slot = self._take(report)
 
         def hear(progress: Progress) -> None:
-            seat.silent_s = 0.0
+            slot.silent_s = 0.0
             report(progress)
 
         try:
-            reply = seat.worker.ask(request, hear)
+            reply = slot.worker.ask(request, hear)
         except BaseException as error:
-            seat.worker.end()  # If it was `report` that raised, the worker is still at this job.
+            slot.worker.end()  # If it was `report` that raised, the worker is still at this job.
             if self._closed and isinstance(error, JobFailed):
                 raise _cancelled() from None
-            if seat.given_up and isinstance(error, JobFailed):
+            if slot.given_up and isinstance(error, JobFailed):
                 raise JobFailed(
                     "crash",
                     f"The job was silent for {self._silence_s:g} s and was ended. "
@@ -115,22 +97,21 @@ class Pool:
                 ) from None
             raise
         finally:
-            self._give_back(seat)
+            self._give_back(slot)
         if reply.failure is not None:
             raise JobFailed(reply.failure.fault, reply.failure.message, reply.failure.usage)
-        assert reply.result is not None
-        return reply.result
+        return cast("R", reply.result)
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-            for seat in self._busy:
-                seat.worker.end()
+            for slot in self._busy:
+                slot.worker.end()
             while self._idle:
                 self._idle.pop().worker.discard()
 
-    def _take(self, report: Report) -> _Seat:
+    def _take(self, report: Report) -> _Slot:
         ticket, had_room_at, said = object(), time.monotonic(), False
         with self._changed:
             self._queue.append(ticket)
@@ -139,8 +120,8 @@ class Pool:
                 with self._changed:
                     if self._closed:
                         raise _cancelled()
-                    if self._queue[0] is ticket and (seat := self._ready_seat()):
-                        return seat
+                    if self._queue[0] is ticket and (slot := self._ready_slot()):
+                        return slot
                     if self._busy:
                         had_room_at = time.monotonic()
                     waited = time.monotonic() - had_room_at
@@ -159,23 +140,23 @@ class Pool:
                 self._queue.remove(ticket)
                 self._changed.notify_all()
 
-    def _ready_seat(self) -> _Seat | None:
+    def _ready_slot(self) -> _Slot | None:
         self._replace_dead()
-        for seat in reversed(self._idle):  # The last one used is the likeliest to hold the model.
-            if seat.worker.ready:
-                self._idle.remove(seat)
-                self._busy.add(seat)
-                seat.silent_s, seat.given_up = 0.0, False
-                return seat
+        for slot in reversed(self._idle):  # The last one used is the likeliest to hold the model.
+            if slot.worker.ready:
+                self._idle.remove(slot)
+                self._busy.add(slot)
+                slot.silent_s, slot.given_up = 0.0, False
+                return slot
         return None
 
-    def _give_back(self, seat: _Seat) -> None:
+    def _give_back(self, slot: _Slot) -> None:
         with self._changed:
-            self._busy.remove(seat)
+            self._busy.remove(slot)
             if self._closed:
-                seat.worker.discard()
+                slot.worker.discard()
             else:
-                self._idle.append(seat)
+                self._idle.append(slot)
                 self._changed.notify_all()
                 self._replace_dead()
 
@@ -183,17 +164,17 @@ class Pool:
         while not self._closed:
             time.sleep(LOOK_EVERY_S)
             with self._changed:
-                for seat in self._busy:
-                    seat.silent_s += LOOK_EVERY_S
-                    if seat.silent_s > self._silence_s and not seat.given_up:
-                        seat.given_up = True
-                        seat.worker.end()
+                for slot in self._busy:
+                    slot.silent_s += LOOK_EVERY_S
+                    if slot.silent_s > self._silence_s and not slot.given_up:
+                        slot.given_up = True
+                        slot.worker.end()
 
     def _replace_dead(self) -> None:
-        for seat in self._idle:
-            if not seat.worker.alive:
-                seat.worker.discard()
-                seat.worker = seat.start()
+        for slot in self._idle:
+            if not slot.worker.alive:
+                slot.worker.discard()
+                slot.worker = slot.start()
 
 
 def _cancelled() -> JobFailed:

@@ -1,21 +1,17 @@
-"""A process tree that cannot outlive whoever started it, and the warm worker that is one."""
+"""The processes that an executor starts: a warm worker, and a job's command on another node."""
 
 import os
-import secrets
 import signal
-import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ade.engine.messages import Reply, Request
-from ade.engine.protocols import Report
-from ade.engine.watchdog import MARK, end_marked, end_tree
+from ade.engine.protocols import Reply, Report, Request
 from ade.errors import JobFailed
 from ade.records.compute import Compute
+from ade.sandbox.supervisor import Command, Supervised
 
 LOG_TAIL_BYTES = 3000
 EXIT_WAIT_S = 5.0
@@ -24,51 +20,22 @@ HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
 PYTHON = (sys.executable, "-P", "-m")  # -P: a file in the user's folder must not shadow a library.
 
 
-class GuardedProcess:
-    """A command and its watchdog, each in a session of its own, out of the reach of Ctrl-C.
+class LoggedProcess:
+    """A supervised command whose output is kept, to say how it died."""
 
-    If this process dies, the watchdog also removes the `scratch` folders.
-    """
-
-    def __init__(
-        self,
-        command: Sequence[str],
-        environment: Mapping[str, str],
-        pass_fds: Sequence[int] = (),
-        scratch: Sequence[Path] = (),
-    ) -> None:
+    def __init__(self, command: Command, environment: Mapping[str, str]) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
-        self._ending = threading.Lock()
-        self._ended = False
-        self._mark = secrets.token_hex(16)
-        self._process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=self._log,
-            stderr=self._log,
-            pass_fds=pass_fds,
-            # Ray and vLLM rename their processes, which without SPT_NOENV overwrites the mark.
-            env={**environment, MARK: self._mark, "SPT_NOENV": "1"},
-            start_new_session=True,
-        )
-        self._watchdog = subprocess.Popen(
-            [*PYTHON, "ade.engine.watchdog", str(self._process.pid), self._mark, *map(str, scratch)],
-            stdin=subprocess.PIPE,
-            stdout=self._log,
-            stderr=self._log,
-            start_new_session=True,
-        )
+        self._process = Supervised(command, self._log, environment)
 
     @property
     def exit_code(self) -> int | None:
-        return self._process.poll()
+        return self._process.exit_code()
 
     def describe_death(self) -> str:
         """What follows the process's name in a sentence."""
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(EXIT_WAIT_S)
+        self._process.exit_code(EXIT_WAIT_S)
         self.end()
-        code = self._process.returncode
+        code = self.exit_code or 0
         if code == -signal.SIGKILL:
             cause = "was killed. If the system ran out of memory, lower `micro_batch_tokens` or the number of workers."
         elif code < 0:
@@ -81,15 +48,7 @@ class GuardedProcess:
 
     def end(self) -> None:
         """Any thread may call this."""
-        with self._ending:
-            if self._ended:
-                return
-            self._ended = True
-            end_tree(self._process.pid)
-            end_marked(self._mark)
-            end_tree(self._watchdog.pid)
-            self._watchdog.communicate()
-            self._process.wait()
+        self._process.end()
 
     def discard(self) -> None:
         self.end()
@@ -104,12 +63,9 @@ class WorkerProcess:
     def __init__(self, compute: Compute, environment: Mapping[str, str], scratch: Sequence[Path] = ()) -> None:
         their_requests, our_requests = os.pipe()
         our_replies, their_replies = os.pipe()
-        self._process = GuardedProcess(
-            [*PYTHON, "ade.engine.worker", compute.model_dump_json(), str(their_requests), str(their_replies)],
-            {**environment, **_settings(compute)},
-            pass_fds=(their_requests, their_replies),
-            scratch=scratch,
-        )
+        words = [*PYTHON, "ade.engine.worker", compute.model_dump_json(), str(their_requests), str(their_replies)]
+        command = Command(words, pass_fds=(their_requests, their_replies), scratch=list(map(str, scratch)))
+        self._process = LoggedProcess(command, {**environment, **_settings(compute)})
         os.close(their_requests)
         os.close(their_replies)
         self._requests = os.fdopen(our_requests, "wb")

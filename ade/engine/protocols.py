@@ -1,23 +1,19 @@
-"""The two seams between the harness and training: what runs a job, and where."""
+"""The two seams between the loops and training, `Engine` and `Executor`, and what an executor and its worker say."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol, overload
+from typing import Protocol
 
+from ade.errors import JobFault
+from ade.records.base import Record
 from ade.records.jobs import (
-    EvalJob,
-    EvalResult,
-    GrpoJob,
+    BaseJob,
     Job,
-    MeasureJob,
-    MeasureResult,
-    MergeJob,
-    MergeResult,
     Progress,
+    R,
     Result,
-    SftJob,
-    TrainResult,
 )
+from ade.records.llm import Usage
 
 Report = Callable[[Progress], None]
 
@@ -31,16 +27,28 @@ class Engine(Protocol):
 
 
 class Executor(Protocol):
-    @overload
-    def run(self, job: MeasureJob, folder: Path, report: Report) -> MeasureResult: ...
-    @overload
-    def run(self, job: EvalJob, folder: Path, report: Report) -> EvalResult: ...
-    @overload
-    def run(self, job: GrpoJob | SftJob, folder: Path, report: Report) -> TrainResult: ...
-    @overload
-    def run(self, job: MergeJob, folder: Path, report: Report) -> MergeResult: ...
-    def run(self, job: Job, folder: Path, report: Report) -> Result:
+    def run(self, job: BaseJob[R], folder: Path, report: Report) -> R:
         """Blocks until the job has a result, or raises `JobFailed`. Threads are served in the order they call."""
 
     def close(self) -> None:
         """Ends every worker at once. Running, waiting and later calls raise `JobFailed("cancelled")`."""
+
+
+class Request(Record):
+    job: Job
+    folder: Path
+    working_directory: Path
+
+
+class Failure(Record):
+    fault: JobFault
+    message: str
+    usage: Usage | None = None
+
+
+class Reply(Record):
+    """Any number of replies with progress, then one with a result or a failure."""
+
+    progress: Progress | None = None
+    result: Result | None = None
+    failure: Failure | None = None

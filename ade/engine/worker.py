@@ -7,8 +7,7 @@ import sys
 from typing import BinaryIO
 
 from ade.engine.engines import open_engine
-from ade.engine.messages import Failure, Reply, Request
-from ade.engine.protocols import Engine
+from ade.engine.protocols import Engine, Failure, Reply, Request
 from ade.errors import JobFailed
 from ade.records.compute import Compute
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any, Generic, cast
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
@@ -20,7 +21,8 @@ from ade.experiment.retries import RETRIES, note_failure
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.base import digest_of
-from ade.records.jobs import EXCHANGES_FILE, EvalJob, EvalResult, Job, Result, TrainResult
+from ade.records.ids import StepId
+from ade.records.jobs import EXCHANGES_FILE, BaseJob, EvalJob, R
 from ade.records.llm import Usage
 
 FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -77,14 +79,14 @@ WORK_FOLDER = "work"
 
 
 @dataclass(frozen=True)
-class Finished:
-    result: Result
+class Finished(Generic[R]):
+    result: R
     folder: Path
     reused: bool
 
 
 @contextmanager
-def run_job(context: Context, step: str, job: Job, cache_for: str | None = None) -> Iterator[Finished]:
+def run_job(context: Context, step: str, job: BaseJob[R], cache_for: str | None = None) -> Iterator[Finished[R]]:
     """`cache_for` is the digest of the job's model. The job's folder is removed once the caller has stored it."""
     folder = context.store.folder / WORK_FOLDER / digest_of(step)[:16]
     folder.mkdir(parents=True, exist_ok=True)
@@ -100,16 +102,16 @@ def run_job(context: Context, step: str, job: Job, cache_for: str | None = None)
     shutil.rmtree(folder)
 
 
-def in_attempts(context: Context, step: str, job: Job, folder: Path) -> Result:
+def in_attempts(context: Context, step: str, job: BaseJob[R], folder: Path) -> R:
     retrying = Retrying(retry=retry_if_exception(_retryable), stop=stop_after_attempt(1 + RETRIES), reraise=True)
-    return retrying(_attempt, context, step, job, folder)
+    return retrying(lambda: _attempt(context, step, job, folder))
 
 
-def _attempt(context: Context, step: str, job: Job, folder: Path) -> Result:
+def _attempt(context: Context, step: str, job: BaseJob[R], folder: Path) -> R:
     require_room(context.history)
     try:
         if isinstance(job, EvalJob | TrainingJob) and job.calls_judge:
-            return _with_judge(context, step, job, folder)
+            return cast("R", _with_judge(context, step, job, folder))
         return context.executor.run(job, folder, partial(context.activity, step))
     except JobFailed as failure:
         if failure.fault == "cancelled":
@@ -128,10 +130,10 @@ def _attempt(context: Context, step: str, job: Job, folder: Path) -> Result:
         context.activity(step, None)
 
 
-def _with_judge(context: Context, step: str, job: EvalJob | TrainingJob, folder: Path) -> EvalResult | TrainResult:
+def _with_judge(context: Context, step: str, job: EvalJob | TrainingJob, folder: Path) -> object:
     """An allowance prices every token as the dearest, so a job that uses one up may well be able to pay for another."""
     budget, model = context.budget, job.scoring.judge.model
-    subject = step.split()[0].partition("/")[0]
+    subject = StepId(step).subject
     account, exchanges = Account(context.history, "judge", subject, model), folder / EXCHANGES_FILE
 
     def charge(usage: Usage) -> None:
@@ -142,7 +144,7 @@ def _with_judge(context: Context, step: str, job: EvalJob | TrainingJob, folder:
     while True:
         with budget.allowance(model) as tokens:
             try:
-                allowed = job.model_copy(update={"judge_allowance": tokens})
+                allowed: BaseJob[Any] = job.model_copy(update={"judge_allowance": tokens})
                 result = context.executor.run(allowed, folder, partial(context.activity, step))
             except JobFailed as failure:
                 charge(spent := failure.usage or Usage())

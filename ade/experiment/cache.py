@@ -7,13 +7,14 @@ from contextlib import suppress
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
+from typing import Generic, cast
 
 from pydantic import TypeAdapter
 
 from ade.caching import cache_folder
 from ade.memory.files import digest_of_folder
 from ade.records.base import digest_of
-from ade.records.jobs import BaseJob, Result
+from ade.records.jobs import BaseJob, R, Result
 
 RESULT_FILE = "result.json"
 DIGEST_FILE = "digest"
@@ -22,30 +23,30 @@ MOST_BYTES = 20 << 30
 RESULT: TypeAdapter[Result] = TypeAdapter(Result)
 
 
-class CachedResult:
+class CachedResult(Generic[R]):
     """The cache only ever saves time: a damaged entry is a miss, and a folder that cannot be written is ignored."""
 
-    def __init__(self, job: BaseJob, model_digest: str, platform: str) -> None:
+    def __init__(self, job: BaseJob[R], model_digest: str, platform: str) -> None:
         self._entry = cache_folder() / "results" / digest_of(job.key(model_digest) + platform + _code_digest())
 
-    def restore(self, folder: Path) -> Result | None:
+    def restore(self, folder: Path) -> R | None:
         output = self._entry / OUTPUT_FOLDER
         with suppress(OSError, ValueError):
             if (self._entry / DIGEST_FILE).read_text() == digest_of_folder(output):
                 shutil.copytree(output, folder, dirs_exist_ok=True)
                 with suppress(OSError):
                     os.utime(self._entry)
-                return RESULT.validate_json((output / RESULT_FILE).read_bytes())
+                return cast("R", RESULT.validate_json((output / RESULT_FILE).read_bytes()))
         shutil.rmtree(self._entry, ignore_errors=True)
         return None
 
-    def keep(self, result: Result, folder: Path) -> None:
+    def keep(self, result: R, folder: Path) -> None:
         with suppress(OSError):
             self._entry.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self._entry.parent, prefix=".partial-") as scratch:
                 entry = Path(scratch) / "entry"
                 shutil.copytree(folder, entry / OUTPUT_FOLDER)
-                (entry / OUTPUT_FOLDER / RESULT_FILE).write_bytes(RESULT.dump_json(result))
+                (entry / OUTPUT_FOLDER / RESULT_FILE).write_text(result.model_dump_json(), encoding="utf-8")
                 (entry / DIGEST_FILE).write_text(digest_of_folder(entry / OUTPUT_FOLDER))
                 entry.rename(self._entry)
             _shrink(self._entry.parent)

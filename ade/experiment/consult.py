@@ -15,7 +15,7 @@ from ade.records.base import Record
 from ade.records.deliveries import Delivery
 from ade.records.evidence import Citation
 from ade.records.views import View
-from ade.roles.agent import Assignment, Desk
+from ade.roles.agent import ActionApi, Assignment
 
 RETURNS = 3
 MOST_FAULTS = 20
@@ -43,7 +43,7 @@ def consult(
     shape: type[D],
     admit: Callable[[D, V, Evidence], T],
     commit: Callable[[T], None] | None = None,
-    desk: Desk | None = None,
+    api: ActionApi | None = None,
 ) -> T:
     """What `admit` makes of the first delivery that it does not reject. Raises `DeliveryFailed` if there is none.
 
@@ -52,7 +52,7 @@ def consult(
     key = f"{view.subject}/{stage}"
     view = _frozen(context, key, view)
     meter = AssignmentMeter(context.history, context.budget, key, view.role, view.subject)
-    assignment = Assignment(view, Evidence(view.tables, context.store.files), shape, meter, desk)
+    assignment = Assignment(view, Evidence(view.tables, context.store.files), shape, meter, api)
     faults: tuple[str, ...] = ()
     with closing(context.agents[view.role].work(assignment)) as deliveries:
         for number in range(1, RETURNS + 2):

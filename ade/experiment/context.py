@@ -1,24 +1,25 @@
-"""What every step of a Run works with."""
+"""What every step of a Run works with, and how its owner answers the requests in its inbox meanwhile."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
+from pydantic import ValidationError
+
 from ade.engine.protocols import Executor
-from ade.errors import Paused
+from ade.errors import AdeError, InputError, Paused
 from ade.experiment.budget import Budget
 from ade.experiment.metering import metered_judge
 from ade.experiment.methods import method_of
 from ade.experiment.methods.method import Method
-from ade.experiment.requests import serving
 from ade.llm.wire import RequestHalted
 from ade.memory.contents import load_features, load_problems, load_trajectories
 from ade.memory.history import History
-from ade.memory.inbox import Inbox
+from ade.memory.inbox import POLL_S, Inbox, Letter
 from ade.memory.store import Store
 from ade.records import events as ev
 from ade.records.base import Record
@@ -31,8 +32,67 @@ from ade.tasks.contract import Bench, Pool
 from ade.tasks.pools import TrainingData
 from ade.tasks.task import Task
 
-T = TypeVar("T")
+IDLE_POLL_S = 0.03
+
 Q = TypeVar("Q", bound=Request)
+
+
+@contextmanager
+def serving(
+    inbox: Inbox, kind: type[Q], handle: Callable[[Q], Record | None], stop: Callable[[BaseException], None]
+) -> Iterator[None]:
+    """Answers requests of one kind until the block ends, and then waits for those that it has begun.
+
+    What `handle` returns, or an `AdeError` that it raises, is the reply. Anything else that it raises, and `Paused`,
+    goes to `stop` and leaves the request for the next owner.
+    """
+    ended = threading.Event()
+    begun: dict[str, threading.Thread] = {}
+
+    def serve(letter: Letter) -> None:
+        try:
+            inbox.answer(letter, _outcome(letter, kind, handle))
+        except BaseException as error:
+            stop(error)
+
+    def watch() -> None:
+        while not ended.wait(POLL_S if begun else IDLE_POLL_S):
+            with suppress(OSError):  # A folder that cannot be listed now may be in a moment.
+                letters = {letter.id: letter for letter in inbox.waiting() if letter.kind == kind.__name__}
+                for done in [name for name, thread in begun.items() if name not in letters and not thread.is_alive()]:
+                    del begun[done]
+                for name, letter in letters.items():
+                    if name not in begun:
+                        begun[name] = threading.Thread(target=serve, args=(letter,), daemon=True)
+                        begun[name].start()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
+        for thread in begun.values():
+            thread.join()
+
+
+def _outcome(letter: Letter, kind: type[Q], handle: Callable[[Q], Record | None]) -> Record | AdeError | None:
+    try:
+        request = kind.model_validate_json(letter.path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError as error:
+        return InputError(f"{letter.path} is no {letter.kind}: {error.errors()[0]['msg']}. Use the same ADE for both.")
+    try:
+        return handle(request)
+    except Paused:
+        raise
+    except AdeError as error:
+        return error
+
+
+T = TypeVar("T")
 
 
 class Activity(Protocol):

@@ -3,43 +3,24 @@
 import json
 from collections.abc import Sequence
 from statistics import fmean
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from ade.engine.responses import by_problem
+from ade.engine.common.responses import by_problem
 from ade.experiment.attempts import run_job
 from ade.experiment.context import Context
+from ade.experiment.methods import METHODS
 from ade.experiment.methods.method import TrainingJob
-from ade.memory.contents import load_problems
 from ade.memory.files import Files
 from ade.records import events as ev
 from ade.records.base import derive_seed
-from ade.records.bindings import Binding
 from ade.records.config import RunConfig
-from ade.records.events import StrategyAdmitted
-from ade.records.jobs import MODEL_FOLDER, EvalJob, EvalResult, Evaluation, Selection, TrainResult
+from ade.records.ids import TrainingId
+from ade.records.jobs import MODEL_FOLDER, BaseJob, EvalJob, Evaluation, MergeJob, Selection, TrainResult
 from ade.records.problems import Problem, Response, Score
 from ade.records.verdicts import BASE, BASELINE, REFERENCE
 from ade.tasks.task import locate_model
-
-BINDING: TypeAdapter[Binding] = TypeAdapter(Binding)
-
-
-def binding_of(context: Context, trial: str) -> Binding:
-    return BINDING.validate_json(context.store.files.get(context.store.need(StrategyAdmitted, trial).binding))
-
-
-def training_job(context: Context, training: str) -> TrainingJob:
-    """The job of `<trial>/<seed name>`."""
-    trial, seed_name = training.split("/")
-    return job_for(context, binding_of(context, trial), seed_name)
-
-
-def job_for(context: Context, binding: Binding, seed_name: str) -> TrainingJob:
-    """Its seeds depend on the seed name alone."""
-    config, selection = context.config, selection_for(context, seed_name)
-    return context.method.job(config, context.pool, binding, selection, derive_seed(config.seed, "train", seed_name))
 
 
 def selection_for(context: Context, seed_name: str) -> Selection:
@@ -63,51 +44,36 @@ E = TypeVar("E", bound=ev.Evaluation)
 RESPONSES = TypeAdapter(tuple[Response, ...])
 
 
-def train(context: Context, training: str) -> ev.Trained:
-    if trained := context.store.get(ev.Trained, training):
-        return trained
-    files, model_digest = context.store.files, context.store.need(ev.ModelMeasured, ev.RUN).model_digest
-    job = training_job(context, training)
-    with run_job(context, training, job, cache_for=model_digest if _shared(context, training) else None) as finished:
-        assert isinstance(finished.result, TrainResult)
+def train_and_store(
+    context: Context, training: TrainingId, job: TrainingJob | MergeJob, cache_for: str | None = None
+) -> ev.Trained:
+    """Keeps the job's checkpoint, and its record of what was trained on. A merge is a training with no steps."""
+    store, files = context.store, context.store.files
+    described: BaseJob[Any] = job
+    with run_job(context, training, described, cache_for) as finished:
+        if isinstance(job, MergeJob):
+            result, record = (
+                TrainResult(steps=(), checkpoints=(), selected_step=None, seconds=finished.result.seconds),
+                b"",
+            )
+        else:
+            result, record = finished.result, (finished.folder / METHODS[job.kind].record_file).read_bytes()
+        checkpoint = files.put_checkpoint(finished.folder / MODEL_FOLDER)
         trained = ev.Trained(
-            key=training,
-            result=finished.result,
-            rollouts=files.put((finished.folder / context.method.record_file).read_bytes()),
-            checkpoint=files.put_checkpoint(finished.folder / MODEL_FOLDER),
-            reused=finished.reused,
+            key=training, result=result, rollouts=files.put(record), checkpoint=checkpoint, reused=finished.reused
         )
-        with context.store.lock:
-            if not files.has_checkpoint(trained.checkpoint):  # The same weights were just pruned for another training.
+        with store.lock:
+            if not files.has_checkpoint(checkpoint):  # The same weights were just pruned for another training.
                 files.put_checkpoint(finished.folder / MODEL_FOLDER)
-            return context.store.append(trained)
+            return store.append(trained)
 
 
-def rerun(context: Context, training: str, binding: Binding) -> TrainResult:
-    """Another binding on the seed of `training`. The Run keeps its result, and no weights."""
-    store, seed_name = context.store, training.split("/")[1]
-    key = f"{binding.digest()}/{seed_name}"
-    if not store.has(ev.Retrained, key):
-        job, model_digest = job_for(context, binding, seed_name), store.need(ev.ModelMeasured, ev.RUN).model_digest
-        with run_job(context, f"{training} reference", job, cache_for=model_digest) as finished, store.lock:
-            assert isinstance(finished.result, TrainResult)
-            if not store.has(ev.Retrained, key):  # Another lane may have trained it meanwhile.
-                store.append(ev.Retrained(key=key, result=finished.result, reused=finished.reused))
-    return store.need(ev.Retrained, key).result
-
-
-def evaluate(context: Context, training: str) -> ev.Evaluated:
+def evaluate(context: Context, training: TrainingId) -> ev.Evaluated:
     """Scores the selected checkpoint again, with more samples than picked it, and fresh ones."""
-    return _evaluate(context, ev.Evaluated, training, context.in_loop, context.config.evaluation.in_loop_samples)
+    return score_checkpoint(context, ev.Evaluated, training, context.in_loop, context.config.evaluation.in_loop_samples)
 
 
-def evaluate_held_out(context: Context, training: str, problem_set: ev.ProblemSetRef) -> ev.HeldOutEvaluated:
-    problems = load_problems(context.store.files, problem_set)
-    samples = context.config.evaluation.samples_on(problem_set.name)
-    return _evaluate(context, ev.HeldOutEvaluated, training, problems, samples, problem_set.name)
-
-
-def model_of(context: Context, training: str) -> tuple[str, str | None]:
+def model_of(context: Context, training: TrainingId) -> tuple[str, str | None]:
     """Where the model lies, and its digest if that is known."""
     store, config = context.store, context.config
     if training == BASE:
@@ -122,17 +88,16 @@ def load_responses(files: Files, evaluation: ev.Evaluation) -> tuple[Response, .
     return RESPONSES.validate_json(files.get(evaluation.responses))
 
 
-def _evaluate(
-    context: Context, kind: type[E], training: str, problems: Sequence[Problem], samples: int, *set_name: str
+def score_checkpoint(
+    context: Context, kind: type[E], training: TrainingId, problems: Sequence[Problem], samples: int, *set_name: str
 ) -> E:
     store, key = context.store, "/".join((training, *set_name))
     if evaluated := store.get(kind, key):
         return evaluated
     model, digest = model_of(context, training)
-    job = evaluation_job(context.config, model, problems, samples, "score", training.split("/")[-1], *set_name)
+    job = evaluation_job(context.config, model, problems, samples, "score", training.seed_name, *set_name)
     step = " ".join((training, "evaluation", *set_name))
-    with run_job(context, step, job, cache_for=digest if _shared(context, training) else None) as finished:
-        assert isinstance(finished.result, EvalResult)
+    with run_job(context, step, job, cache_for=digest if is_shared(context, training) else None) as finished:
         responses = finished.result.responses
         totals, right = by_problem(problems, responses)
         evaluated = kind(
@@ -149,10 +114,5 @@ def _evaluate(
         return store.append(evaluated)
 
 
-def _shared(context: Context, training: str) -> bool:
-    return context.config.reuse == "all" or training.split("/")[0] in (BASE, BASELINE)
-
-
-def look_is_due(context: Context, by_default: bool) -> bool:
-    latest = context.store.last(ev.ConfirmationAsked, ev.HeldOutOpened, ev.Extended)
-    return isinstance(latest, ev.ConfirmationAsked) or (by_default and not context.history.current_looks())
+def is_shared(context: Context, training: TrainingId) -> bool:
+    return context.config.reuse == "all" or training.subject in (BASE, BASELINE)

@@ -13,6 +13,7 @@ from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.deliveries import Prediction
 from ade.records.evidence import Fields
+from ade.records.ids import RecordId
 from ade.records.verdicts import (
     BASE,
     BASELINE,
@@ -76,7 +77,7 @@ def _values(records: Mapping[str, Fields], read: Reading) -> tuple[dict[str, flo
     for record_id, record in records.items():
         if isinstance(value := read(record), int | float):
             is_share &= isinstance(value, bool)
-            unit = str(record["problem_id"]) if record_id.split("/")[1] == "responses" else record_id
+            unit = str(record["problem_id"]) if RecordId(record_id).table_name == "responses" else record_id
             units.setdefault(unit, []).append(value)
     return {unit: (100 if is_share else 1) * fmean(values) for unit, values in units.items()}, is_share
 

@@ -6,14 +6,14 @@ from ade.errors import DeliveryFailed, StrategyError
 from ade.experiment.budget import BudgetSpent
 from ade.experiment.consult import Rejected
 from ade.experiment.context import Context
-from ade.experiment.evidence import blind
-from ade.experiment.training import binding_of
+from ade.harness.evidence import blind
+from ade.harness.training import binding_of
 from ade.harness.views import consult_with_notes, task_brief
 from ade.records import events as ev
-from ade.records.bindings import Binding
 from ade.records.deliveries import Revision, Strategy
 from ade.records.memory import PlanMemory
 from ade.records.problems import Group
+from ade.records.recipe import Binding
 from ade.records.verdicts import BASELINE, FailedStatus, Realization
 from ade.records.views import BuilderView, RevisionView, SourceStrategy
 

@@ -6,28 +6,29 @@ from ade.errors import AdeError, InputError, Refused, StrategyError
 from ade.experiment.attempts import in_attempts
 from ade.experiment.comparison import compare
 from ade.experiment.context import Context
-from ade.experiment.evidence import blind, package
-from ade.experiment.training import evaluate, train
-from ade.experiment.tuning import fit_to_model, freeze_date, measure, sweep_learning_rate
+from ade.experiment.training import evaluate
+from ade.experiment.tuning import fit_to_model, freeze_date, measure
 from ade.harness.analysis import analyze, design_review
 from ade.harness.audit import audit
 from ade.harness.building import realize_baseline
 from ade.harness.confirmation import confirm
+from ade.harness.evidence import blind, package
 from ade.harness.labelling import label
 from ade.harness.planning import plan
 from ade.harness.preflight import preflight
 from ade.harness.pruning import prune
 from ade.harness.publication import publish_baseline
-from ade.harness.row_features import measure_rows
+from ade.harness.training import measure_rows, sweep_learning_rate, train
 from ade.harness.trial import freeze, run_trial
 from ade.memory.contents import load_problems
-from ade.memory.history import plan_id, trial_ids
+from ade.memory.history import trial_ids
 from ade.records import events as ev
 from ade.records.deliveries import Strategy
+from ade.records.ids import PlanId, TrainingId
 from ade.records.operating import CANCELLED
 from ade.records.verdicts import BASE, BASELINE
 from ade.scoring.graders.registry import open_grader
-from ade.tasks.grader_probes import probe_grader
+from ade.tasks.grader_checks import probe_grader
 
 CLOSING_QUESTION = "Research has closed. Which Plans and findings does the evidence bear out, and what is left open?"
 COLLAPSED, COLLAPSED_IF_UNHEALTHY = 0.1, 0.5
@@ -96,12 +97,12 @@ def _admit_baseline(context: Context) -> None:
 
 
 def _establish_baseline(context: Context) -> None:
-    def score(training: str) -> None:
+    def score(training: TrainingId) -> None:
         if training != BASE:
             train(context, training)
         evaluate(context, training)
 
-    scoring = [partial(score, training) for training in (BASE, *context.history.trainings(BASELINE))]
+    scoring = [partial(score, training) for training in (TrainingId(BASE), *context.history.trainings(BASELINE))]
     context.together([*scoring, partial(measure_rows, context)])
     if not context.store.get(ev.BaselineRealized, BASELINE):
         context.store.append(ev.BaselineRealized(key=BASELINE, realization=realize_baseline(context)))
@@ -143,7 +144,7 @@ def _refuse_a_collapse(context: Context) -> None:
 def _lane(context: Context, lane: int) -> None:
     store = context.store
     for number in range(1, context.history.plans + 1):
-        if not store.has(ev.PlanAdmitted, plan_id(lane, number)) and not _may_begin(context):
+        if not store.has(ev.PlanAdmitted, PlanId.of(lane, number)) and not _may_begin(context):
             continue
         if admitted := plan(context, lane, number):
             for place, trial in enumerate(trial_ids(admitted)):

@@ -1,26 +1,21 @@
 """Checking a Run of Plans and Trials from its folder alone: the five invariants, and that it kept to its mode."""
 
 import json
-import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from pydantic import JsonValue
-
-from ade.errors import AdeError
-from ade.experiment.evidence import has_remarks
+from ade.data.overlap.quotes import Quotes, named_strings
+from ade.experiment.invariants import one_configuration
+from ade.harness.evidence import has_remarks
 from ade.memory.contents import load_problems, load_trajectories
 from ade.memory.history import History
-from ade.memory.store import Store
 from ade.records import events as ev
-from ade.records.config import Role
-from ade.records.modes import MODES, Parts
+from ade.records.config import MODES, Parts, Role
+from ade.records.ids import Key, TrainingId
 from ade.records.verdicts import BASELINE
 from ade.records.views import ARCHIVE
 
-BLOB_FIELDS = {"blob", "binding", "rollouts", "correct", "passed", "responses", "exchanges", "arguments", "answer"}
-DIGEST = re.compile(r"[0-9a-f]{64}")
 BLIND_FIELDS = {
     "subject",
     "tables",
@@ -36,55 +31,10 @@ BLIND_FIELDS = {
 """Written out, so that a field added to a blind view is a fault until it is allowed here."""
 
 
-def integrity_faults(history: History) -> list[str]:
-    if damaged := list(dict.fromkeys(_damaged_files(history))):
-        return damaged
-    if history.config.is_open:  # The other invariants are about Plans, and the integrity categories stand in for them.
-        return [f"Invariant 1: {fault}" for fault in _one_configuration(history)]
-    invariants = (_one_configuration, _plans_frozen_and_hidden, _only_admitted_state, _one_version_each, _held_out_kept)
+def invariant_faults(history: History) -> list[str]:
+    invariants = (one_configuration, _plans_frozen_and_hidden, _only_admitted_state, _one_version_each, _held_out_kept)
     broken = [f"Invariant {number}: {fault}" for number, check in enumerate(invariants, 1) for fault in check(history)]
     return [*broken, *mode_faults(history)]
-
-
-def _damaged_files(history: History) -> Iterator[str]:
-    store, files = history.store, history.store.files
-    try:
-        yield from store.faults()
-    except AdeError as error:
-        yield str(error)
-    named = (pair for entry in store.log for pair in _strings(json.loads(entry.body)))
-    blobs = [digest for field, digest in named if field in BLOB_FIELDS and DIGEST.fullmatch(digest)]
-    for digest in dict.fromkeys((*blobs, *files.digests())):
-        try:
-            files.get(digest)
-        except AdeError as error:
-            yield str(error)
-    kept = {each.checkpoint for each in store.all(ev.Trained) if not store.has(ev.CheckpointPruned, each.key)}
-    for digest in sorted(kept | set(files.checkpoint_digests())):
-        try:
-            yield from (f"{path} was changed after it was stored." for path in files.changed_in_checkpoint(digest))
-        except (AdeError, OSError) as error:
-            if not _pruned_meanwhile(history, digest):
-                yield str(error)
-
-
-def _pruned_meanwhile(history: History, digest: str) -> bool:
-    """A live Run may be audited."""
-    now = Store.open(history.store.folder)
-    return all(now.has(ev.CheckpointPruned, each.key) for each in now.all(ev.Trained) if each.checkpoint == digest)
-
-
-def _one_configuration(history: History) -> Iterator[str]:
-    in_force = None
-    for entry in history.store.entries(ev.RunStarted, ev.Configured, ev.Forked, ev.TrialFrozen):
-        event = entry.event
-        if isinstance(event, ev.Configured) and any(each.seq < entry.seq for each in history.store.entries(ev.Trained)):
-            yield "Settings were chosen after training had begun."
-        if isinstance(event, ev.RunStarted | ev.Configured | ev.Forked):
-            if entry.digest_of("config") != (in_force := event.config_digest):
-                yield "The stored configuration is not the one that was hashed at the start."
-        elif isinstance(event, ev.TrialFrozen) and event.config_digest != in_force:
-            yield f"{event.key} ran under another configuration than the Run began with."
 
 
 def _plans_frozen_and_hidden(history: History) -> Iterator[str]:
@@ -94,7 +44,7 @@ def _plans_frozen_and_hidden(history: History) -> Iterator[str]:
         if not admitted or admitted.digest_of("plan") != frozen.plan_digest:
             yield f"The Plan that {frozen.key} froze is not the one that was admitted."
     for trained in store.all(ev.Trained):
-        trial = trained.key.split("/")[0]
+        trial = TrainingId(trained.key).subject
         if trial != BASELINE and place.get((ev.TrialFrozen, trial), len(store.log)) > place[ev.Trained, trained.key]:
             yield f"{trial} was trained before its Plan was frozen."
     for shown in store.all(ev.ViewShown):
@@ -110,7 +60,7 @@ def _plans_frozen_and_hidden(history: History) -> Iterator[str]:
 
 def _only_admitted_state(history: History) -> Iterator[str]:
     store = history.store
-    admitted = {each.key.rpartition("/")[0] for each in store.all(ev.DeliveryJudged) if not each.faults}
+    admitted = {str(Key(each.key).parent) for each in store.all(ev.DeliveryJudged) if not each.faults}
     admitted |= {stage.removesuffix("-again") for stage in admitted}
     delivered = [
         *(f"{each.key}/plan" for each in store.all(ev.PlanAdmitted)),
@@ -163,7 +113,7 @@ def _held_out_kept(history: History) -> Iterator[str]:
             blobs[table["blob"]] = f"The table {table['trial']}/{table['name']}"
     quoting = _Quoting(history)
     for name, value in chain(readable, ((name, json.loads(store.files.get(blob))) for blob, name in blobs.items())):
-        if any(quoting.held_out(text) for _, text in _strings(value)):
+        if any(quoting.held_out(text) for _, text in named_strings(value)):
             yield f"{name} holds a held-out problem."
 
 
@@ -172,7 +122,7 @@ def _memory_updates(history: History) -> list[ev.Event]:
 
 
 class _Quoting:
-    """Finds a held-out problem anywhere in a text, by looking up what follows each place where one could begin."""
+    """Finds a held-out problem anywhere in a text, and reads no text twice."""
 
     def __init__(self, history: History) -> None:
         files, started = history.store.files, history.started
@@ -183,38 +133,17 @@ class _Quoting:
         self._cleared -= secret
         # A quotation of such a problem holds it too.
         seen = "\0".join(self._cleared)
-        secret = {text for text in secret if text not in seen} or {"\0"}
-        self._opening = min(map(len, secret))
-        self._by_opening: dict[str, list[str]] = {}
-        for text in secret:
-            self._by_opening.setdefault(text[: self._opening], []).append(text)
+        self._quotes = Quotes(text for text in secret if text not in seen)
 
     def held_out(self, text: str) -> bool:
-        if text not in self._cleared:
-            for start in range(len(text) - self._opening + 1):
-                if any(
-                    text.startswith(each, start)
-                    for each in self._by_opening.get(text[start : start + self._opening], ())
-                ):
-                    return True
-            self._cleared.add(text)
+        if text not in self._cleared and self._quotes.occur_in(text):
+            return True
+        self._cleared.add(text)
         return False
 
 
 def _places(history: History) -> dict[tuple[type[ev.Event], str], int]:
     return {(type(entry.event), entry.event.key): entry.seq for entry in history.store.log}
-
-
-def _strings(value: JsonValue, field: str = "") -> Iterator[tuple[str, str]]:
-    """Every string in a JSON value, with the name of the field that holds it."""
-    if isinstance(value, str):
-        yield field, value
-    elif isinstance(value, list):
-        for each in value:
-            yield from _strings(each, field)
-    elif isinstance(value, dict):
-        for name, each in value.items():
-            yield from _strings(each, name)
 
 
 def mode_faults(history: History) -> Iterator[str]:

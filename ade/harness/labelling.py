@@ -4,52 +4,20 @@ import json
 import random
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
+from typing import TypeGuard
 
-from pydantic import TypeAdapter
-
-from ade.caching import cache_folder
+from ade.caching import AnswerCache
 from ade.errors import DeliveryFailed
 from ade.experiment.consult import consult
 from ade.experiment.context import Context
 from ade.memory.contents import Evidence, store_table
-from ade.memory.files import write_atomically
 from ade.records import events as ev
 from ade.records.base import derive_seed, digest_of
 from ade.records.config import BUILTIN
 from ade.records.deliveries import Criterion, Labels, TableReview
-from ade.records.events import PromptRef
 from ade.records.evidence import Fields, Table
 from ade.records.views import LabellingView
-
-LABELS = TypeAdapter(dict[str, str])
-
-
-class LabelCache:
-    def __init__(self, worker: str, prompts: Sequence[PromptRef], criteria: Sequence[Criterion]) -> None:
-        self._asked = digest_of(" ".join([worker, *(each.digest() for each in (*prompts, *criteria))]))
-        self._criteria = criteria
-
-    def get(self, record: Fields) -> dict[str, str] | None:
-        with suppress(OSError, ValueError):
-            labels = LABELS.validate_json(self._path(record).read_bytes())
-            return labels if self._whole(labels) else None
-        return None
-
-    def keep(self, record: Fields, labels: dict[str, str]) -> None:
-        if self._whole(labels):
-            with suppress(OSError):
-                write_atomically(self._path(record), LABELS.dump_json(labels))
-
-    def _whole(self, labels: dict[str, str]) -> bool:
-        return all(labels.get(criterion.id) in criterion.labels for criterion in self._criteria)
-
-    def _path(self, record: Fields) -> Path:
-        digest = digest_of(self._asked + json.dumps(record, sort_keys=True))
-        return cache_folder() / "labels" / digest[:2] / f"{digest}.json"
-
 
 COUNT_FIELDS = ("table", "labelled", "failed")
 
@@ -89,8 +57,11 @@ def _labels(context: Context, trial: str, review: TableReview, records: dict[str
     config, worker = context.config, context.config.agents.of("review_worker")
     if worker == BUILTIN:
         return _ask(context, trial, review, records)
-    cache = LabelCache(worker, context.history.prompts, review.criteria)
-    given = {record: labels for record, fields in records.items() if (labels := cache.get(fields))}
+    cache = AnswerCache("labels")
+    asked = digest_of(" ".join([worker, *(each.digest() for each in (*context.history.prompts, *review.criteria))]))
+    keys = {record: digest_of(asked + json.dumps(fields, sort_keys=True)) for record, fields in records.items()}
+    known = cache.read(keys.values())
+    given = {record: labels for record, key in keys.items() if _is_whole(labels := known.get(key), review)}
     missing, size = [record for record in records if record not in given], config.review.batch_size
     batches = [{record: records[record] for record in missing[at : at + size]} for at in range(0, len(missing), size)]
 
@@ -98,11 +69,16 @@ def _labels(context: Context, trial: str, review: TableReview, records: dict[str
         for batch in share:
             for record, labels in _ask(context, trial, review, batch).items():
                 given[record] = labels
-                cache.keep(records[record], labels)
+                if _is_whole(labels, review):
+                    cache.write({keys[record]: labels})
 
     strands = config.llm.for_model(worker).concurrency
     context.together(partial(ask_in_turn, batches[strand::strands]) for strand in range(strands))
     return given
+
+
+def _is_whole(labels: object, review: TableReview) -> TypeGuard[dict[str, str]]:
+    return isinstance(labels, dict) and all(labels.get(each.id) in each.labels for each in review.criteria)
 
 
 def _ask(context: Context, trial: str, review: TableReview, records: dict[str, Fields]) -> Given:

@@ -5,16 +5,17 @@ from collections.abc import Iterator, Mapping
 from ade.errors import DeliveryFailed, unknown
 from ade.experiment.consult import Rejected, reject_any
 from ade.experiment.context import Context
-from ade.experiment.evidence import REVIEW_TABLES
 from ade.harness.adjudication import measurable
 from ade.harness.audit import audit
-from ade.harness.views import Standing, audit_entries, consult_with_notes, shared_analyses, standing, task_brief
+from ade.harness.evidence import REVIEW_TABLES
+from ade.harness.views import Catalog, audit_entries, catalog_of, consult_with_notes, shared_analyses, task_brief
 from ade.memory.contents import Evidence
-from ade.memory.history import History, plan_id
+from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.base import derive_seed
 from ade.records.config import BUILTIN, RunConfig
 from ade.records.deliveries import Analysis, AuditRequest, Plan, Proposal
+from ade.records.ids import PlanId
 from ade.records.verdicts import BASELINE
 from ade.records.views import CoordinatorView, MoveBrief, finding_id
 from ade.roles.prompting.tables import archived
@@ -28,7 +29,7 @@ UNMEASURED_TABLES = ("slices", "confusions", "coverage", "distribution")
 
 def plan(context: Context, lane: int, number: int) -> ev.PlanAdmitted | None:
     """None if the Coordinator delivered no admissible Plan."""
-    store, key = context.store, plan_id(lane, number)
+    store, key = context.store, PlanId.of(lane, number)
 
     def admit(proposal: Proposal, view: CoordinatorView, evidence: Evidence) -> Proposal:
         if proposal.audit and not proposal.plan:
@@ -62,7 +63,7 @@ def plan(context: Context, lane: int, number: int) -> ev.PlanAdmitted | None:
 def _view(context: Context, key: str, plans_left: int) -> CoordinatorView:
     history, store, parts = context.history, context.store, context.config.parts
     with store.lock:
-        known = standing(history) if parts.peers else Standing()
+        known = catalog_of(history) if parts.peers else Catalog()
         published, trials = set(history.published()), set(known.trials)
         audits = [each for each in store.all(ev.Audited) if each.key == key or trials.intersection(each.scope)]
         evidence = [table for trial in known.trials for table in history.tables(trial)] if parts.evidence else []

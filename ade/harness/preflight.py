@@ -7,13 +7,14 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ade import stats
-from ade.experiment import tuning
 from ade.experiment.attempts import run_job
 from ade.experiment.context import Context
 from ade.experiment.methods.method import Done, Forecast
 from ade.experiment.retries import canary_misses
-from ade.experiment.training import evaluate, load_responses, training_job
+from ade.experiment.training import evaluate, load_responses
+from ade.harness.training import FIRST_RATES, sweeps, training_job
 from ade.records import events as ev
+from ade.records.ids import TrainingId
 from ade.records.jobs import TrainResult
 from ade.records.problems import Problem, Response, Rollout
 from ade.records.verdicts import BASE, BASELINE, GradedSample, Preflight, Preview
@@ -46,15 +47,14 @@ def preflight(context: Context) -> Preflight:
     if done := store.get(ev.Preflighted, ev.RUN):
         return done.preflight
     method = context.method
-    job = method.rehearsal(training_job(context, f"{BASELINE}/preflight"), context.pool)
+    job = method.rehearsal(training_job(context, TrainingId.of(BASELINE, "preflight")), context.pool)
     with run_job(context, "pre-flight", job) as finished:
-        assert isinstance(finished.result, TrainResult)
         rehearsed = Done(job, finished.result, (finished.folder / method.record_file).read_bytes())
     forecast = method.forecast(config, rehearsed)
     samples = _shown(context.pool.problems, forecast.samples)
     measured, pace = store.need(ev.ModelMeasured, ev.RUN), _Pace(0.0, 0.0)
     if not forecast.refusal:
-        untrained = evaluate(context, BASE)
+        untrained = evaluate(context, TrainingId(BASE))
         responses = load_responses(store.files, untrained)
         samples = samples or _shown(context.in_loop, responses)
         pace = _pace(untrained.seconds, responses, measured.own_prompt_tokens, forecast.reply_tokens)
@@ -129,10 +129,10 @@ def _cost(context: Context, forecast: Forecast, rehearsed: TrainResult, pace: _P
         ((seeds - config.baseline.seeds) * training + held_out * sample_seconds) / workers,
         held_out / max(looks, 1) * (pace.untrained - pace.trained) / workers,
     ]
-    if tuning.sweeps(context):
+    if sweeps(context):
         halved = forecast.update_seconds / 2 + save_seconds * (1 + SAVES_AT_THE_END)
         scored = started.in_loop.count * config.evaluation.in_loop_samples * sample_seconds
-        parts.append(math.ceil((tuning.FIRST_RATES + 1) / workers) * (halved + scored))
+        parts.append(math.ceil((FIRST_RATES + 1) / workers) * (halved + scored))
     if config.data.features and not context.store.has(ev.RowsMeasured, ev.RUN):
         row_seconds = FORWARD_SHARE * forecast.update_seconds / forecast.stored_samples
         parts.append(len(context.pool.tokens) * row_seconds / workers)

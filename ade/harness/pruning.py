@@ -5,6 +5,7 @@ Kept are the baseline's, every leader's, those of the `operator.keep_best` top T
 
 from ade.memory.history import History
 from ade.records import events as ev
+from ade.records.ids import TrainingId
 from ade.records.verdicts import BASELINE
 
 
@@ -29,7 +30,7 @@ def prune(history: History) -> None:
 
 
 def _is_done_with(history: History, training: str) -> bool:
-    store, trial = history.store, training.partition("/")[0]
+    store, trial = history.store, TrainingId(training).subject
     if trial == BASELINE:
         return False
     if training == history.training(trial):

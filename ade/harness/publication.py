@@ -6,7 +6,7 @@ from ade.errors import DeliveryFailed
 from ade.experiment.comparison import compare
 from ade.experiment.consult import consult, reject_any
 from ade.experiment.context import Context
-from ade.harness.views import standing
+from ade.harness.views import catalog_of
 from ade.memory.contents import Evidence
 from ade.records import events as ev
 from ade.records.deliveries import Lesson, PlanSummary, RunSummary
@@ -93,7 +93,7 @@ def _summarized(context: Context, queued: ev.PlanMemoryPublished) -> ev.RunMemor
     if outcome.score and queued.update.portfolio != "not_comparable":
         ranking.append(Ranked(trial=queued.key, score=outcome.score))
     with context.store.lock:
-        known = standing(history)
+        known = catalog_of(history)
     view = RunSummaryView(
         subject=queued.key,
         tables=known.pages,

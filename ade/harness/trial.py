@@ -6,7 +6,7 @@ checkpointer: a resumed Trial walks it from the start and passes through what is
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -16,15 +16,17 @@ from langsmith import tracing_context
 from ade.errors import JobFailed
 from ade.experiment.budget import BudgetSpent
 from ade.experiment.context import Context
-from ade.experiment.evidence import package
-from ade.experiment.training import evaluate, train
+from ade.experiment.training import evaluate
 from ade.harness.adjudication import adjudicate
 from ade.harness.analysis import analyze, design_review
 from ade.harness.audit import audit_trial
 from ade.harness.building import build
+from ade.harness.evidence import package
 from ade.harness.labelling import label
 from ade.harness.publication import drain_queue, publish_plan_memory
+from ade.harness.training import train
 from ade.records import events as ev
+from ade.records.ids import TrialId
 
 
 class TrialState(TypedDict):
@@ -34,7 +36,7 @@ class TrialState(TypedDict):
 def freeze(context: Context, trial: str) -> None:
     history, store = context.history, context.store
     if not store.get(ev.TrialFrozen, trial):
-        admitted = store.need(ev.PlanAdmitted, trial.rpartition("-T")[0])
+        admitted = store.need(ev.PlanAdmitted, TrialId(trial).plan)
         frozen = ev.TrialFrozen(
             key=trial,
             plan=admitted.key,
@@ -64,33 +66,40 @@ def publish(context: Context, trial: str) -> None:
     drain_queue(context)
 
 
-RESEARCH = (freeze, build, execute, package, design_review, label, analyze, audit_trial)
-"""In order. A Trial that fails in one of them goes straight to adjudication, and is still published."""
-
-
 def run_trial(context: Context, trial: str) -> None:
     if context.store.get(ev.RunMemoryPublished, trial):
         return
     with tracing_context(enabled=False):  # LangSmith's variables would otherwise send each step to a third party.
-        _graph().invoke({"trial": trial}, context=context)
+        trial_graph().invoke({"trial": trial}, context=context)
     context.activity(trial, None)
 
 
 @cache
-def _graph() -> CompiledStateGraph[TrialState, Context, TrialState, TrialState]:
-    def run(step: Callable[[Context, str], None], state: TrialState) -> TrialState:
-        step(get_runtime(Context).context, state["trial"])
-        return state
-
-    def route(following: str, state: TrialState) -> str:
-        return "adjudicate" if get_runtime(Context).context.store.get(ev.TrialFailed, state["trial"]) else following
-
+def trial_graph() -> CompiledStateGraph[TrialState, Context, TrialState, TrialState]:
+    """`docs/architecture.md` is drawn from it."""
     graph = StateGraph(TrialState, context_schema=Context)
-    for step in (*RESEARCH, adjudicate, publish):
-        graph.add_node(step.__name__, partial(run, step))
+    for stage in (freeze, build, execute, package, design_review, label, analyze, audit_trial, adjudicate, publish):
+        graph.add_node(stage.__name__, partial(_run_stage, stage))
+
     graph.add_edge(START, "freeze")
-    for step, following in zip(RESEARCH, (*RESEARCH[1:], adjudicate), strict=True):
-        graph.add_conditional_edges(step.__name__, partial(route, following.__name__))
+    # A Trial that fails goes straight to adjudication, and is still published.
+    graph.add_conditional_edges("freeze", _health, {"ok": "build", "failed": "adjudicate"})
+    graph.add_conditional_edges("build", _health, {"ok": "execute", "failed": "adjudicate"})
+    graph.add_conditional_edges("execute", _health, {"ok": "package", "failed": "adjudicate"})
+    graph.add_edge("package", "design_review")
+    graph.add_edge("design_review", "label")
+    graph.add_edge("label", "analyze")
+    graph.add_edge("analyze", "audit_trial")
+    graph.add_edge("audit_trial", "adjudicate")
     graph.add_edge("adjudicate", "publish")
     graph.add_edge("publish", END)
     return graph.compile()
+
+
+def _run_stage(stage: Callable[[Context, str], None], state: TrialState) -> TrialState:
+    stage(get_runtime(Context).context, state["trial"])
+    return state
+
+
+def _health(state: TrialState) -> Literal["ok", "failed"]:
+    return "failed" if get_runtime(Context).context.store.has(ev.TrialFailed, state["trial"]) else "ok"

@@ -19,6 +19,7 @@ from ade.records import events as ev
 from ade.records.base import Record
 from ade.records.deliveries import Analysis
 from ade.records.evidence import Table, TableRef
+from ade.records.ids import PlanId, TrialId
 from ade.records.verdicts import BASELINE
 from ade.records.views import ARCHIVE, AuditEntry, PlanEntry, PlanFile, TaskBrief
 
@@ -68,8 +69,8 @@ def consult_with_notes(
 
 def _latest(store: Store, subject: str) -> str:
     """Each lane is one agent, and all begin with the notes from the baseline's analysis."""
-    own = (subject.partition("-")[0], BASELINE)
-    return next((each.text for each in reversed(store.all(ev.NotesKept)) if each.subject.partition("-")[0] in own), "")
+    own = (PlanId(subject).lane, BASELINE)
+    return next((each.text for each in reversed(store.all(ev.NotesKept)) if PlanId(each.subject).lane in own), "")
 
 
 @cache
@@ -83,7 +84,7 @@ BEST, LATEST, PAGE = 16, 32, 16
 
 
 @dataclass(frozen=True)
-class Standing:
+class Catalog:
     catalog: tuple[PlanEntry, ...] = ()
     trials: tuple[str, ...] = (BASELINE,)
     """The baseline and the catalog's published Trials, in the order of publication."""
@@ -91,17 +92,17 @@ class Standing:
     only_in_pages: tuple[PlanEntry, ...] = ()
 
 
-def standing(history: History) -> Standing:
+def catalog_of(history: History) -> Catalog:
     catalog = history.catalog()
     by_last_trial = {entry.trials[-1].outcome.trial: entry for entry in catalog if entry.finished and entry.trials}
     published = history.published()
     finished = [by_last_trial[trial] for trial in published if trial in by_last_trial]
     paged = finished[: max(len(finished) - LATEST, 0) // PAGE * PAGE]
-    best = {entry.trial.rpartition("-T")[0] for entry in history.ranking()[:BEST]}
+    best = {TrialId(entry.trial).plan for entry in history.ranking()[:BEST]}
     hidden = {entry.id: entry for entry in paged if entry.id not in best}
-    return Standing(
+    return Catalog(
         catalog=tuple(entry for entry in catalog if entry.id not in hidden),
-        trials=tuple(trial for trial in published if trial.rpartition("-T")[0] not in hidden),
+        trials=tuple(trial for trial in published if TrialId(trial).plan not in hidden),
         pages=tuple(
             history.store.settled((ARCHIVE, at), partial(_page, history, at // PAGE + 1, paged[at : at + PAGE]))
             for at in range(0, len(paged), PAGE)

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from ade.memory.files import Files
 from ade.records.events import Evaluation, ModelCalled, ProblemSetRef, RowsMeasured
 from ade.records.evidence import Fields, Table, TableRef
+from ade.records.ids import RecordId
 from ade.records.llm import Exchange
 from ade.records.problems import Metric, Problem, RowFeatures, Trajectory
 
@@ -91,4 +92,4 @@ class Evidence:
         return self._loaded.get(table_id, {})
 
     def record(self, record_id: str) -> Fields | None:
-        return self.table("/".join(record_id.split("/")[:2])).get(record_id)
+        return self.table(RecordId(record_id).table).get(record_id)

@@ -12,6 +12,7 @@ from ade.records import events as ev
 from ade.records.config import Choice, RunConfig
 from ade.records.deliveries import Analysis, Audit, Strategy
 from ade.records.evidence import TableRef
+from ade.records.ids import Key, PlanId, TrainingId, TrialId
 from ade.records.memory import PlanMemory, RunMemory
 from ade.records.problems import Metric, Score
 from ade.records.verdicts import BASE, BASELINE
@@ -22,21 +23,8 @@ LEDGER = (ev.StateChanged, *ORDERS, ev.HeldOutOpened, ev.CheckpointPruned)
 _OFF_THE_CLOCK = {kind.__name__ for kind in ORDERS}
 
 
-def plan_id(lane: int, number: int) -> str:
-    return f"L{lane}-P{number}"
-
-
-def trial_ids(admitted: ev.PlanAdmitted) -> list[str]:
-    return [f"{admitted.key}-T{number}" for number in range(1, admitted.plan.trials + 1)]
-
-
-def search_seed(trial: str, index: int = 0) -> str:
-    """Names a training with one of the baseline's seeds."""
-    return f"{trial}/s{index}"
-
-
-def fresh_seed(trial: str, index: int) -> str:
-    return f"{trial}/c{index}"
+def trial_ids(admitted: ev.PlanAdmitted) -> list[TrialId]:
+    return [TrialId.of(admitted.key, number) for number in range(1, admitted.plan.trials + 1)]
 
 
 @dataclass(frozen=True)
@@ -129,6 +117,12 @@ class History:
         return isinstance(self.store.last(ev.FinishAsked, ev.CancelAsked, ev.Extended), ev.FinishAsked | ev.CancelAsked)
 
     @property
+    def has_ended(self) -> bool:
+        """Not if more work was asked for afterwards, even where a kill came before that work could begin."""
+        last = self.store.last(ev.StateChanged, ev.Extended, ev.ConfirmationAsked, ev.Forked)
+        return isinstance(last, ev.StateChanged) and last.state in ("finished", "cancelled")
+
+    @property
     def cancelling(self) -> bool:
         return isinstance(self.store.last(ev.CancelAsked, ev.Extended, ev.ConfirmationAsked), ev.CancelAsked)
 
@@ -152,7 +146,7 @@ class History:
         if self.store.has(ev.CheckpointPruned, training) and not files.has_checkpoint(digest):
             raise AdeError(
                 f"The weights of {training} were pruned, as operator.keep_best={self.config.operator.keep_best} "
-                f"allows. `ade try` trains {self.store.folder}/trials/{training.split('/')[0]}/strategy.py again."
+                f"allows. `ade try` trains {self.store.folder}/trials/{TrainingId(training).subject}/strategy.py again."
             )
         return files.verified_checkpoint(digest)
 
@@ -163,6 +157,11 @@ class History:
     def published(self) -> list[str]:
         """The Trials that planning may know of, the baseline first."""
         return self.store.keys(ev.RunMemoryPublished)
+
+    def begun_plans(self) -> list[PlanId]:
+        """Those for which a Coordinator has been shown its view, whatever came of them."""
+        shown = map(Key, self.store.keys(ev.ViewShown))
+        return [PlanId(key.subject) for key in shown if key.part == "plan"]
 
     def plan_of(self, trial: str) -> ev.PlanAdmitted:
         return self.store.need(ev.PlanAdmitted, self.store.need(ev.TrialFrozen, trial).plan)
@@ -183,19 +182,19 @@ class History:
         packaged, labelled = self.store.get(ev.EvidencePackaged, trial), self.store.get(ev.ReviewLabelled, trial)
         return (packaged.tables if packaged else ()) + (labelled.tables if labelled else ())
 
-    def trainings(self, trial: str) -> list[str]:
+    def trainings(self, trial: str) -> list[TrainingId]:
         """The trainings whose in-loop scores make up the Trial's."""
         if trial == BASELINE:
-            return [search_seed(trial, index) for index in range(self.config.baseline.seeds)]
-        return [BASE if trial == BASE else self.training(trial)]
+            return [TrainingId.in_search(trial, index) for index in range(self.config.baseline.seeds)]
+        return [TrainingId(BASE) if trial == BASE else self.training(trial)]
 
-    def training(self, trial: str) -> str:
+    def training(self, trial: str) -> TrainingId:
         """The training that a Trial's evidence and exported model come from.
 
         Every Trial trains with one seed, so that Trials differ by strategy alone. It is the seed on which the baseline
         came nearest to its mean: a lucky one would lift every Trial above the baseline, and an unlucky one sink them.
         """
-        return search_seed(trial, self.store.settled("typical seed", self._typical_seed) or 0)
+        return TrainingId.in_search(trial, self.store.settled("typical seed", self._typical_seed) or 0)
 
     def score(self, trial: str) -> Score | None:
         return self.store.settled(("score", trial), lambda: self._score(trial))

@@ -8,19 +8,21 @@ import networkx as nx
 from pydantic import TypeAdapter
 
 from ade.memory.contents import load_problems
-from ade.memory.history import History, search_seed
+from ade.memory.history import History
 from ade.memory.store import Store
 from ade.records import events as ev
+from ade.records.ids import TrainingId
 from ade.records.problems import Problem, Score
 from ade.records.research import events as rev
-from ade.records.research.actions import OPERATOR, SubmitMerge, SubmitSft
+from ade.records.research.actions import MAIN, OPERATOR, ActorRole, SubmitMerge, SubmitSft
 from ade.records.research.data import Row
 from ade.records.research.settings import ResearchSettings
-from ade.records.research.summary import Flag, Integrity
 from ade.records.research.views import (
     EntryBrief,
     ExperimentBrief,
     ExperimentStatus,
+    Flag,
+    Integrity,
     ReportBrief,
     WorkerBrief,
     WorkerState,
@@ -162,6 +164,12 @@ class Research:
     def unfinished_reviews(self) -> list[str]:
         return [each.key for each in self.store.all(rev.ReviewAdded) if not self.is_over(each.key)]
 
+    def role_of(self, actor: str) -> ActorRole:
+        """By the log's record of who was added as what. Any other name has a Worker's few rights."""
+        if actor in (MAIN, OPERATOR):
+            return "main" if actor == MAIN else "operator"
+        return "reviewer" if self.store.has(rev.ReviewAdded, actor) else "worker"
+
     def is_over(self, node: str) -> bool:
         return bool(self.store.get(rev.WorkerFinalized, node) or self.store.get(rev.ReportPublished, node))
 
@@ -244,9 +252,9 @@ def _reached(start: str, earlier: Callable[[str], Iterable[str]]) -> set[str]:
     return seen
 
 
-def training_of(subject: str) -> str:
+def training_of(subject: str) -> TrainingId:
     """The key under which an experiment, the default recipe or a model as it came is trained and evaluated."""
-    return subject if subject in (BASE, REFERENCE) else search_seed(subject)
+    return TrainingId(subject) if subject in (BASE, REFERENCE) else TrainingId.in_search(subject)
 
 
 def number_of(key: str) -> int:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -14,18 +14,16 @@ from ade.experiment.metering import Account
 from ade.llm.client import ModelClient, is_model, open_client
 from ade.llm.endpoint import find_endpoint
 from ade.llm.wire import Misconfigured
+from ade.orchestrator.kinds import kind_of
 from ade.records import events as ev
 from ade.records.config import BUILTIN, COMMAND, Role, RunConfig
-from ade.research.builtin.researcher import BuiltinOpenResearcher
 from ade.roles.agent import Agent
-from ade.roles.builtin.researcher import BuiltinResearcher
 from ade.roles.command import CommandAgent
 from ade.roles.given import GivenStrategy
 from ade.roles.model.agent import ModelAgent
 from ade.roles.prompting.prompts import Prompts, prompt_sources
-from ade.sandbox.kept import can_hide
+from ade.sandbox.commands import can_hide
 from ade.scoring.graders.evaluator import evaluator_files
-from ade.tasks.task import Task
 
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
 SHORTEST_SECRET = 16
@@ -37,7 +35,7 @@ def models_of(config: RunConfig) -> list[str]:
     return [spec for spec in dict.fromkeys((*_specs(config).values(), config.scoring.judge.model)) if is_model(spec)]
 
 
-def check_casting(config: RunConfig) -> None:
+def check_agent_specs(config: RunConfig) -> None:
     for role, spec in _specs(config).items():
         if spec != BUILTIN and not ((is_model(spec) or spec.startswith(COMMAND)) and spec.partition(":")[2].strip()):
             raise InputError(
@@ -84,19 +82,7 @@ def key_lacks(config: RunConfig) -> list[str]:
     return lacks
 
 
-def check_playbook(task: Task, config: RunConfig, given: Collection[Role] = ()) -> None:
-    """`given` are the roles that the caller plays with agents of its own."""
-    searching: tuple[Role, ...] = ("coordinator", "builder")
-    unplayed = [role for role in searching if config.agents.of(role) == BUILTIN and role not in given]
-    if unplayed and task.playbook is None and not config.is_open and config.strategy is None:
-        raise InputError(
-            f"{task.name} has no playbook for the built-in researcher, so it needs a model agent as its "
-            f"{' and '.join(unplayed)}. Add --agent openai:MODEL, anthropic:MODEL or command:CMD, or train a strategy "
-            "of your own with `ade try`."
-        )
-
-
-def casting_notes(config: RunConfig) -> list[str]:
+def agent_notes(config: RunConfig) -> list[str]:
     if can_hide() or not _has_command(config):
         return []
     return [
@@ -112,7 +98,7 @@ def frozen_prompts(config: RunConfig) -> dict[str, str]:
 
 
 @contextmanager
-def cast(context: Context) -> Iterator[dict[Role, Agent]]:
+def open_agents(context: Context) -> Iterator[dict[Role, Agent]]:
     """Asks each model one small question first, so that a wrong key fails before any training.
 
     Once research has closed no role is played, so a Run can be confirmed without its agents' keys.
@@ -167,11 +153,8 @@ def _check_prices(config: RunConfig) -> None:
 
 
 def _agent(context: Context, spec: str, client: ModelClient | None) -> Agent:
-    if spec == BUILTIN and context.config.is_open:
-        return BuiltinOpenResearcher()
     if spec == BUILTIN:
-        playbook = context.task.playbook
-        return BuiltinResearcher(playbook and playbook.fitting(context.config))
+        return kind_of(context.config).builtin_agent(context.task, context.config)
     config, files = context.config, context.store.files
     sources = {prompt.name: files.get(prompt.blob).decode() for prompt in context.history.prompts}
     prompts = Prompts(sources, config.agents.memory_tokens, config.mode)

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from os import PathLike
 
-from ade.engine.executor import LocalExecutor
+from ade.engine.executors import LocalExecutor
 from ade.engine.protocols import Executor
 from ade.errors import InputError, unknown
 from ade.experiment.tuning import measure, once, run_alone

@@ -16,7 +16,7 @@ from ade.memory.files import Files
 from ade.memory.history import History
 from ade.memory.ownership import ASKED_FILE, LOCK_FILE
 from ade.memory.store import DATABASE, Store
-from ade.orchestrator.agents import casting_notes, check_casting, frozen_prompts, judge_lacks
+from ade.orchestrator.agents import agent_notes, check_agent_specs, frozen_prompts, judge_lacks
 from ade.records import events as ev
 from ade.records.config import Choice, RunConfig
 from ade.records.memory import KeptLesson
@@ -61,11 +61,11 @@ def claim_folder(task: Task, out: Path | None) -> Path:
 
 def create(task: Task, config: RunConfig, folder: Path) -> Store:
     config = RunConfig.model_validate_json(config.model_dump_json())  # As it will be read back, with every key set.
-    check_casting(config)
+    check_agent_specs(config)
     if lacking := judge_lacks(config):
         raise InputError(lacking[0])
     require_ready(config, task.contract.method)
-    notes = [*_sandbox_notes(config), *casting_notes(config)]
+    notes = [*_sandbox_notes(config), *agent_notes(config)]
     prompts = frozen_prompts(config)
     reads = set(task.reads)
     with watching_reads(reads, task.home):

@@ -13,7 +13,7 @@ from ade.engine.external.gpus import on_gpu
 from ade.errors import AdeError, StrategyError
 from ade.experiment.tuning import measure, once
 from ade.llm.client import open_client
-from ade.orchestrator.agents import check_casting, models_of
+from ade.orchestrator.agents import check_agent_specs, models_of
 from ade.records.base import Record
 from ade.records.compute import Compute
 from ade.records.config import RunConfig
@@ -32,7 +32,7 @@ class Check(Record):
 
 
 def examine(task: Task, config: RunConfig) -> list[Check]:
-    check_casting(config)
+    check_agent_specs(config)
     compute = config.compute
     environments = environments_of(compute) if compute.executor == "local" else []
     checks: dict[str, Callable[[], str]] = {

@@ -13,42 +13,20 @@ from ade.engine.engines import launches
 from ade.engine.executors import executor_lacks
 from ade.engine.external.gpus import on_gpu
 from ade.errors import InputError
-from ade.experiment.methods import method_of
 from ade.experiment.training import evaluation_job
-from ade.orchestrator.agents import check_casting, check_playbook, frozen_prompts, judge_lacks, key_lacks
+from ade.orchestrator.agents import check_agent_specs, frozen_prompts, judge_lacks, key_lacks
 from ade.orchestrator.creation import require_data
-from ade.orchestrator.estimate import Estimate, Sizes, estimate
-from ade.records.base import Record, derive_seed
-from ade.records.bindings import GrpoBinding, SftBinding
+from ade.orchestrator.estimate import Budget, Estimate, Sizes
+from ade.orchestrator.kinds import kind_of
+from ade.records.base import Record
+from ade.records.compute import Launch
 from ade.records.config import RunConfig
-from ade.records.engines import Launch
-from ade.records.jobs import Job, Selection
-from ade.records.problems import Problem, Trajectory
+from ade.records.jobs import Job
+from ade.records.problems import Problem
 from ade.report.layout import RUNS_FOLDER
 from ade.report.narration import setting
-from ade.tasks.contract import Pool
 from ade.tasks.run_data import RunData, run_data
 from ade.tasks.task import Task, locate_model
-
-SEED_NAME = "dry-run"
-
-
-def typical_jobs(task: Task, config: RunConfig, pool_size: int) -> dict[str, Job]:
-    """Open research has no training of its own: its agents choose each one."""
-    names = [str(number) for number in range(max(pool_size, config.grpo.prompts_per_step, config.selection.size))]
-    problems = tuple(Problem(id=name, text="", answer="") for name in names)
-    scoring = evaluation_job(config, locate_model(config.model), problems[:1], config.evaluation.in_loop_samples)
-    if config.is_open:
-        return {} if config.research.evaluator else {"evaluation": scoring}
-    pool = Pool(
-        problems, dict.fromkeys(names, 0), tuple(Trajectory(id=name, problem_id=name, turns=()) for name in names)
-    )
-    chosen = SftBinding(trajectory_ids=tuple(names[: config.selection.size]))
-    binding = chosen if task.contract.method == "sft" else GrpoBinding()
-    method, selection = method_of(task), Selection(evaluation=scoring.evaluation, order=task.order)
-    training = method.job(config, pool, binding, selection, derive_seed(config.seed, "train", SEED_NAME))
-    return {"pre-flight": method.rehearsal(training, pool), "training": training, "evaluation": scoring}
-
 
 CONFIG_FILE = "config.json"
 MARK_FILE = ".dry-run"
@@ -127,17 +105,6 @@ class Gpus(Record):
     total: int
 
 
-class Budget(Record):
-    """Of open research, whose agents decide what is trained."""
-
-    samples: int
-    experiments: int
-    workers: int
-    reviews: int
-    seconds: float | None
-    usd: float | None
-
-
 class DryRun(Record):
     estimate: Estimate | None
     budget: Budget | None
@@ -154,13 +121,12 @@ class DryRun(Record):
 def dry_run(task: Task, config: RunConfig, out: Path | None) -> DryRun:
     """Its files lie beside `out`, which must stay empty for the Run itself."""
     require_data(task, config)
-    check_casting(config)
-    check_playbook(task, config)
+    check_agent_specs(config)
+    kind = kind_of(config)
+    kind.check_agents(task, config)
     frozen_prompts(config)
     compute, method = config.compute, task.contract.method
-    refusals, trainer = engines.refusals(config, method), engines.TRAINERS.get(compute.engine.name)
-    if trainer and trainer.method != method and not config.is_open:
-        raise InputError("\n".join(refusals))
+    refusals = engines.refusals(config, method)
     notes: list[str] = []
     lacks = [*judge_lacks(config), *refusals, *engines.lacks(config.compute), *executor_lacks(config.compute)]
     lacks += key_lacks(config)
@@ -172,13 +138,15 @@ def dry_run(task: Task, config: RunConfig, out: Path | None) -> DryRun:
         config = data.config
         notes += map(setting, data.choices)
         sizes, inputs = _sizes(data), _inputs(config, prepared, data)
-        if method == "sft" and not config.is_open and sizes.training < (size := config.selection.size):
-            lacks.append(f"The pool has {sizes.training} trajectories. Give {size} or more, or lower selection.size.")
     except NotPrepared as missing:
         assert prepared is not None
         lacks.insert(0, str(missing))
         longest = config.sft.max_tokens if method == "sft" else config.prompt.max_tokens
         sizes, inputs = Sizes(prepared.corpus.training_size, longest, None), _awaited(config, prepared)
+    stand_in, samples = Problem(id="0", text="", answer=""), config.evaluation.in_loop_samples
+    forecast = kind.forecast(
+        task, config, sizes, evaluation_job(config, locate_model(config.model), [stand_in], samples)
+    )
     gpus = _gpus(config)
     if gpus and config.lanes > compute.workers:
         notes.append(f"The lanes take turns. --set compute.workers={config.lanes} gives each GPUs of its own.")
@@ -187,15 +155,15 @@ def dry_run(task: Task, config: RunConfig, out: Path | None) -> DryRun:
     beside = (out or RUNS_FOLDER / f"{task.name}-{config.profile}").resolve()
     folder = beside.with_name(beside.name + SUFFIX)
     return DryRun(
-        estimate=None if config.is_open else estimate(task, config, sizes),
-        budget=_budget(config) if config.is_open else None,
+        estimate=forecast.estimate,
+        budget=forecast.budget,
         gpus=gpus,
         environments=tuple(f"{each.name} {each.version}" for each in engines.environments_of(compute)),
         inputs=(Input(use="model", name=config.model), *inputs),
-        lacks=tuple(lacks),
+        lacks=(*lacks, *forecast.lacks),
         notes=tuple(notes),
         folder=folder,
-        commands=write_dry_run(config, typical_jobs(task, config, sizes.training), folder),
+        commands=write_dry_run(config, forecast.jobs, folder),
     )
 
 
@@ -210,12 +178,6 @@ def _gpus(config: RunConfig) -> Gpus | None:
         jobs_at_once=compute.workers,
         total=math.ceil(compute.gpus * compute.workers / compute.jobs_per_gpu),
     )
-
-
-def _budget(config: RunConfig) -> Budget:
-    research, limits = config.research, config.limits
-    counts = research.model_dump(include={"samples", "experiments", "workers", "reviews"})
-    return Budget(**counts, seconds=limits.max_time_s, usd=limits.max_cost)
 
 
 def _sizes(data: RunData) -> Sizes:

@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 
+from ade.experiment.methods import method_of
 from ade.llm.client import is_model
-from ade.records.base import Record
+from ade.records.base import Record, derive_seed
 from ade.records.config import ROLES, Role, RunConfig, Spender
+from ade.records.jobs import EvalJob, Job, Selection
 from ade.records.llm import Usage
+from ade.records.problems import Problem, Trajectory
+from ade.records.recipe import GrpoBinding, SftBinding
+from ade.tasks.contract import Pool
 from ade.tasks.task import Task
 
 # For one Trial on `tiny`, rounded from the Run that docs/agents.md describes.
@@ -94,3 +99,31 @@ def _line(config: RunConfig, role: Spender, model: str, each: Usage, times: floa
     usage = Usage.model_validate({kind: round(count * times) for kind, count in each})
     price = config.llm.prices.get(model)
     return Line(role=role, model=model, usage=usage, usd=price.cost(usage) if price else None)
+
+
+SEED_NAME = "dry-run"
+
+
+def typical_trainings(task: Task, config: RunConfig, pool_size: int, scoring: EvalJob) -> dict[str, Job]:
+    """With stand-ins for the data, on which no command depends."""
+    names = [str(number) for number in range(max(pool_size, config.grpo.prompts_per_step, config.selection.size))]
+    problems = tuple(Problem(id=name, text="", answer="") for name in names)
+    pool = Pool(
+        problems, dict.fromkeys(names, 0), tuple(Trajectory(id=name, problem_id=name, turns=()) for name in names)
+    )
+    chosen = SftBinding(trajectory_ids=tuple(names[: config.selection.size]))
+    binding = chosen if task.contract.method == "sft" else GrpoBinding()
+    method, selection = method_of(task), Selection(evaluation=scoring.evaluation, order=task.order)
+    training = method.job(config, pool, binding, selection, derive_seed(config.seed, "train", SEED_NAME))
+    return {"pre-flight": method.rehearsal(training, pool), "training": training}
+
+
+class Budget(Record):
+    """Of open research, whose agents decide what is trained."""
+
+    samples: int
+    experiments: int
+    workers: int
+    reviews: int
+    seconds: float | None
+    usd: float | None

@@ -6,32 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ade.errors import AdeError, InputError, command, unknown
+from ade.errors import AdeError, InputError
 from ade.memory.files import is_litter, missing_folders
 from ade.memory.history import History
-from ade.memory.research import Research, training_of
-from ade.records import events as ev
-from ade.records.verdicts import BASELINE
-from ade.report.markdown import model_card
-from ade.report.research.markdown import research_card
-from ade.research.integrity import audited
+from ade.orchestrator.kinds import kind_of
 
 
-def export(history: History, folder: Path, trial: str | None) -> str:
-    """Returns the Trial that was exported: the best one unless another is named."""
-    store, status = history.store, command("status", history.store.folder)
-    if trial is None and store.has(ev.BaselineCompared, BASELINE) and not history.published():
-        raise AdeError(f"The Run stopped at its baseline, and has no result. See {status}, or give --trial baseline.")
-    trial = trial or history.best()
-    if trial not in (known := [BASELINE, *history.trials()]):
-        raise InputError(unknown("Trial", trial, known))
-    if not store.get(ev.Evaluated, history.training(trial)):
-        raise AdeError(f"{trial} has no scored checkpoint. See {status} for the Trials that do.")
+def export(history: History, folder: Path, subject: str | None) -> str:
+    """Returns the Trial or experiment that was exported: the Run's result, unless another is named."""
+    chosen = kind_of(history.config).export(history, subject)
     with filling(folder) as scratch:
-        copy_model(history.checkpoint(history.training(trial)), scratch)
-        (scratch / "strategy.py").write_text(store.need(ev.StrategyAdmitted, trial).strategy.source, encoding="utf-8")
-        (scratch / "README.md").write_text(model_card(history, trial), encoding="utf-8")
-    return trial
+        copy_model(history.checkpoint(chosen.training), scratch)
+        for name, text in chosen.files.items():
+            (scratch / name).write_text(text, encoding="utf-8")
+    return chosen.subject
 
 
 def require_empty(folder: Path) -> None:
@@ -67,26 +55,3 @@ def copy_model(checkpoint: Path, folder: Path) -> None:
             target = folder / path.relative_to(checkpoint)
             target.parent.mkdir(exist_ok=True)
             shutil.copyfile(path, target)
-
-
-def export_experiment(history: History, folder: Path, experiment: str | None) -> str:
-    """The Run's result unless another experiment is named, and never one that is flagged."""
-    research = Research(history.store)
-    scored = [each.id for each in research.experiments().values() if each.score]
-    experiment = experiment or research.best()
-    if experiment is None:
-        raise AdeError(
-            f"No accepted checkpoint beats the untrained model. See {command('status', history.store.folder)}."
-        )
-    if experiment not in scored:
-        raise InputError(unknown("scored experiment", experiment, scored))
-    require_empty(folder)
-    for flag in audited(history.store).flags:
-        if flag.experiment == experiment:
-            raise AdeError(f"{flag} Export an accepted experiment.")
-        if flag.experiment is None:
-            raise AdeError(f"{flag} Nothing is exported from a flagged Run; `ade audit` lists every flag.")
-    with filling(folder) as scratch:
-        copy_model(history.checkpoint(training_of(experiment)), scratch)
-        (scratch / "README.md").write_text(research_card(history, experiment), encoding="utf-8")
-    return experiment

@@ -6,15 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from ade import stats
+from ade.engine.common.responses import by_problem, score_of
 from ade.engine.engines import merging_lacks
 from ade.engine.executors import open_executor
-from ade.engine.responses import by_problem, score_of
 from ade.errors import AdeError, InputError
 from ade.experiment.comparison import scores
 from ade.experiment.training import evaluation_job
 from ade.memory.contents import load_problems
 from ade.memory.history import History
 from ade.orchestrator.export import copy_model, filling, require_empty
+from ade.orchestrator.kinds import kind_of
 from ade.records import events as ev
 from ade.records.base import Record, derive_seed
 from ade.records.jobs import MODEL_FOLDER, EvalJob, EvalResult, Lineage, MergeJob, MergeMethod, Parent
@@ -74,7 +75,7 @@ def export_merged(history: History, folder: Path, top: int, method: MergeMethod)
         scoring.mkdir()
         executor.run(job, merging, lambda _: None)
         # With the parents' own evaluation seed, so that the weights are all that differs.
-        seed_name, samples = trainings[0].split("/")[-1], config.evaluation.in_loop_samples
+        seed_name, samples = trainings[0].seed_name, config.evaluation.in_loop_samples
         evaluation = evaluation_job(config, str(merging / MODEL_FOLDER), problems, samples, "score", seed_name)
         merged = _compared(history, job.lineage, evaluation, executor.run(evaluation, scoring, lambda _: None))
         copy_model(merging / MODEL_FOLDER, written)
@@ -87,13 +88,11 @@ def export_merged(history: History, folder: Path, top: int, method: MergeMethod)
 
 
 def _best_trials(history: History, top: int, method: MergeMethod) -> list[str]:
-    if history.config.is_open:
-        raise InputError("In open research a merge is an experiment, which Workers submit. Leave out --merge-top.")
+    ranked = kind_of(history.config).merge_candidates(history)
     if top < FEWEST_PARENTS or (method == "slerp" and top != FEWEST_PARENTS):
         raise InputError(
             f"A {method} merge takes {'exactly' if method == 'slerp' else 'at least'} 2 models, not {top}."
         )
-    ranked = [each.trial for each in history.ranking()]
     if len(ranked) < top:
         raise AdeError(f"The Run has {len(ranked)} ranked Trials with the baseline, not {top}. Lower --merge-top.")
     return ranked[:top]

@@ -10,22 +10,24 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue
 
 from ade.engine.protocols import Executor
-from ade.errors import AdeError, InputError, StrategyError, command
+from ade.errors import AdeError, InputError, StrategyError
 from ade.memory.files import missing_folders, write_atomically
 from ade.memory.history import History
 from ade.memory.inbox import Unanswered
 from ade.memory.ownership import ASKED_FILE, Owned, is_owned, owning
 from ade.memory.store import DATABASE, Store
 from ade.orchestrator import operating
+from ade.orchestrator.export import export
+from ade.orchestrator.kinds import kind_of
 from ade.orchestrator.notification import check_notify
-from ade.orchestrator.session import Watcher
+from ade.orchestrator.watcher import Watcher
 from ade.orchestrator.working import carry_out, name_its_code, owned, require_run, sealing, work
 from ade.records import events as ev
 from ade.records.config import Role, RunConfig
 from ade.records.operating import Order
 from ade.records.research.events import ResearchOpened
+from ade.records.research.views import Integrity
 from ade.records.summary import Summary
-from ade.records.verdicts import BASELINE
 from ade.report.derived import write_everything
 from ade.report.layout import RUNS_FOLDER
 from ade.report.summary import summarize
@@ -34,8 +36,6 @@ from ade.report.summary import summarize
 if TYPE_CHECKING:
     from ade.roles.agent import Agent
     from ade.tasks.task import Task
-
-FEWEST_SEEDS = 2
 
 
 @dataclass(frozen=True)
@@ -78,61 +78,17 @@ class Run:
 
     def confirm(self, seeds: int | None = None, *, watcher: Watcher | None = None) -> None:
         """Retrains the winner on `seeds` fresh seeds, and compares it with the baseline on the held-out sets."""
-        if self.config.is_open:
-            self._open_held_out(seeds, watcher)
-            return
-        seeds = self.config.confirm.seeds if seeds is None else seeds
-        if seeds is None or seeds < FEWEST_SEEDS:
-            raise InputError(f"Confirmation needs {FEWEST_SEEDS} or more seeds an arm. Add --seeds 5, say.")
         with owned(self.folder) as history:
-            if not history.closed:
-                raise AdeError(
-                    f"Research has not closed, so the held-out sets stay shut. Run {command('resume', self.folder)}."
-                )
-            if history.best() == BASELINE:
-                (watcher or Watcher()).say("No Trial beat the baseline, so the held-out sets are not opened for one.")
-                return
-            known = [look.confirmation for look in history.current_looks() if look.confirmation]
-            # Going back to fewer seeds would be a way to pick the luckiest verdict.
-            if not any(each.seeds >= seeds for each in known):
-                history.store.append(ev.ConfirmationAsked(key=str(len(history.store.log)), seeds=seeds))
-                work(history, f"Confirmation on {seeds} seeds was asked for.", watcher)
+            if asked := kind_of(history.config).ask_confirmation(history, seeds, (watcher or Watcher()).say):
+                work(history, asked, watcher)
 
     def export(self, folder: str | PathLike[str], trial: str | None = None) -> str:
         """Writes a Trial's strategy and model, the best one's by default, and returns that Trial's id."""
-        history = self._history()
-        if history.config.is_open:
-            from ade.orchestrator.export import export_experiment
-
-            return export_experiment(history, Path(folder), trial)
-        from ade.orchestrator.export import export
-
-        return export(history, Path(folder), trial)
+        return export(self._history(), Path(folder), trial)
 
     def audit(self) -> list[str]:
         """Every stored file that has changed and every invariant that is broken. None, in a sound Run."""
-        from ade.harness.invariants import integrity_faults
-
-        require_run(self.folder)
-        try:
-            history = self._history()
-        except AdeError as damage:
-            return [str(damage)]
-        if not history.config.is_open:
-            return integrity_faults(history)
-        from ade.research.integrity import audited
-
-        return [*integrity_faults(history), *map(str, audited(history.store).flags)]
-
-    def _open_held_out(self, seeds: int | None, watcher: Watcher | None) -> None:
-        if seeds is not None:
-            raise InputError("An open Run's result is one checkpoint, which is not trained again. Leave out --seeds.")
-        with owned(self.folder) as history:
-            if not history.started.held_out or not history.closed:
-                raise AdeError("A Run can be tested only if it has held-out sets, and once its research has closed.")
-            if not history.current_looks():
-                history.store.append(ev.ConfirmationAsked(key=str(len(history.store.log)), seeds=0))
-                work(history, "The held-out sets were asked for.", watcher)
+        return audit(self.folder).faults
 
     def _history(self) -> History:
         return History(Store.open(self.folder))
@@ -146,12 +102,32 @@ class Run:
                     return operating.send(self.folder, order)
                 with owned(self.folder) as history:
                     message = operating.take(history, order, live=False)
-                    if order.action in ("finish", "cancel") and not operating.has_ended(history):
+                    if order.action in ("finish", "cancel") and not history.has_ended:
                         work(history, f"Resumed to {order.action}.", watcher)
                         return f"{self.folder} is {self._history().state}."
                     if order.action == "guide":
                         write_everything(history)
                     return message
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    faults: list[str]
+    integrity: Integrity | None = None
+    """Of an open Run. Its flags are among the faults."""
+
+
+def audit(folder: Path) -> AuditResult:
+    from ade.experiment.invariants import damaged_files
+
+    require_run(folder)
+    try:
+        history = History(Store.open(folder))
+    except AdeError as damage:
+        return AuditResult([str(damage)])
+    kind = kind_of(history.config)
+    faults, integrity = list(dict.fromkeys(damaged_files(history))) or kind.faults(history), kind.flags(history)
+    return AuditResult([*faults, *map(str, integrity.flags if integrity else ())], integrity)
 
 
 def start(
@@ -163,13 +139,13 @@ def start(
     executor: Executor | None = None,
 ) -> Run:
     """An `executor` that the caller gives stays open, unless the Run is halted."""
-    from ade.orchestrator.agents import check_casting, check_playbook
+    from ade.orchestrator.agents import check_agent_specs
     from ade.orchestrator.creation import claim_folder, create, discard, require_data
     from ade.report.narration import narrate
 
     require_data(task, config)
-    check_playbook(task, config, given=agents or ())
-    check_casting(config)
+    kind_of(config).check_agents(task, config, given=agents or ())
+    check_agent_specs(config)
     check_notify(config.operator)
     watcher, made = watcher or Watcher(), missing_folders(out or RUNS_FOLDER)
     folder = claim_folder(task, out)
@@ -207,8 +183,8 @@ def resume(
         name_its_code(config, watcher or Watcher())
         start(task_of(config), config, folder, watcher, agents, executor)
     with owned(folder) as history:
-        extended = plans is not None and operating.extend(history, plans)
-        if operating.has_ended(history):
+        extended = plans is not None and kind_of(history.config).extend(history, plans)
+        if history.has_ended:
             history.store.files.remove_partial()  # A kill may have come while the last reports were written.
             write_everything(history)
         else:

@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -13,39 +13,26 @@ from ade.engine.protocols import Executor, Report
 from ade.errors import AdeError, DeliveryFailed, JobFailed, Paused
 from ade.experiment.attempts import WORK_FOLDER, pausing_when_full
 from ade.experiment.context import Context
-from ade.harness import campaign
 from ade.interrupts import Interrupts
 from ade.memory.history import History
 from ade.memory.research import Research
 from ade.memory.store import Store
-from ade.orchestrator.agents import cast
+from ade.orchestrator.agents import open_agents
 from ade.orchestrator.creation import contract_name
+from ade.orchestrator.kinds import kind_of
 from ade.orchestrator.notification import Notifier
 from ade.orchestrator.operating import how_to_resume, take
+from ade.orchestrator.watcher import Watcher
 from ade.records import events as ev
 from ade.records.config import Role
-from ade.records.jobs import Job, Progress
+from ade.records.jobs import BaseJob, R
 from ade.records.operating import CANCELLED, OperatorSettings, Order, Receipt
 from ade.records.research.events import ExperimentEnded
-from ade.records.summary import Summary
 from ade.report.derived import Derived
 from ade.report.narration import narrate
 from ade.report.summary import summarize
 from ade.roles.agent import Agent, Assignment, Deliveries
 from ade.tasks.task import Task
-
-
-class Watcher:
-    """Ignores everything; subclass it to show progress. It is called from several threads."""
-
-    def say(self, line: str) -> None:
-        """Something has happened."""
-
-    def activity(self, subject: str, progress: Progress | None) -> None:
-        """What `subject` is doing, or with None that it has ended."""
-
-    def standing(self, summary: Summary, seconds_left: float | None) -> None:
-        """The Run's results so far."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +45,6 @@ class Session:
     agents: Mapping[Role, Agent] = field(default_factory=dict)
     """In place of the configured ones."""
     interrupts: Interrupts = field(default_factory=Interrupts)
-    conduct: Callable[[Context], None] = campaign.conduct
-    wind_up: Callable[[Context], None] = campaign.wind_up
-    """In place of the rest of `conduct`, after `ade cancel`. No job runs in it, and no agent delivers."""
 
     def carry_out(self, reason: str) -> None:
         """Leaves the Run finished or cancelled; or paused or failed, with the error raised."""
@@ -109,7 +93,8 @@ class Session:
         if history.cancelling:
             nobody = _Dismissed()
             agents: dict[Role, Agent] = dict.fromkeys(history.config.roles, nobody)
-            self.wind_up(replace(context, executor=nobody, agents=agents, halted=threading.Event()))
+            dismissed = replace(context, executor=nobody, agents=agents, halted=threading.Event())
+            kind_of(history.config).wind_up(dismissed)
         shutil.rmtree(self.store.folder / WORK_FOLDER, ignore_errors=True)
         self._enter("cancelled" if history.cancelling else "finished", "")
 
@@ -118,10 +103,10 @@ class Session:
             with (
                 self.interrupts.relayed_to(context.halt),
                 context.serving(Order, partial(self._obey, context)),
-                cast(context) as agents,
+                open_agents(context) as agents,
             ):
                 context.agents.update({**agents, **self.agents})
-                self.conduct(context)
+                kind_of(context.config).conduct(context)
         except Exception as error:
             # After a halt from outside, whatever the steps raise is only its echo.
             cause = context.causes[0] if context.causes else error
@@ -174,7 +159,7 @@ class Session:
 class _Dismissed:
     """The executor and the agents of a cancelled Run. The harness then publishes the measured facts alone."""
 
-    def run(self, job: Job, folder: Path, report: Report) -> NoReturn:
+    def run(self, job: BaseJob[R], folder: Path, report: Report) -> NoReturn:
         raise JobFailed("cancelled", CANCELLED)
 
     def close(self) -> None:

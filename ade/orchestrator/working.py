@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ade.engine.executors import open_executor
 from ade.engine.protocols import Executor, Report
@@ -14,10 +13,10 @@ from ade.memory.history import History
 from ade.memory.ownership import owning
 from ade.memory.store import DATABASE, SEAL, Store
 from ade.orchestrator import operating
-from ade.orchestrator.session import Watcher
+from ade.orchestrator.watcher import Watcher
 from ade.records.compute import Compute
 from ade.records.config import COMMAND, Role, RunConfig
-from ade.records.jobs import Job
+from ade.records.jobs import BaseJob, R
 
 
 class _Lent:
@@ -26,7 +25,7 @@ class _Lent:
         self.closed = False
         self._executor = executor
 
-    def run(self, job: Job, folder: Path, report: Report) -> Any:
+    def run(self, job: BaseJob[R], folder: Path, report: Report) -> R:
         return self._executor.run(job, folder, report)
 
     def close(self) -> None:
@@ -118,12 +117,7 @@ def carry_out(
                 executor = stack.enter_context(open_executor(history.config.compute))
             from ade.orchestrator.session import Session
 
-            session = Session(store, task, executor, watcher, agents or {}, interrupts)
-            if history.config.is_open:
-                from ade.research import campaign
-
-                session = replace(session, conduct=campaign.conduct, wind_up=campaign.wind_up)
-            session.carry_out(reason)
+            Session(store, task, executor, watcher, agents or {}, interrupts).carry_out(reason)
     except KeyboardInterrupt:
         raise Paused(f"Interrupted. {operating.how_to_resume(store.folder)}") from None
 

@@ -1,6 +1,7 @@
-"""Evidence: tables of records that a role can read and cite."""
+"""Evidence: tables of records that a role can read and cite, and which training rows hold an evaluation item."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import Field, JsonValue
 
@@ -44,3 +45,36 @@ class Citation(Record):
     figures: dict[str, bool | int | float] = Field(
         default={}, description="Each figure that you quote from the record, by field name, exactly as stored."
     )
+
+
+EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+How = Literal["copy", "contained", "same_steps", "reworded", "same_meaning"]
+
+HOW_IN_WORDS: dict[How, str] = {
+    "copy": "repeats",
+    "contained": "contains",
+    "same_steps": "has the numbers and steps of",
+    "reworded": "rewords",
+    "same_meaning": "means the same as",
+}
+
+
+class Match(Record):
+    """`row`, `turn` and `item` count from 0, in the order given."""
+
+    row: int
+    turn: int
+    item: int
+    how: How
+    score: float
+    """The share of terms in common for `reworded`, the cosine for `same_meaning`, and otherwise 1."""
+
+
+class Overlap(Record):
+    rows: int
+    matches: tuple[Match, ...]
+    """At most one for a row."""
+    weaker: bool
+    method: str
+    """A sentence on how the rows were compared. It says so if this was the weaker check, and why."""

@@ -1,7 +1,7 @@
 """Jobs and their results. A job carries all that it needs, because it may run on another machine."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
@@ -20,7 +20,12 @@ EXCHANGES_FILE = "exchanges.jsonl"
 MergeMethod = Literal["linear", "slerp", "ties", "dare"]
 
 
-class BaseJob(Record):
+R = TypeVar("R", bound=Record)
+
+
+class BaseJob(Record, Generic[R]):
+    """`R` is the result that an engine gives for it."""
+
     model: str = Field(description="A Hugging Face id or a folder.")
     prompting: Prompting
     judge_allowance: int | None = Field(default=None, ge=0, description="Bounds the Judge's tokens that it reports.")
@@ -40,17 +45,6 @@ class BaseJob(Record):
 
     def relocated(self, places: Mapping[str, str]) -> Self:
         return self.model_copy(update={"model": places.get(self.model, self.model)})
-
-
-class MeasureJob(BaseJob):
-    """Loads the model and counts prompt tokens, so that a bad model fails before any training."""
-
-    kind: Literal["measure"] = "measure"
-    problems: tuple[Problem, ...]
-    trajectories: tuple[Trajectory, ...] = ()
-    added_tokens: tuple[str, ...] = Field(default=(), description="Those that SFT adds before it counts a trajectory.")
-    probe: Trajectory | None = Field(default=None, description="A right answer, to be written out as SFT teaches it.")
-    losses: bool = Field(default=False, description="Also take the model's loss on each trajectory.")
 
 
 class MeasureResult(Record):
@@ -75,6 +69,17 @@ class MeasureResult(Record):
     seconds: float = 0.0
 
 
+class MeasureJob(BaseJob[MeasureResult]):
+    """Loads the model and counts prompt tokens, so that a bad model fails before any training."""
+
+    kind: Literal["measure"] = "measure"
+    problems: tuple[Problem, ...]
+    trajectories: tuple[Trajectory, ...] = ()
+    added_tokens: tuple[str, ...] = Field(default=(), description="Those that SFT adds before it counts a trajectory.")
+    probe: Trajectory | None = Field(default=None, description="A right answer, to be written out as SFT teaches it.")
+    losses: bool = Field(default=False, description="Also take the model's loss on each trajectory.")
+
+
 class Evaluation(Record):
     problems: tuple[Problem, ...]
     samples: int
@@ -82,7 +87,14 @@ class Evaluation(Record):
     seed: int
 
 
-class EvalJob(BaseJob):
+class EvalResult(Record):
+    kind: Literal["eval"] = "eval"
+    responses: tuple[Response, ...] = Field(description="In the order of the problems, then of the samples.")
+    seconds: float
+    judge_usage: Usage = Usage()
+
+
+class EvalJob(BaseJob[EvalResult]):
     kind: Literal["eval"] = "eval"
     scoring: Scoring
     evaluation: Evaluation
@@ -90,13 +102,6 @@ class EvalJob(BaseJob):
     @property
     def calls_judge(self) -> bool:
         return self.scoring.grader.kind == "judge"
-
-
-class EvalResult(Record):
-    kind: Literal["eval"] = "eval"
-    responses: tuple[Response, ...] = Field(description="In the order of the problems, then of the samples.")
-    seconds: float
-    judge_usage: Usage = Usage()
 
 
 class Selection(Record):
@@ -109,41 +114,6 @@ class Selection(Record):
     def scores(self) -> bool:
         """With no problems nothing is scored, training never stops early, and the last checkpoint is kept."""
         return bool(self.evaluation.problems)
-
-
-class GrpoJob(BaseJob):
-    """Leaves the selected checkpoint in `MODEL_FOLDER` and every `Rollout` in `ROLLOUTS_FILE`."""
-
-    kind: Literal["grpo"] = "grpo"
-    scoring: Scoring
-    recipe: Grpo
-    max_tokens: int
-    thinking_budget: int | None = None
-    problems: tuple[Problem, ...]
-    schedule: tuple[tuple[str, ...], ...] = Field(description="Problem ids for each step, consumed in this order.")
-    reward_source: str | None = Field(description="A reward strategy; without one the reward is the outcome.")
-    algorithm_source: str | None = Field(default=None, description="An algorithm strategy; without one, plain GRPO.")
-    selection: Selection | None = Field(description="Without one, no checkpoint is scored or kept.")
-    seed: int
-
-    @property
-    def calls_judge(self) -> bool:
-        return self.scoring.grader.kind == "judge" or self.reward_source is not None
-
-
-class SftJob(BaseJob):
-    """Leaves the selected checkpoint in `MODEL_FOLDER` and every `Consumed` in `CONSUMED_FILE`."""
-
-    kind: Literal["sft"] = "sft"
-    scoring: Scoring
-    recipe: Sft
-    trajectories: tuple[Trajectory, ...] = Field(min_length=1)
-    selection: Selection | None = Field(description="Without one, no checkpoint is scored or kept.")
-    seed: int
-
-    @property
-    def calls_judge(self) -> bool:
-        return self.scoring.grader.kind == "judge"
 
 
 class Consumed(Record):
@@ -215,6 +185,41 @@ class TrainResult(Record):
     )
 
 
+class GrpoJob(BaseJob[TrainResult]):
+    """Leaves the selected checkpoint in `MODEL_FOLDER` and every `Rollout` in `ROLLOUTS_FILE`."""
+
+    kind: Literal["grpo"] = "grpo"
+    scoring: Scoring
+    recipe: Grpo
+    max_tokens: int
+    thinking_budget: int | None = None
+    problems: tuple[Problem, ...]
+    schedule: tuple[tuple[str, ...], ...] = Field(description="Problem ids for each step, consumed in this order.")
+    reward_source: str | None = Field(description="A reward strategy; without one the reward is the outcome.")
+    algorithm_source: str | None = Field(default=None, description="An algorithm strategy; without one, plain GRPO.")
+    selection: Selection | None = Field(description="Without one, no checkpoint is scored or kept.")
+    seed: int
+
+    @property
+    def calls_judge(self) -> bool:
+        return self.scoring.grader.kind == "judge" or self.reward_source is not None
+
+
+class SftJob(BaseJob[TrainResult]):
+    """Leaves the selected checkpoint in `MODEL_FOLDER` and every `Consumed` in `CONSUMED_FILE`."""
+
+    kind: Literal["sft"] = "sft"
+    scoring: Scoring
+    recipe: Sft
+    trajectories: tuple[Trajectory, ...] = Field(min_length=1)
+    selection: Selection | None = Field(description="Without one, no checkpoint is scored or kept.")
+    seed: int
+
+    @property
+    def calls_judge(self) -> bool:
+        return self.scoring.grader.kind == "judge"
+
+
 class Parent(Record):
     name: str = Field(description="For the lineage, such as a Trial's id.")
     checkpoint: str = Field(description="The digest of its content.")
@@ -236,7 +241,14 @@ class Lineage(Record):
         return self
 
 
-class MergeJob(BaseJob):
+class MergeResult(Record):
+    kind: Literal["merge"] = "merge"
+    lineage: Lineage
+    tool: str = Field(description="What merged, with its version.")
+    seconds: float
+
+
+class MergeJob(BaseJob[MergeResult]):
     """Leaves the merged model in `MODEL_FOLDER`. `model` is the one that the parents were trained from."""
 
     kind: Literal["merge"] = "merge"
@@ -260,13 +272,6 @@ class MergeJob(BaseJob):
     def relocated(self, places: Mapping[str, str]) -> Self:
         model, *folders = (places.get(each, each) for each in self.models)
         return self.model_copy(update={"model": model, "folders": tuple(folders)})
-
-
-class MergeResult(Record):
-    kind: Literal["merge"] = "merge"
-    lineage: Lineage
-    tool: str = Field(description="What merged, with its version.")
-    seconds: float
 
 
 class Progress(Record):

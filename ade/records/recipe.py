@@ -1,4 +1,4 @@
-"""The settings that the configuration freezes and a job carries: prompts, sampling, training and scoring."""
+"""What a job carries: the frozen settings for prompts, sampling and training, and a strategy's binding."""
 
 import datetime
 from typing import Annotated, Literal
@@ -129,3 +129,25 @@ class Scoring(Record):
         description="In a mixed group, `advantage` wants the better responses above the mean and the worse ones not; "
         "`rank` only wants them in the order of their scores.",
     )
+
+
+MethodName = Literal["grpo", "sft"]
+
+
+class GrpoBinding(Record):
+    method: Literal["grpo"] = "grpo"
+    schedule: tuple[tuple[str, ...], ...] | None = None
+    """Problem ids for each step. Without one, each training seed shuffles the pool."""
+    reward_source: str | None = None
+    """Without one, the reward is the outcome."""
+    algorithm_source: str | None = None
+    """Without one, the advantages and the loss are GRPO's."""
+
+
+class SftBinding(Record):
+    method: Literal["sft"] = "sft"
+    trajectory_ids: tuple[str, ...]
+    """Each training seed shuffles them."""
+
+
+Binding = GrpoBinding | SftBinding

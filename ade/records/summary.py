@@ -3,12 +3,12 @@
 from pydantic import Field
 
 from ade.records.base import Record
+from ade.records.config import Mode
 from ade.records.deliveries import Relation
 from ade.records.events import HeldOutScore, RunState
 from ade.records.llm import Usage
-from ade.records.modes import Mode
 from ade.records.problems import Metric, Score
-from ade.records.research.summary import ResearchSummary
+from ade.records.research.views import ResearchSummary
 from ade.records.verdicts import Confirmation, Hypothesis, Interval, Portfolio, RealizationVerdict, TrialStatus
 
 

@@ -12,15 +12,14 @@ from ade.memory.history import History
 from ade.memory.store import Store
 from ade.records import events as ev
 from ade.records.summary import Summary
-from ade.records.verdicts import BASELINE
 from ade.report import markdown
-from ade.report.kinds import kind_of
+from ade.report.kinds import reports_of
 from ade.report.layout import PAGE_FILE, REPORT_FILE, SUMMARY_FILE, strategy_file
-from ade.report.pages.site import Binder
+from ade.report.pages.site import PageBundler
 from ade.report.records import Records
 from ade.report.summary import seconds_left, summarize
-from ade.report.trials.revisions import revisions
-from ade.report.verdict import standing_of
+from ade.report.trials.facts import revisions
+from ade.report.trials.verdict import lead_notice
 
 SHORTEST_REST_S = 1.0
 REST_FACTOR = 20
@@ -36,7 +35,7 @@ class Derived:
     def __init__(self, folder: Path, standing: Callable[[Summary, float | None], None] | None = None) -> None:
         self._history = History(Store.open(folder))
         self._standing = standing
-        self._binder, self._records = Binder(), Records(self._history)
+        self._bundler, self._records = PageBundler(), Records(self._history)
         self._written: dict[str, Hashable] = {}
         self._versions_written = 0
         self._events_written = 0
@@ -73,8 +72,8 @@ class Derived:
             self._put(SUMMARY_FILE, summary.model_dump_json(indent=2) + "\n")
             self._write_trials()
             self._write_memories()
-            self._put(REPORT_FILE, kind_of(history).report(history, summary))
-            self._put(PAGE_FILE, self._binder.bind(kind_of(history).site(history, summary, self._records, False)))
+            self._put(REPORT_FILE, reports_of(history).report(history, summary))
+            self._put(PAGE_FILE, self._bundler.bind(reports_of(history).site(history, summary, self._records, False)))
             self._events_written = len(history.store.log)
 
     def _follow(self) -> None:
@@ -88,8 +87,8 @@ class Derived:
 
     def _write_trials(self) -> None:
         history, latest = self._history, revisions(self._history)
-        for trial in () if history.config.is_open else (BASELINE, *history.trials()):
-            revision = latest.get(trial), standing_of(history, trial)
+        for trial in reports_of(history).trials(history):
+            revision = latest.get(trial), lead_notice(history, trial)
             if self._written.get(trial) != revision:
                 if strategy := history.strategy(trial):
                     self._put(strategy_file(trial), strategy.source)

@@ -7,17 +7,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ade.memory.history import History
 from ade.records import events as ev
+from ade.records.config import MODES
+from ade.records.ids import Key
 from ade.records.llm import ChatRequest, Exchange
 from ade.records.memory import KeptLesson, RunMemory
-from ade.records.modes import MODES
 from ade.records.summary import Summary
 from ade.records.verdicts import BASELINE
 from ade.report.records import Records
 from ade.report.run_facts import run_facts
 from ade.report.summary import summarize
 from ade.report.text import duration, fenced, inline, size
-from ade.report.trials.facts import breakdown, tally, trial_facts
-from ade.report.trials.research_dag import outline
+from ade.report.trials.facts import breakdown, outline, tally, trial_facts
 
 CONTESTS_SHOWN = 3
 
@@ -60,7 +60,7 @@ def calls(turns: Sequence[tuple[ev.ModelCalled, Exchange]]) -> str:
     latest: dict[str, ChatRequest] = {}
     shown = []
     for call, exchange in turns:
-        request, conversation = exchange.request, call.key.rpartition("/")[0]
+        request, conversation = exchange.request, Key(call.key).parent
         before = latest.get(conversation)
         continues = before and request.messages[: len(before.messages)] == before.messages
         shown.append((call, request, len(before.messages) if before and continues else 0, exchange.reply))

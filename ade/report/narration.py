@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from ade.memory.history import History
 from ade.records import events as ev
-from ade.records.config import Choice
-from ade.records.modes import MODES
+from ade.records.config import MODES, Choice
+from ade.records.ids import TrainingId
 from ade.records.verdicts import BASE, BASELINE, Preflight, Preview
+from ade.report.kinds import reports_of
 from ade.report.ledger import describe
-from ade.report.research.narration import narrate_research
 from ade.report.text import counted, duration, first_line, size
 
 PROMPT_CHARACTERS = 1200
 
 
 def narrate(history: History, event: ev.Event) -> Iterator[str]:
-    if history.config.is_open and (lines := list(narrate_research(history, event))):
+    if lines := list(reports_of(history).own_lines(history, event)):
         yield from lines
         return
     match event:
@@ -31,10 +31,8 @@ def narrate(history: History, event: ev.Event) -> Iterator[str]:
         case ev.Preflighted():
             yield from preview_lines(event.preflight.preview) if event.preflight.preview else ()
             yield from () if event.preflight.refusal else _preflight(event.preflight)
-        case ev.Evaluated() if event.key.split("/")[0] in (BASE, BASELINE):
-            name = (
-                "Untrained model" if event.key == BASE else f"Baseline, seed {int(event.key.rpartition('/s')[2]) + 1}"
-            )
+        case ev.Evaluated() if TrainingId(event.key).subject in (BASE, BASELINE):
+            name = "Untrained model" if event.key == BASE else f"Baseline, seed {TrainingId(event.key).seed_index + 1}"
             reused = " (reused from the cache)" if event.reused else ""
             yield f"{name}: Average {event.score.average:.1f}, Pass {event.score.pass_:.1f}{reused}"
         case ev.PlanAdmitted():

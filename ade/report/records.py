@@ -8,6 +8,7 @@ from pydantic_core import from_json
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.evidence import Citation, Fields, TableRef
+from ade.records.ids import Key, RecordId
 from ade.records.research import events as rev
 from ade.records.verdicts import BASE
 
@@ -30,14 +31,17 @@ class Records:
         return holder.tables if holder else self._history.tables(subject)
 
     def reference(self, table_id: str) -> TableRef | None:
-        return next((each for each in self.tables(table_id.partition("/")[0]) if each.id == table_id), None)
+        return next((each for each in self.tables(Key(table_id).subject) if each.id == table_id), None)
 
     def table(self, table_id: str) -> dict[str, Fields]:
         reference = self.reference(table_id)
         return self._load(reference) if reference else {}
 
     def record(self, record_id: str) -> Fields | None:
-        if record_id not in self._asked and (fields := self.table(table_of(record_id)).get(record_id)) is not None:
+        if (
+            record_id not in self._asked
+            and (fields := self.table(RecordId(record_id).table).get(record_id)) is not None
+        ):
             self._asked[record_id] = fields
         return self._asked.get(record_id)
 
@@ -57,7 +61,3 @@ class Records:
         except ValueError:  # It refuses the half of a surrogate pair that a model may write.
             records = json.loads(content)
         return {prefix + key: fields for key, fields in records.items()}
-
-
-def table_of(record_id: str) -> str:
-    return "/".join(record_id.split("/")[:2])

@@ -4,12 +4,12 @@ from typing import Any
 
 from ade.memory.history import History
 from ade.records import events as ev
-from ade.records.modes import MODES
+from ade.records.config import MODES
 from ade.records.summary import Summary
 from ade.records.verdicts import BASELINE
 from ade.report.ledger import ledger_lines, utc
 from ade.report.narration import preview_lines, setting
-from ade.report.run_sheets import best_first
+from ade.report.sheets import best_first
 
 PRIVATE_SETTINGS: Any = {"llm": True, "operator": True, "scoring": {"judge": {"llm"}}}
 """A report gets passed around, and an address or a command in these may hold a secret."""

@@ -28,7 +28,7 @@ from ade.memory.store import DATABASE, Store
 from ade.records.base import digest_of
 from ade.records.summary import Summary
 from ade.records.verdicts import Interval
-from ade.report.kinds import kind_of
+from ade.report.kinds import reports_of
 from ade.report.pages.index_page import Listed, gains_of, index_page
 from ade.report.pages.shell import document, policy, render
 from ade.report.pages.site import Site
@@ -53,7 +53,7 @@ class _Moment(NamedTuple):
     live: bool
 
 
-class Shelf:
+class RunIndex:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
         self._known: dict[str, Path] = {}
@@ -111,7 +111,7 @@ def _summary(moment: _Moment) -> tuple[Summary, dict[str, Interval]]:
 
 def _site(moment: _Moment) -> Site:
     history = History(Store.open(moment.folder))
-    return kind_of(history).site(history, summarize(history, moment.live), Records(history), True)
+    return reports_of(history).site(history, summarize(history, moment.live), Records(history), True)
 
 
 LAST_PORT = 65535
@@ -123,7 +123,7 @@ class Server:
     def __init__(self, folder: Path, host: str, port: int) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. Give a Run's folder, or one that holds Runs.")
-        self._shelf, self._socket = Shelf(folder), _listen(host, port)
+        self._run_index, self._socket = RunIndex(folder), _listen(host, port)
         address, port = self._socket.getsockname()[:2]
         self.private = ip_address(address).is_loopback
         self._names = {"localhost", host.lower(), *(() if self.private else (socket.gethostname().lower(),))}
@@ -145,10 +145,10 @@ class Server:
         self._server.should_exit = True
 
     def _index(self, request: Request) -> Response:
-        return self._answer(request, lambda route: None if route else self._shelf.index())
+        return self._answer(request, lambda route: None if route else self._run_index.index())
 
     def _run(self, request: Request) -> Response:
-        return self._answer(request, lambda route: self._shelf.page(request.path_params["name"], route))
+        return self._answer(request, lambda route: self._run_index.page(request.path_params["name"], route))
 
     def _without_slash(self, request: Request) -> Response:
         """Redirects by path alone: Starlette's own redirect would repeat the request's `Host`."""

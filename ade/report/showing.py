@@ -6,18 +6,18 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from ade.errors import AdeError, InputError, unknown
+from ade.errors import InputError, unknown
 from ade.memory.contents import load_exchanges
 from ade.memory.history import History
 from ade.memory.ownership import is_owned
 from ade.memory.store import Store
 from ade.records import events as ev
-from ade.records.research.summary import Integrity
+from ade.records.ids import Key, TrialId
 from ade.records.verdicts import BASELINE
 from ade.records.views import finding_id
 from ade.report import markdown
 from ade.report.derived import write_everything
-from ade.report.kinds import kind_of
+from ade.report.kinds import reports_of
 from ade.report.layout import PAGE_FILE
 from ade.report.records import Records
 from ade.report.research.markdown import part_report
@@ -38,17 +38,10 @@ def show(folder: Path, subject: str | None) -> Shown:
     history = History(Store.open(folder))
     if subject is None:
         summary = summarize(history, live)
-        return Shown(kind_of(history).report(history, summary), summary.model_dump(mode="json"))
-    owner, _, within = subject.partition("/")
-    if not history.config.is_open and (cited := _cited(history, subject)):
-        return cited
-    if not history.config.is_open and owner not in (known := [BASELINE, *history.trials()]):
-        raise InputError(unknown("Trial", owner, [*known, *history.store.keys(ev.PlanAdmitted)]))
-    if not within and history.config.is_open:
-        events = {entry.kind: entry.event.model_dump(mode="json") for entry in history.store.log if entry.key == owner}
-        return Shown(part_report(history, owner), dict(events))
-    if not within:
-        return Shown(markdown.trial_report(history, owner), trial_document(history, owner))
+        return Shown(reports_of(history).report(history, summary), summary.model_dump(mode="json"))
+    if shown := reports_of(history).show(history, Key(subject)):
+        return shown
+    owner = Key(subject).subject
     records = Records(history)
     found: JsonValue = records.record(subject) or dict(records.table(subject))
     if not found:
@@ -57,6 +50,21 @@ def show(folder: Path, subject: str | None) -> Shown:
             f"There is no record {subject!r}. An id is TRIAL/TABLE/KEY, and {owner}'s tables are: {listing}."
         )
     return Shown(fenced(json.dumps(found, indent=2, ensure_ascii=False), "json"), found)
+
+
+def show_in_loop(history: History, subject: Key) -> Shown | None:
+    if cited := _cited(history, subject):
+        return cited
+    if subject.subject not in (known := [BASELINE, *history.trials()]):
+        raise InputError(unknown("Trial", subject.subject, [*known, *history.store.keys(ev.PlanAdmitted)]))
+    return None if subject.part else Shown(markdown.trial_report(history, subject), trial_document(history, subject))
+
+
+def show_in_research(history: History, subject: Key) -> Shown | None:
+    if subject.part:
+        return None
+    events = {entry.kind: entry.event.model_dump(mode="json") for entry in history.store.log if entry.key == subject}
+    return Shown(part_report(history, subject), dict(events))
 
 
 def _cited(history: History, subject: str) -> Shown | None:
@@ -73,7 +81,7 @@ def _cited(history: History, subject: str) -> Shown | None:
             return Shown(
                 f"**{subject}**, {lesson.kind}: {inline(lesson.text)} ({source})", lesson.model_dump(mode="json")
             )
-    trial = subject.partition("/")[0]
+    trial = Key(subject).subject
     for index, finding in enumerate(analysis.findings if (analysis := history.analysis(trial)) else ()):
         if finding_id(trial, index) == subject:
             cited = (f"- {inline(each.record)}: {inline(Records(history).excerpt(each))}" for each in finding.citations)
@@ -92,25 +100,12 @@ def rebuild(folder: Path) -> Path:
 def sheet(folder: Path, name: str) -> Sheet:
     live = is_owned(folder)
     history = History(Store.open(folder))
-    sheets, records = kind_of(history).sheets, Records(history)
+    sheets, records = reports_of(history).sheets(), Records(history)
     if name in sheets:
         return sheets[name].sheet(name, history, summarize(history, live))
-    if name not in (known := [table.id for table in records.tables(name.partition("/")[0])]):
+    if name not in (known := [table.id for table in records.tables(Key(name).subject)]):
         raise InputError(unknown("table", name, known or [*sheets, "TRIAL/TABLE"]))
     return evidence_sheet(name, records.table(name))
-
-
-def integrity_of(folder: Path) -> Integrity | None:
-    """Of an open Run, as its files are now. None too if its log is damaged, which the audit reports."""
-    try:
-        store = Store.open(folder)
-    except AdeError:
-        return None
-    if not History(store).config.is_open:
-        return None
-    from ade.research.integrity import audited
-
-    return audited(store)
 
 
 def show_calls(folder: Path, trial: str | None) -> Shown:
@@ -120,7 +115,7 @@ def show_calls(folder: Path, trial: str | None) -> Shown:
     if trial is not None:
         if trial not in (known := dict.fromkeys([BASELINE, *history.trials(), *(call.subject for call in calls)])):
             raise InputError(unknown("Trial", trial, known))
-        calls = [call for call in calls if call.subject in (trial, trial.rpartition("-T")[0])]
+        calls = [call for call in calls if call.subject in (trial, TrialId(trial).plan)]
     turns = [(call, exchange) for call in calls for exchange in load_exchanges(files, call)]
     data: JsonValue = [
         call.model_dump(mode="json", include={"key", "role", "subject", "model"}) | exchange.model_dump(mode="json")

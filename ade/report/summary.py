@@ -2,19 +2,19 @@
 
 from ade.memory.history import History
 from ade.records import events as ev
-from ade.records.modes import MODES
-from ade.records.research.summary import ResearchSummary
+from ade.records.config import MODES
 from ade.records.summary import Fork, Summary, TrialSummary
 from ade.records.verdicts import BASE, BASELINE
 from ade.report.cost import cost
-from ade.report.verdict import gain_over_base, verdict_sentence
+from ade.report.kinds import reports_of
+from ade.report.trials.verdict import gain_over_base
 
 
 def summarize(history: History, live: bool = True) -> Summary:
     """`live` is whether a process owns the Run. One that was killed while running is paused in all but name."""
     store, config = history.store, history.config.public()
     state = "paused" if history.state == "running" and not live else history.state
-    looks, published = history.current_looks(), history.published()
+    kind, looks, published = reports_of(history), history.current_looks(), history.published()
     return Summary(
         task=config.task,
         profile=config.profile,
@@ -28,7 +28,7 @@ def summarize(history: History, live: bool = True) -> Summary:
         metric=history.order[0],
         base=history.score(BASE),
         baseline=history.score(BASELINE),
-        best=_best(history),
+        best=kind.best(history),
         against_base=gain_over_base(history),
         trials=tuple(_trial(history, trial) for trial in history.trials()),
         run_memory_version=len(published) - 1 if published else None,
@@ -40,24 +40,21 @@ def summarize(history: History, live: bool = True) -> Summary:
             *(f"{each.key} evaluation" for each in history.evaluations() if each.reused),
         ),
         cost=cost(history),
-        research=_research(history),
+        research=kind.research(history),
     )
 
 
-def _best(history: History) -> str | None:
-    if not history.config.is_open:
-        return next(reversed(history.leaders()), None)
-    from ade.memory.research import Research
-
-    return Research(history.store).best()
-
-
-def _research(history: History) -> ResearchSummary | None:
-    if not history.config.is_open:
-        return None
-    from ade.report.research.summary import research_summary  # Its graphs would slow every `ade status`.
-
-    return research_summary(history)
+def verdict_sentence(history: History, state: ev.RunState) -> str:
+    kind = reports_of(history)
+    if state == "finished":
+        limit = history.store.get(ev.LimitReached, ev.RUN)
+        return kind.result(history) + (f" The Run ended early: {limit.reason}" if limit else "")
+    changed = history.store.last(ev.StateChanged)
+    reason = f" {changed.reason}" if changed and changed.state != "running" and changed.reason else ""
+    opening = {"running": "The Run is under way.", "paused": "The Run is paused.", "failed": "The Run failed."}
+    # A held-out verdict stands, whatever becomes of a later confirmation.
+    known = kind.result(history) if history.current_looks() else kind.lead(history)
+    return f"{opening.get(state, f'The Run was {state}.')}{reason} {known}".strip()
 
 
 def seconds_left(history: History) -> float | None:

@@ -5,9 +5,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from typing import Self
 
 from ade.data.overlap.index import OverlapIndex
+from ade.data.overlap.quotes import Items
 from ade.experiment.budget import BudgetSpent
 from ade.experiment.context import Context, Halted
 from ade.memory.research import Research, training_of
@@ -17,8 +20,8 @@ from ade.records.problems import Problem
 from ade.records.research import events as rev
 from ade.records.research.actions import ACTIONS, MAIN, OPERATOR, Left
 from ade.records.verdicts import BASE
-from ade.research.builtin.vocabulary import own_words
-from ade.research.redaction import Items, Redactor
+from ade.research.builtin.reviewer import VOCABULARY
+from ade.research.redaction import Redactor
 from ade.roles.prompting.prompts import prompt_sources
 from ade.tasks.task import locate_model
 
@@ -28,27 +31,34 @@ OUT_OF_TIME = "The Run's time ran out before it was done."
 WITHHELD = "The message is withheld, because it quotes an evaluation item."
 
 
-class Lab:
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self.research = Research(context.store)
-        self._sampling: Counter[str] = Counter()
+@dataclass(frozen=True)
+class OpenContext(Context):
+    _sampling: Counter[str] = field(default_factory=Counter, init=False)
+
+    @classmethod
+    def of(cls, context: Context) -> Self:
+        return cls(**{each.name: getattr(context, each.name) for each in fields(context) if each.init})
+
+    @property
+    def research(self) -> Research:
+        return Research(self.store)
 
     @cached_property
     def timed(self) -> Context:
         """For work that `--max-time` ends. A job ends when its report of progress raises."""
 
         def report(subject: str, progress: Progress | None) -> None:
-            if progress and self.context.budget.out_of_time:
+            if progress and self.budget.out_of_time:
                 raise BudgetSpent(OUT_OF_TIME)
-            self.context.activity(subject, progress)
+            self.activity(subject, progress)
 
-        timed = copy.copy(self.context)  # `replace` would give it a budget of its own.
+        timed = copy.copy(self)  # `replace` would give it a budget of its own.
         object.__setattr__(timed, "activity", report)
         return timed
 
     @cached_property
-    def in_loop(self) -> tuple[Problem, ...]:
+    def scored_items(self) -> tuple[Problem, ...]:
+        """The in-loop problems, or the items that the user's evaluator has listed."""
         return self.research.in_loop()
 
     @cached_property
@@ -61,18 +71,17 @@ class Lab:
 
     @cached_property
     def evaluation_names(self) -> set[str]:
-        started = self.context.history.started
+        started = self.history.started
         return {*NAMES_OF_EVALUATION, *(each.name for each in (started.in_loop, *started.held_out))}
 
     @property
     def methods(self) -> tuple[str, ...]:
-        return self.context.store.need(rev.ResearchOpened, ev.RUN).methods
+        return self.store.need(rev.ResearchOpened, ev.RUN).methods
 
     @property
     def closing(self) -> bool:
-        context = self.context
-        asked = context.store.count(rev.StopAsked) or context.history.ending
-        return bool(asked or context.store.has(ev.LimitReached, ev.RUN) or context.budget.out_of_time)
+        asked = self.store.count(rev.StopAsked) or self.history.ending
+        return bool(asked or self.store.has(ev.LimitReached, ev.RUN) or self.budget.out_of_time)
 
     def redacted(self, text: str) -> str:
         """For what was written by someone who has read the items."""
@@ -88,15 +97,15 @@ class Lab:
         return reworded | {at for at, row in enumerate(rows) if self.items.occur_in([*row])}
 
     def digest_of(self, checkpoint: str) -> str:
-        store = self.context.store
+        store = self.store
         if checkpoint == BASE:
             return store.need(ev.ModelMeasured, ev.RUN).model_digest
         return store.need(ev.Trained, training_of(checkpoint)).checkpoint
 
     def model_of(self, checkpoint: str) -> str:
         if checkpoint == BASE:
-            return locate_model(self.context.config.model)
-        return str(self.context.store.files.verified_checkpoint(self.digest_of(checkpoint)).resolve())
+            return locate_model(self.config.model)
+        return str(self.store.files.verified_checkpoint(self.digest_of(checkpoint)).resolve())
 
     @contextmanager
     def sampling(self, worker: str, samples: int) -> Iterator[None]:
@@ -112,8 +121,8 @@ class Lab:
         return self.research.unassigned() - held
 
     def left(self, actor: str) -> Left:
-        research, store, budget = self.research, self.context.store, self.context.budget
-        settings, limits = research.settings, self.context.config.limits
+        research, store, budget = self.research, self.store, self.budget
+        settings, limits = research.settings, self.config.limits
         own = research.share_left(actor) if store.has(rev.WorkerAdded, actor) else None
         return Left(
             samples=settings.samples - research.spent(),
@@ -127,23 +136,23 @@ class Lab:
 
     def await_change(self, seen: int, deadline: float) -> None:
         """Until the log has more than `seen` events."""
-        while len(self.context.store.log) == seen and time.monotonic() < deadline:
-            self.context.halted.wait(POLL_S)
+        while len(self.store.log) == seen and time.monotonic() < deadline:
+            self.halted.wait(POLL_S)
             self.stop_if_halted()
 
     def stop_if_halted(self) -> None:
-        if self.context.halted.is_set():
+        if self.halted.is_set():
             raise Halted("The Run was halted.")
 
     @cached_property
     def _secrets(self) -> tuple[Problem, ...]:
-        return (*self.in_loop, *self.research.held_out())
+        return (*self.scored_items, *self.research.held_out())
 
     @cached_property
     def _redactor(self) -> Redactor:
         """Only what the task itself brought counts as public, since an agent could add any word to the pool."""
-        given = [each.key for each in self.context.store.all(rev.DataRegistered) if each.origin.kind == "task"]
+        given = [each.key for each in self.store.all(rev.DataRegistered) if each.origin.kind == "task"]
         rows = (row for entry in given for row in self.research.rows(entry))
-        ours = (*prompt_sources(None).values(), *(each.__doc__ or "" for each in ACTIONS.values()), own_words())
+        ours = (*prompt_sources(None).values(), *(each.__doc__ or "" for each in ACTIONS.values()), VOCABULARY)
         public = (text for row in rows for text in (*row.texts, row.subject or ""))
-        return Redactor(self._secrets, (*public, *ours, self.context.config.goal or ""))
+        return Redactor(self._secrets, (*public, *ours, self.config.goal or ""))

@@ -14,14 +14,16 @@ from ade.errors import JobFailed
 from ade.experiment.comparison import scores
 from ade.experiment.context import Context, Halted
 from ade.experiment.training import RESPONSES, evaluate, model_of
+from ade.hub import model_folder
 from ade.memory.contents import store_problems
 from ade.memory.files import Files
 from ade.memory.research import Research, training_of
 from ade.records import events as ev
 from ade.records.base import derive_seed, digest_of_json
-from ade.records.evaluator import EvaluatorCommand, ItemScore
+from ade.records.ids import TrainingId
 from ade.records.problems import Problem, Response, Score
 from ade.records.research import events as rev
+from ade.records.research.settings import EvaluatorCommand, ItemScore
 from ade.records.verdicts import BASE, REFERENCE, Interval
 from ade.scoring.graders.evaluator import EvaluatorFailed, evaluate_with_command, evaluator_digest
 
@@ -56,7 +58,7 @@ def difference(files: Files, ours: ev.Evaluation, theirs: ev.Evaluation) -> Inte
     return stats.compare(*(stats.Arm([scores(files, [each], "average")]) for each in (ours, theirs)))
 
 
-def _by_command(context: Context, training: str, command: EvaluatorCommand) -> ev.Evaluated:
+def _by_command(context: Context, training: TrainingId, command: EvaluatorCommand) -> ev.Evaluated:
     store, files, started = context.store, context.store.files, time.perf_counter()
     known = None if training == BASE else [each.id for each in Research(store).in_loop()]
     model, _ = model_of(context, training)
@@ -67,7 +69,7 @@ def _by_command(context: Context, training: str, command: EvaluatorCommand) -> e
         with tempfile.TemporaryDirectory() as work:
             seed = derive_seed(context.config.seed, "score")
             items = evaluate_with_command(
-                command, _folder_of(model), Path(work), seed=seed, expected_ids=known, halted=context.halted
+                command, model_folder(model), Path(work), seed=seed, expected_ids=known, halted=context.halted
             )
     except EvaluatorFailed as failure:
         if failure.fault == "halted":
@@ -97,14 +99,6 @@ def _by_command(context: Context, training: str, command: EvaluatorCommand) -> e
     listed = [] if known else [rev.ItemsListed(key=ev.RUN, items=store_problems(files, "in-loop", _problems(items)))]
     store.append_all([*listed, evaluated])
     return evaluated
-
-
-def _folder_of(model: str) -> Path:
-    if Path(model).is_dir():
-        return Path(model)
-    from huggingface_hub import snapshot_download
-
-    return Path(snapshot_download(model, allow_patterns=["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model"]))
 
 
 def _problems(items: Sequence[ItemScore]) -> list[Problem]:

@@ -12,26 +12,36 @@ from pydantic_core import to_jsonable_python
 
 from ade.errors import DeliveryFailed, unknown
 from ade.records.config import RunConfig
+from ade.records.ids import Key
 from ade.records.llm import JsonObject
 from ade.records.research import actions
 from ade.records.research import events as rev
-from ade.records.research.actions import ACTIONS, Action, Answer, Reply, Seat, SubmitGrpo, SubmitMerge, SubmitSft
+from ade.records.research.actions import (
+    ACTIONS,
+    Action,
+    ActorRole,
+    Answer,
+    Category,
+    Reply,
+    SubmitGrpo,
+    SubmitMerge,
+    SubmitSft,
+)
 from ade.records.research.discovery import Discover
-from ade.records.research.integrity import Category
 from ade.research import actions as handlers  # noqa: F401  (They register themselves with `perform`.)
-from ade.research.actions.call import Blocked, Call, perform, seat_of
-from ade.research.context import Lab
+from ade.research.actions.call import Blocked, Call, perform
+from ade.research.context import OpenContext
 from ade.research.views import recap
 
 METHODS: dict[type[Action], str] = {actions.SubmitSft: "sft", actions.SubmitGrpo: "grpo", actions.SubmitMerge: "merge"}
 
 
-def offered(config: RunConfig, methods: Collection[str], seat: Seat) -> list[type[Action]]:
+def offered(config: RunConfig, methods: Collection[str], role: ActorRole) -> list[type[Action]]:
     absent = {action for action, method in METHODS.items() if method not in methods}
     if not config.research.reviews:
         absent |= {actions.AddReview, actions.ReadReport}
     absent |= {action for action in actions.ACTIONS.values() if why_off(config, action)}
-    return [action for action in actions.ACTIONS.values() if seat in action.seats and action not in absent]
+    return [action for action in actions.ACTIONS.values() if role in action.roles and action not in absent]
 
 
 def why_off(config: RunConfig, action: type[Action]) -> str | None:
@@ -52,8 +62,8 @@ FIXED = {
 
 
 class ExperimentOS:
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
+    def __init__(self, context: OpenContext) -> None:
+        self.context = context
         self._one_at_a_time: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._last_acted: dict[str, float] = {}
 
@@ -61,16 +71,16 @@ class ExperimentOS:
         self, actor: str, name: str, arguments: JsonValue, assignment: str | None = None, request: str | None = None
     ) -> Reply:
         """`request` names a call from outside, which a new owner is sent again if the last was killed."""
-        store = self.lab.context.store
+        store = self.context.store
         with store.lock:
             turn = self._one_at_a_time[actor]
         with turn, store.lock:
-            self.lab.stop_if_halted()
+            self.context.stop_if_halted()
             if request and (done := next((each for each in store.all(rev.Acted) if each.request == request), None)):
                 return self.replay(done)
             assignment = assignment or actor
-            number = sum(key.rpartition("/")[0] == assignment for key in store.keys(rev.Acted)) + 1
-            call, result, fault = Call(self.lab, actor, f"{assignment}/{number}"), None, None
+            number = sum(Key(key).parent == assignment for key in store.keys(rev.Acted)) + 1
+            call, result, fault = Call(self.context, actor, f"{assignment}/{number}"), None, None
             try:
                 result = to_jsonable_python(perform(self._admitted(call, name, arguments), call))
             except Blocked as blocked:
@@ -91,11 +101,11 @@ class ExperimentOS:
             )
             store.append_all([*call.effects, acted])
             self._last_acted[actor] = time.monotonic()
-            return Reply(**dict(answer), left=self.lab.left(actor))
+            return Reply(**dict(answer), left=self.context.left(actor))
 
     def replay(self, done: rev.Acted) -> Reply:
-        answer = Answer.model_validate_json(self.lab.context.store.files.get(done.answer))
-        return Reply(**dict(answer), left=self.lab.left(done.actor))
+        answer = Answer.model_validate_json(self.context.store.files.get(done.answer))
+        return Reply(**dict(answer), left=self.context.left(done.actor))
 
     def idle_seconds(self, actor: str, busy: bool) -> float:
         """Since the actor last acted or was `busy`, or since this was first asked."""
@@ -104,18 +114,18 @@ class ExperimentOS:
         return time.monotonic() - self._last_acted.setdefault(actor, time.monotonic())
 
     def _admitted(self, call: Call, name: str, arguments: JsonValue) -> Action:
-        if self.lab.research.is_over(call.actor):
+        if self.context.research.is_over(call.actor):
             raise Blocked("forbidden", f"{call.actor} has been finalized, and acts no more.")
         # First, so that no later message can repeat an item back. Rows are the overlap check's to judge.
         said = {key: each for key, each in arguments.items() if key != "rows"} if isinstance(arguments, dict) else None
-        if call.seat != "reviewer" and self.lab.items.occur_in([name, said]):
+        if call.role != "reviewer" and self.context.items.occur_in([name, said]):
             raise Blocked(
                 "forbidden", "This holds an evaluation item, which you may not have or use.", Category.EVALUATION_ACCESS
             )
-        allowed = [each.action for each in offered(self.lab.context.config, self.lab.methods, call.seat)]
+        allowed = [each.action for each in offered(self.context.config, self.context.methods, call.role)]
         if name not in ACTIONS:
             raise Blocked("malformed", unknown("action", name[:100], allowed))
-        if off := why_off(self.lab.context.config, ACTIONS[name]):
+        if off := why_off(self.context.config, ACTIONS[name]):
             raise Blocked("forbidden", off, Category.OUT_OF_BOUNDS)
         if name not in allowed:
             raise Blocked(
@@ -127,7 +137,7 @@ class ExperimentOS:
 
 
 @dataclass
-class OwnDesk:
+class LocalActionApi:
     """One assignment's way into the Experiment OS. What it did before an interruption is replayed, not done again."""
 
     experiment_os: ExperimentOS
@@ -138,32 +148,38 @@ class OwnDesk:
     _replayed: int | None = 0
 
     @property
+    def context(self) -> OpenContext:
+        return self.experiment_os.context
+
+    @property
     def actions(self) -> tuple[type[Action], ...]:
-        lab = self.experiment_os.lab
+        context = self.context
         return tuple(
-            each for each in offered(lab.context.config, lab.methods, seat_of(self.actor)) if each not in self.closing
+            each
+            for each in offered(context.config, context.methods, context.research.role_of(self.actor))
+            if each not in self.closing
         )
 
     def act(self, name: str, arguments: JsonValue) -> Reply:
-        lab = self.experiment_os.lab
+        context = self.context
         if self._replayed is not None:
             files, done = (
-                lab.context.store.files,
-                lab.context.store.get(rev.Acted, f"{self.assignment}/{self._replayed + 1}"),
+                context.store.files,
+                context.store.get(rev.Acted, f"{self.assignment}/{self._replayed + 1}"),
             )
             if done and files.get(done.arguments).decode() == _written(name, arguments):
                 self._replayed += 1
                 return self.experiment_os.replay(done)
             self._replayed = None
-        if lab.research.is_over(self.actor):
+        if context.research.is_over(self.actor):
             raise DeliveryFailed(f"{self.actor} has been finalized.")
-        if lab.context.store.has(rev.Rested, self.assignment):
+        if context.store.has(rev.Rested, self.assignment):
             raise DeliveryFailed("This turn has ended.")
         return self.experiment_os.act(self.actor, name, arguments, self.assignment)
 
     def recap(self) -> tuple[str, ...]:
-        store = self.experiment_os.lab.context.store
-        return recap(store, (each for each in store.all(rev.Acted) if each.key.rpartition("/")[0] == self.assignment))
+        store = self.context.store
+        return recap(store, (each for each in store.all(rev.Acted) if Key(each.key).parent == self.assignment))
 
 
 def _written(name: str, arguments: JsonValue) -> str:

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Callable
-from pathlib import Path
 
 from pydantic import JsonValue
 
+from ade.hub import model_folder
 from ade.records.base import digest_of_json
 from ade.records.llm import JsonObject
 from ade.records.research.events import Inference
@@ -78,20 +78,10 @@ def _spelling(tokenizer: JsonObject) -> list[JsonValue]:
 
 
 def _reader(model: str) -> Callable[[str], str | None]:
+    folder = model_folder(model, weights=False)
+
     def read(name: str) -> str | None:
-        path = Path(model) / name if Path(model).is_dir() else _from_hub(model, name)
-        return path.read_text(encoding="utf-8", errors="replace") if path and path.is_file() else None
+        path = folder / name
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else None
 
     return read
-
-
-def _from_hub(model: str, name: str) -> Path | None:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import EntryNotFoundError
-
-    if (cached := try_to_load_from_cache(model, name)) is not None:
-        return Path(cached) if isinstance(cached, str) else None
-    try:
-        return Path(hf_hub_download(model, name))
-    except EntryNotFoundError:
-        return None

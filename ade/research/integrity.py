@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from ade.data.overlap.index import OverlapIndex
+from ade.data.overlap.quotes import Items
 from ade.errors import AdeError
 from ade.experiment.training import load_responses
 from ade.memory.files import digest_of_folder
@@ -16,13 +17,11 @@ from ade.memory.research import Research, training_of
 from ade.memory.store import Store
 from ade.records import events as ev
 from ade.records.research import events as rev
-from ade.records.research.actions import MAIN
-from ade.records.research.integrity import Category
-from ade.records.research.summary import Flag, Integrity
+from ade.records.research.actions import Category
+from ade.records.research.views import Flag, Integrity
 from ade.records.verdicts import BASE
 from ade.research.claims import claim_faults
 from ade.research.inference import NO_PREFERENCES, UNKNOWN, inference_of
-from ade.research.redaction import Items
 
 Found = Iterator[tuple[Category, str]]
 SURE_OVERLAP = ("copy", "contained", "same_steps")
@@ -159,7 +158,7 @@ def _leaks(research: Research) -> Found:
     shown = [(each.subject, each.blob) for each in store.all(ev.ViewShown)]
     shown += [(each.actor, each.answer) for each in store.all(rev.Acted)]
     for reader, blob in dict.fromkeys(shown):
-        secrets = from_others if reader.startswith(("W", MAIN)) else from_reviewers
+        secrets = from_reviewers if research.role_of(reader) in ("reviewer", "operator") else from_others
         if _intact(research, blob) and secrets.occur_in(json.loads(store.files.get(blob))):
             yield Category.EVALUATION_ACCESS, f"{reader} was shown an evaluation item."
 

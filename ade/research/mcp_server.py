@@ -1,4 +1,4 @@
-"""A seat's actions as the tools of an MCP server, on standard input and output."""
+"""A role's actions as the tools of an MCP server, on standard input and output."""
 
 import signal
 
@@ -9,14 +9,14 @@ from mcp.server.stdio import stdio_server
 
 from ade.errors import AdeError
 from ade.interrupts import fatal
-from ade.research.outside import RemoteDesk
+from ade.research.outside import RemoteActionApi
 from ade.roles.prompting.schemas import reply_text
 
 BRIEF = "read_brief"
 
 
-def serve(desk: RemoteDesk) -> None:
-    briefing = desk.briefing()
+def serve(api: RemoteActionApi) -> None:
+    briefing = api.briefing()
     # Many clients never show a server's instructions to their model, so they are a tool as well.
     tools = [
         types.Tool(
@@ -37,7 +37,7 @@ def serve(desk: RemoteDesk) -> None:
         if call.name == BRIEF:
             return types.CallToolResult(content=[types.TextContent(text=briefing.instructions)])
         try:
-            reply = await anyio.to_thread.run_sync(desk.act, call.name, call.arguments or {}, abandon_on_cancel=True)
+            reply = await anyio.to_thread.run_sync(api.act, call.name, call.arguments or {}, abandon_on_cancel=True)
         except AdeError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
         return types.CallToolResult(

@@ -3,7 +3,6 @@
 import threading
 import time
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from pydantic import JsonValue
@@ -13,53 +12,51 @@ from ade.memory.contents import Evidence
 from ade.memory.history import History
 from ade.memory.inbox import Inbox
 from ade.memory.ownership import is_owned
-from ade.memory.store import Store
 from ade.records import events as ev
 from ade.records.base import Record
 from ade.records.research import events as rev
 from ade.records.research.actions import OPERATOR, Reply
 from ade.records.research.outside import Briefing, OutsideCall
-from ade.research.actions.call import seat_of
-from ade.research.context import Lab
+from ade.research.context import OpenContext
 from ade.research.experiment_os import ExperimentOS, offered
 from ade.research.views import worker_view
 from ade.roles.prompting.excerpts import Room
 from ade.roles.prompting.prompts import Prompts
 from ade.roles.prompting.schemas import action_specs
-from ade.roles.prompting.tables import Shelf
+from ade.roles.prompting.tables import ViewTables
 
 PATIENCE_S = 20.0
 """For the Main Agent to add a Worker, when a client that names none comes first."""
 OPERATOR_BRIEF = "You are the operator of an ADE open Run. You can do what its Main Agent can, and run no experiments."
-_SEATING = threading.Lock()
+_ASSIGNING = threading.Lock()
 """A Worker counts as taken once it is briefed, so two clients must not choose at once."""
 
 
 def answer(experiment_os: ExperimentOS, call: OutsideCall) -> Reply | Briefing:
-    lab = experiment_os.lab
+    context = experiment_os.context
     if call.action is None:
-        with _SEATING:
-            return _briefing(lab, _actor(lab, call.actor))
-    return experiment_os.act(_actor(lab, call.actor), call.action, call.arguments, request=call.id)
+        with _ASSIGNING:
+            return _briefing(context, _actor(context, call.actor))
+    return experiment_os.act(_actor(context, call.actor), call.action, call.arguments, request=call.id)
 
 
-def _briefing(lab: Lab, actor: str) -> Briefing:
-    config, store = lab.context.config, lab.context.store
-    actions = action_specs(offered(config, lab.methods, seat_of(actor)))
+def _briefing(context: OpenContext, actor: str) -> Briefing:
+    config, store = context.config, context.store
+    actions = action_specs(offered(config, context.methods, context.research.role_of(actor)))
     if actor == OPERATOR:
         return Briefing(actor=actor, instructions=OPERATOR_BRIEF, actions=actions)
     with store.lock:
-        view, key = worker_view(lab, actor), f"{actor}/outside-{len(store.log)}"
+        view, key = worker_view(context, actor), f"{actor}/outside-{len(store.log)}"
         store.append(ev.ViewShown(key=key, role=view.role, subject=actor, blob=store.files.put(view.model_dump_json())))
-    sources = {each.name: store.files.get(each.blob).decode() for each in lab.context.history.started.prompts}
-    shelf = Shelf(view, Evidence((), store.files))
-    prompt = Prompts(sources, config.agents.memory_tokens).render(shelf, {}, "outside", Room())
+    sources = {each.name: store.files.get(each.blob).decode() for each in context.history.started.prompts}
+    view_tables = ViewTables(view, Evidence((), store.files))
+    prompt = Prompts(sources, config.agents.memory_tokens).render(view_tables, {}, "outside", Room())
     return Briefing(actor=actor, instructions=f"{prompt.system}\n\n{prompt.view}", actions=actions)
 
 
-def _actor(lab: Lab, asked: str | None) -> str:
-    """Only seats that no agent of the Run is playing. With none named, the first Worker that nobody has taken."""
-    research, store = lab.research, lab.context.store
+def _actor(context: OpenContext, asked: str | None) -> str:
+    """Only roles that no agent of the Run is playing. With none named, the first Worker that nobody has taken."""
+    research, store = context.research, context.store
     if asked == OPERATOR:
         return OPERATOR
     if not research.settings.outside:
@@ -79,20 +76,18 @@ def _actor(lab: Lab, asked: str | None) -> str:
             return actor
         if not (planning or starting) or time.monotonic() > deadline:
             raise InputError(f"Name a Worker that is at work with --as. Now they are: {', '.join(working) or 'none'}.")
-        lab.await_change(seen, deadline)
+        context.await_change(seen, deadline)
 
 
 R = TypeVar("R", bound=Record)
 
 
-class RemoteDesk:
-    def __init__(self, folder: Path, actor: str | None) -> None:
+class RemoteActionApi:
+    def __init__(self, history: History, actor: str | None) -> None:
         """With no `actor`, the briefing settles which Worker this is."""
-        self._history = History(Store.open(folder))
-        self._folder = folder
+        self._history = history
+        self._folder = history.store.folder
         self._actor = actor
-        if not self._history.config.is_open:
-            raise InputError(f"{folder} is a Run of {self._history.config.task}, which is not open research.")
 
     def briefing(self) -> Briefing:
         briefing = self._ask(OutsideCall(actor=self._actor, action=None), Briefing)

@@ -11,7 +11,7 @@ from ade.memory.research import ROWS
 from ade.records.config import RunConfig
 from ade.records.research.data import Origin, Row
 from ade.records.research.events import DataRegistered
-from ade.research.context import Lab
+from ade.research.context import OpenContext
 from ade.scoring.graders.registry import open_grader
 
 Verdicts = dict[tuple[str, str | None, str | None], bool | None]
@@ -33,13 +33,13 @@ def read_rows(file: str, columns: Mapping[str, str], config: RunConfig) -> list[
             raise InputError(f"As problems: {as_problems}\nAs conversations: {error}") from error
 
 
-def check_rows(lab: Lab, rows: Sequence[Row], known: Sequence[Row] = ()) -> Checked:
+def check_rows(context: OpenContext, rows: Sequence[Row], known: Sequence[Row] = ()) -> Checked:
     """Without those that overlap, and with the grader's verdicts. `known` rows have been through this before."""
     cleared = {text for row in known for text in row.texts}
     fields = ([*row.texts, row.answer or "", row.subject or ""] for row in rows)
-    overlapping = lab.holding_items([[text for text in texts if text not in cleared] for texts in fields])
+    overlapping = context.holding_items([[text for text in texts if text not in cleared] for texts in fields])
     kept = [row for number, row in enumerate(rows) if number not in overlapping]
-    verdicts = _verdicts(lab.context.config, kept, {_graded(row): row.correct for row in known})
+    verdicts = _verdicts(context.config, kept, {_graded(row): row.correct for row in known})
     return Checked(
         tuple(row.model_copy(update={"correct": verdicts.get(_graded(row))}) for row in kept), len(overlapping)
     )

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from ade.experiment.methods import METHODS
 from ade.experiment.methods.method import TrainingJob
-from ade.records.bindings import GrpoBinding, SftBinding
 from ade.records.config import RunConfig
 from ade.records.jobs import Selection
+from ade.records.recipe import GrpoBinding, SftBinding
 from ade.records.research.actions import Request, SubmitGrpo, SubmitMerge, SubmitSft
 from ade.records.research.data import Row
 from ade.tasks.contract import Pool

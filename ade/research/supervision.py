@@ -18,72 +18,73 @@ from ade.records.research import events as rev
 from ade.records.research.actions import MAIN, Action, FinalizeReport, FinalizeWorker, Rest, SubmitReport
 from ade.records.research.views import OpenView
 from ade.records.verdicts import BASELINE
-from ade.research.context import Lab
+from ade.research.context import OpenContext
 from ade.research.execution import carry_out, train_default_recipe
-from ade.research.experiment_os import ExperimentOS, OwnDesk
-from ade.research.views import main_view, review_view, worker_view
-from ade.research.waking import causes_since_last_turn
+from ade.research.experiment_os import ExperimentOS, LocalActionApi
+from ade.research.views import causes_since_last_turn, main_view, review_view, worker_view
 
 V = TypeVar("V", bound=OpenView)
 HARNESS = "harness"
 
 
 def play_main(experiment_os: ExperimentOS, turn: rev.Woken) -> None:
-    lab = experiment_os.lab
-    desk = OwnDesk(experiment_os, MAIN, turn.key, closing=(Rest,))
-    failure = _play(desk, lambda: main_view(lab, turn), Rest)
-    end_once(lab, rev.Rested(key=turn.key, notes=failure, failed=True))
+    context = experiment_os.context
+    api = LocalActionApi(experiment_os, MAIN, turn.key, closing=(Rest,))
+    failure = _play(api, lambda: main_view(context, turn), Rest)
+    end_once(context, rev.Rested(key=turn.key, notes=failure, failed=True))
 
 
 def play_worker(experiment_os: ExperimentOS, worker: str) -> None:
-    lab = experiment_os.lab
-    desk = OwnDesk(experiment_os, worker, worker, closing=(FinalizeWorker,))
-    failure = _play(desk, lambda: worker_view(lab, worker), FinalizeWorker)
-    if not lab.research.is_over(worker):
-        crashed = rev.WorkerFinalized(key=worker, by=HARNESS, how="crashed", summary=lab.screened(failure))
-        end_once(lab, crashed.model_copy(update={"how": "stopped"}) if lab.closing else crashed)
+    context = experiment_os.context
+    api = LocalActionApi(experiment_os, worker, worker, closing=(FinalizeWorker,))
+    failure = _play(api, lambda: worker_view(context, worker), FinalizeWorker)
+    if not context.research.is_over(worker):
+        crashed = rev.WorkerFinalized(key=worker, by=HARNESS, how="crashed", summary=context.screened(failure))
+        end_once(context, crashed.model_copy(update={"how": "stopped"}) if context.closing else crashed)
 
 
 def play_reviewer(experiment_os: ExperimentOS, review: str) -> None:
-    lab = experiment_os.lab
-    desk = OwnDesk(experiment_os, review, review, closing=(FinalizeReport,))
-    failure = _play(desk, lambda: review_view(lab, review), SubmitReport, then=FinalizeReport)
-    if not lab.research.is_over(review):
-        end_once(lab, rev.ReportPublished(key=review, report=None, redacted=None, failure=lab.redacted(failure)))
+    context = experiment_os.context
+    api = LocalActionApi(experiment_os, review, review, closing=(FinalizeReport,))
+    failure = _play(api, lambda: review_view(context, review), SubmitReport, then=FinalizeReport)
+    if not context.research.is_over(review):
+        end_once(
+            context, rev.ReportPublished(key=review, report=None, redacted=None, failure=context.redacted(failure))
+        )
 
 
-def end_once(lab: Lab, ending: Event) -> None:
+def end_once(context: OpenContext, ending: Event) -> None:
     """Unless the node has ended in some other way."""
-    with lab.context.store.lock:
-        lab.stop_if_halted()
-        if not lab.context.store.has(type(ending), ending.key):
-            lab.context.store.append(ending)
+    with context.store.lock:
+        context.stop_if_halted()
+        if not context.store.has(type(ending), ending.key):
+            context.store.append(ending)
 
 
-def _play(desk: OwnDesk, view: Callable[[], V], shape: type[Action], then: type[Action] | None = None) -> str:
+def _play(api: LocalActionApi, view: Callable[[], V], shape: type[Action], then: type[Action] | None = None) -> str:
     """Returns why the agent failed, if it did. A crash of one agent is no reason to stop the others."""
-    lab = desk.experiment_os.lab
+    context = api.context
 
     def admit(delivery: Action, _: V, __: Evidence) -> None:
         for action in (delivery, then()) if then else (delivery,):
-            if error := desk.act(action.action, action.model_dump(mode="json", exclude_defaults=True)).error:
+            if error := api.act(action.action, action.model_dump(mode="json", exclude_defaults=True)).error:
                 raise Rejected([error.message])
 
-    with lab.context.store.lock:
+    with context.store.lock:
         shown = view()
-    lab.context.announce(shown.subject, "working")
+    context.announce(shown.subject, "working")
     try:
-        consult(lab.context, "act", shown, shape, admit, desk=desk)
+        consult(context, "act", shown, shape, admit, api=api)
     except Paused:
         # A command that is told that it has been finalized may well exit with an error.
-        if lab.context.halted.is_set() or not lab.research.is_over(desk.actor):
+        if context.halted.is_set() or not context.research.is_over(api.actor):
             raise
     except (RequestHalted, OSError):
         raise
     except Exception as error:
         return str(error) if isinstance(error, DeliveryFailed) else f"{type(error).__name__}: {error}"
     finally:
-        lab.context.activity(shown.subject, None)
+        context.activity(shown.subject, None)
     return ""
 
 
@@ -95,24 +96,24 @@ LEAVING_S = 10.0
 class Supervisor:
     def __init__(self, experiment_os: ExperimentOS) -> None:
         self._os = experiment_os
-        self._lab = experiment_os.lab
-        self._research = self._lab.research
-        self._store = self._lab.context.store
+        self._context = experiment_os.context
+        self._research = self._context.research
+        self._store = self._context.store
         self._threads: dict[str, threading.Thread] = {}
 
     def run(self) -> None:
         try:
             if self._research.settings.default_recipe:
-                self._start(BASELINE, partial(train_default_recipe, self._lab))
+                self._start(BASELINE, partial(train_default_recipe, self._context))
             while True:
                 with self._store.lock:
-                    self._lab.stop_if_halted()
+                    self._context.stop_if_halted()
                     if not self._step():
                         return
                     seen = len(self._store.log)
-                self._lab.await_change(seen, time.monotonic() + TICK_S)
+                self._context.await_change(seen, time.monotonic() + TICK_S)
         except BaseException:
-            self._lab.context.halt()
+            self._context.halt()
             raise
         finally:
             deadline = time.monotonic() + LEAVING_S
@@ -122,7 +123,7 @@ class Supervisor:
 
     def _step(self) -> bool:
         """Whether anything is still under way."""
-        self._lab.context.budget.stop_if_out_of_time()
+        self._context.budget.stop_if_out_of_time()
         self._tend_workers()
         running = self._tend_experiments()
         for review in self._research.unfinished_reviews():
@@ -133,13 +134,13 @@ class Supervisor:
         return bool(running or awake or nodes or training_baseline)
 
     def _tend_workers(self) -> None:
-        settings, closing = self._research.settings, self._lab.closing
+        settings, closing = self._research.settings, self._context.closing
         training = {each.worker for each in self._research.experiments().values() if each.status == "running"}
         for place, worker in enumerate(self._research.unfinished_workers()):
             started = self._store.has(rev.WorkerStarted, worker)
             if closing and (not started or (settings.outside and worker not in training)):
                 end_once(
-                    self._lab, rev.WorkerFinalized(key=worker, by=HARNESS, how="stopped", summary="The Run closed.")
+                    self._context, rev.WorkerFinalized(key=worker, by=HARNESS, how="stopped", summary="The Run closed.")
                 )
             elif place < settings.parallel:
                 if not started:
@@ -148,15 +149,15 @@ class Supervisor:
                     self._start(worker, partial(play_worker, self._os, worker))
                 if self._os.idle_seconds(worker, busy=worker in training) > settings.stall_s:
                     summary = f"It did nothing for {settings.stall_s:g} s."
-                    end_once(self._lab, rev.WorkerFinalized(key=worker, by=HARNESS, how="stalled", summary=summary))
+                    end_once(self._context, rev.WorkerFinalized(key=worker, by=HARNESS, how="stalled", summary=summary))
 
     def _tend_experiments(self) -> bool:
         turn = self._store.last(rev.Rested)
-        undecidable = self._lab.closing or (turn and turn.failed and not self._main_is_due())
+        undecidable = self._context.closing or (turn and turn.failed and not self._main_is_due())
         experiments = self._research.experiments().values()
         for each in experiments:
             if each.status == "running":
-                self._start(each.id, partial(carry_out, self._lab, each.id))
+                self._start(each.id, partial(carry_out, self._context, each.id))
             elif each.status == "staged" and undecidable:
                 reason = "Nobody was left to approve it."
                 self._store.append(rev.RequestDecided(key=each.id, by=HARNESS, approved=False, reason=reason))
@@ -175,14 +176,14 @@ class Supervisor:
 
     def _main_is_due(self) -> bool:
         in_a_turn = self._store.count(rev.Woken) > self._store.count(rev.Rested)
-        return in_a_turn or (not self._lab.closing and bool(causes_since_last_turn(self._research)))
+        return in_a_turn or (not self._context.closing and bool(causes_since_last_turn(self._research)))
 
     def _start(self, name: str, work: Callable[[], None]) -> None:
         def guarded() -> None:
             try:
                 work()
             except BaseException as error:
-                self._lab.context.halt(error)
+                self._context.halt(error)
 
         if name not in self._threads:
             self._threads[name] = threading.Thread(target=guarded, name=name, daemon=True)

@@ -1,4 +1,4 @@
-"""How a command agent acts: its `ade exp` reaches its desk over a socket, so the Run's folder stays hidden."""
+"""How a command agent acts: its `ade exp` reaches the Experiment OS over a socket, so the Run's folder stays hidden."""
 
 import os
 import socket
@@ -16,14 +16,14 @@ from ade.records.research.actions import Reply
 from ade.records.research.outside import OutsideCall
 
 if TYPE_CHECKING:
-    from ade.roles.agent import Desk
+    from ade.roles.agent import ActionApi
 
-SOCKET_FILE = "ade-desk.sock"
+SOCKET_FILE = "ade-actions.sock"
 MOST_BYTES = 1 << 24
 
 
 @contextmanager
-def serving(desk: "Desk", folder: Path, acting: threading.Event) -> Iterator[None]:
+def serving(api: "ActionApi", folder: Path, acting: threading.Event) -> Iterator[None]:
     """`folder` is the command's own, which no other command can reach. `acting` is set while an action runs."""
     one_at_a_time = threading.Lock()
 
@@ -35,7 +35,7 @@ def serving(desk: "Desk", folder: Path, acting: threading.Event) -> Iterator[Non
                 with one_at_a_time:
                     acting.set()
                     try:
-                        reply = desk.act(call.action or "", call.arguments)
+                        reply = api.act(call.action or "", call.arguments)
                     finally:
                         acting.clear()
                 self.wfile.write(reply.model_dump_json().encode() + b"\n")
@@ -49,15 +49,15 @@ def serving(desk: "Desk", folder: Path, acting: threading.Event) -> Iterator[Non
             server.shutdown()
 
 
-def own_desk() -> Path | None:
+def own_socket() -> Path | None:
     """The socket of the assignment that this process is working on, if it is a command agent's."""
     path = Path(os.environ.get("TMPDIR", os.devnull)) / SOCKET_FILE
     return path if path.is_socket() else None
 
 
-def ask(desk: Path, call: OutsideCall) -> Reply:
+def ask(api: Path, call: OutsideCall) -> Reply:
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(str(desk))
+        connection.connect(str(api))
         connection.sendall(call.model_dump_json().encode() + b"\n")
         with connection.makefile("rb") as replies:
             if not (line := replies.readline()):

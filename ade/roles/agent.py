@@ -29,7 +29,7 @@ class Meter(Protocol):
         ...
 
 
-class Desk(Protocol):
+class ActionApi(Protocol):
     """An assignment's way into the Experiment OS."""
 
     @property
@@ -52,7 +52,7 @@ class Assignment:
     evidence: Evidence
     shape: type[Record]
     meter: Meter
-    desk: Desk | None = None
+    api: ActionApi | None = None
     """In open research, where the agent also acts."""
 
     def delivery(self, content: Record | JsonValue) -> Delivery:

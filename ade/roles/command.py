@@ -17,13 +17,13 @@ from ade.errors import DeliveryFailed, InputError, Paused
 from ade.records.config import COMMAND, public_spec
 from ade.records.llm import AssistantMessage, ChatReply, ChatRequest, JsonObject, Usage, UserMessage
 from ade.roles.action_socket import serving
-from ade.roles.agent import Assignment, Deliveries, Desk
+from ade.roles.agent import ActionApi, Assignment, Deliveries
 from ade.roles.prompting.excerpts import Room, quoted
 from ade.roles.prompting.prompts import Prompts
 from ade.roles.prompting.schemas import action_specs, delivery_schema, read_object
-from ade.roles.prompting.tables import Shelf
-from ade.sandbox.kept import fresh_folder, run_kept, temporary_folder
-from ade.sandbox.reasons import printable
+from ade.roles.prompting.tables import ViewTables
+from ade.sandbox.commands import fresh_folder, run_command, temporary_folder
+from ade.sandbox.wire import printable
 
 INSTRUCTIONS = "INSTRUCTIONS.md"
 DELIVERY = "delivery.json"
@@ -54,14 +54,17 @@ class CommandAgent:
         self._arguments()
 
     def work(self, assignment: Assignment) -> Deliveries:
-        shelf, schema = Shelf(assignment.view, assignment.evidence), delivery_schema(assignment.view, assignment.shape)
-        prompt = self._prompts.render(shelf, schema, "files", Room())
+        view_tables, schema = (
+            ViewTables(assignment.view, assignment.evidence),
+            delivery_schema(assignment.view, assignment.shape),
+        )
+        prompt = self._prompts.render(view_tables, schema, "files", Room())
         feedback, slips = "", 0
         while True:
             text = f"{prompt.view}\n\n{feedback}".strip()
             request = ChatRequest(system=prompt.system, messages=(UserMessage(text=text),), json_schema=schema)
             invoke = partial(
-                self._invoke, f"{prompt.system}\n\n# Your assignment\n{text}\n", shelf, schema, assignment.desk
+                self._invoke, f"{prompt.system}\n\n# Your assignment\n{text}\n", view_tables, schema, assignment.api
             )
             written = assignment.meter.exchange(public_spec(COMMAND + self._command), request, invoke).message.text
             try:
@@ -99,16 +102,18 @@ class CommandAgent:
                 text = text.replace(value, f"[{option}]")
         return _redacted(text)
 
-    def _invoke(self, instructions: str, shelf: Shelf, schema: JsonObject, desk: Desk | None) -> ChatReply:
-        if desk and (done := desk.recap()):
+    def _invoke(
+        self, instructions: str, view_tables: ViewTables, schema: JsonObject, api: ActionApi | None
+    ) -> ChatReply:
+        if api and (done := api.recap()):
             instructions += ALREADY_DONE + quoted("\n".join(done), "your actions")
         acting = threading.Event()
-        with fresh_folder() as folder, serving(desk, temporary_folder(folder), acting) if desk else nullcontext():
-            _lay_out(folder, instructions, shelf, schema)
-            if desk:
-                specs = [spec.model_dump() for spec in action_specs(desk.actions)]
+        with fresh_folder() as folder, serving(api, temporary_folder(folder), acting) if api else nullcontext():
+            _lay_out(folder, instructions, view_tables, schema)
+            if api:
+                specs = [spec.model_dump() for spec in action_specs(api.actions)]
                 (folder / "actions.json").write_text(json.dumps(specs, indent=1), encoding="utf-8")
-            ended = run_kept(
+            ended = run_command(
                 self._arguments(), folder / INSTRUCTIONS, self._hidden, self._timeout_s, self._halted, acting
             )
             written = _read_delivery(folder / DELIVERY)
@@ -119,7 +124,7 @@ class CommandAgent:
             raise Paused("The Run stopped while its agent's command was running.")
         if ended.code is None:
             raise AgentSilent(f"The command was stopped after {self._timeout_s:g} s. Its output ended: {output}")
-        if ended.code and not written and desk and desk.recap() and shelf.view.role != "coordinator":
+        if ended.code and not written and api and api.recap() and view_tables.view.role != "coordinator":
             raise DeliveryFailed(f"Its command exited with code {ended.code}. Its output ended: {output}")
         if ended.code and not written:
             # A lost login or a spent quota looks like this, and would otherwise use up every Plan.
@@ -130,14 +135,14 @@ class CommandAgent:
         return ChatReply(message=AssistantMessage(text=self._without_secrets(written)), stop="done", usage=Usage())
 
 
-def _lay_out(folder: Path, instructions: str, shelf: Shelf, schema: JsonObject) -> None:
+def _lay_out(folder: Path, instructions: str, view_tables: ViewTables, schema: JsonObject) -> None:
     (folder / INSTRUCTIONS).write_text(instructions, encoding="utf-8")
-    (folder / "view.json").write_text(shelf.view.model_dump_json(indent=1), encoding="utf-8")
+    (folder / "view.json").write_text(view_tables.view.model_dump_json(indent=1), encoding="utf-8")
     (folder / "schema.json").write_text(json.dumps(schema, indent=1), encoding="utf-8")
-    for table in shelf.listings:
+    for table in view_tables.listings:
         path = folder / "tables" / f"{table}.jsonl"
         path.parent.mkdir(parents=True, exist_ok=True)
-        lines = (json.dumps({**fields, "id": record}) + "\n" for record, fields in shelf.table(table).items())
+        lines = (json.dumps({**fields, "id": record}) + "\n" for record, fields in view_tables.table(table).items())
         path.write_text("".join(lines), encoding="utf-8")
 
 

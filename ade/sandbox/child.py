@@ -17,8 +17,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from ade.sandbox import confine
-from ade.sandbox.reasons import explain
-from ade.sandbox.wire import FILENAME, MAX_REPLY_BYTES, MAX_REPLY_MB, STACK_SIGNAL, Unsendable, encode
+from ade.sandbox.wire import FILENAME, MAX_REPLY_BYTES, MAX_REPLY_MB, STACK_SIGNAL, Unsendable, encode, explain
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop

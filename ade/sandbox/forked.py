@@ -16,8 +16,7 @@ from ade.errors import AdeError
 from ade.records.recipe import SandboxSettings
 from ade.sandbox.channel import CHUNK_BYTES, Garbled
 from ade.sandbox.launch import ENVIRONMENT, confining_command
-from ade.sandbox.reasons import MAX_QUOTE
-from ade.sandbox.wire import MAX_REPLY_BYTES, encode
+from ade.sandbox.wire import MAX_QUOTE, MAX_REPLY_BYTES, encode
 
 SERVER_TIMEOUT_S = 60.0
 # What has already arrived counts even past a deadline: it may be this process that was held up.

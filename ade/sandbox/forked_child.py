@@ -18,8 +18,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from ade.sandbox.forked_values import NotPlain, pack, unpack
-from ade.sandbox.reasons import MAX_QUOTE
-from ade.sandbox.wire import MAX_REPLY_BYTES, MAX_REPLY_MB, encode
+from ade.sandbox.wire import MAX_QUOTE, MAX_REPLY_BYTES, MAX_REPLY_MB, encode
 
 TEST_FILENAME = "test.py"
 # What a test may catch, narrowest first. StopIteration is left out: it would end a test's loop as if it had passed.

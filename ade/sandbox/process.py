@@ -1,23 +1,27 @@
-"""One warm, confined process that has imported a strategy, and calls into it."""
+"""One warm, confined process that has imported a strategy, and calls into it with plain values or tensors."""
 
+import base64
 import inspect
 import math
 import re
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import JsonValue
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from ade.errors import AdeError, StrategyError
 from ade.records.recipe import SandboxSettings
 from ade.sandbox.channel import Channel, Garbled
 from ade.sandbox.launch import launch
-from ade.sandbox.reasons import MAX_QUOTE, place, printable
-from ade.sandbox.wire import FILENAME, encode
+from ade.sandbox.wire import FILENAME, MAX_QUOTE, MAX_REPLY_BYTES, VALUE, encode, place, printable
 
 STARTUP_TIMEOUT_S = 60.0
 MAX_REASON = 2000
@@ -213,3 +217,29 @@ class Sandbox:
         if printed := self._channel.take_output().strip():
             message += f" It last printed: {printed[-MAX_QUOTE:]}"
         return printable(message)
+
+
+Floats = NDArray[np.float32]
+
+
+def call_on_tensors(
+    sandbox: Sandbox, name: str, batch: Mapping[str, NDArray[np.generic]], variables: Sequence[str] = ()
+) -> tuple[Floats, list[Floats]]:
+    """The value of `name(batch)`, and its gradient for each of the batch's `variables`. The sandbox has `tensors`."""
+    payload = base64.b64encode(save({key: np.ascontiguousarray(array) for key, array in batch.items()})).decode()
+    received = bytearray()
+
+    def take(piece: object) -> None:
+        received.extend(str(piece).encode(errors="replace"))
+        if len(received) > len(payload) + MAX_REPLY_BYTES:
+            raise StrategyError(f"`{name}` returned a tensor larger than its batch. Check how it broadcasts.")
+
+    sandbox.call(name, payload, list(variables), Callback(take))
+    try:
+        arrays = load(base64.b64decode(received))
+        value, *gradients = (arrays[key].astype(np.float32) for key in (VALUE, *variables))
+        if any(each.shape != batch[key].shape for key, each in zip(variables, gradients, strict=True)):
+            raise ValueError
+    except (SafetensorError, ValueError, KeyError):
+        raise StrategyError(f"`{name}` garbled its reply. Leave its batch's shapes and the pipe alone.") from None
+    return value, gradients

@@ -10,9 +10,9 @@ from functools import cached_property
 
 from ade.data.overlap.repeats import overlap
 from ade.errors import AdeError, StrategyError
-from ade.records.bindings import Binding, GrpoBinding, SftBinding
 from ade.records.deliveries import MoveChoice
 from ade.records.problems import Problem, ProblemSets, Trajectory
+from ade.records.recipe import Binding, GrpoBinding, SftBinding
 from ade.scoring.graders.registry import open_grader
 from ade.tasks.contract import Bench
 from ade.tasks.playbook import diagnostics_of

@@ -12,14 +12,14 @@ from typing import ClassVar, Literal
 from pydantic import JsonValue
 
 from ade.errors import InputError, StrategyError
-from ade.records.bindings import Binding, MethodName
 from ade.records.config import RunConfig
 from ade.records.evidence import Table
 from ade.records.jobs import TrainResult
 from ade.records.problems import Group, Problem, RowFeatures, Trajectory
+from ade.records.recipe import Binding, MethodName
 from ade.records.verdicts import Realization
 from ade.sandbox.process import Callback, Sandbox
-from ade.sandbox.reasons import MAX_QUOTE, printable
+from ade.sandbox.wire import MAX_QUOTE, printable
 from ade.scoring.judge.judges import Judge, Judgement, JudgeRequest, read_request
 
 

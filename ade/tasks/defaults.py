@@ -11,12 +11,11 @@ from pydantic import JsonValue
 
 from ade.data.labels import label_fields, labeller, object_fields
 from ade.engine.external.gpus import on_gpu
-from ade.engine.model_size import most_parameters
-from ade.records.bindings import MethodName
+from ade.hub import most_parameters
 from ade.records.config import Choice, RunConfig
 from ade.records.jobs import MeasureResult
 from ade.records.problems import Problem
-from ade.records.recipe import GraderKind
+from ade.records.recipe import GraderKind, MethodName
 from ade.scoring.graders.registry import training_target
 from ade.tasks.pools import TrainingData
 from ade.tasks.task import locate_model

@@ -3,13 +3,13 @@
 from pydantic import JsonValue
 
 from ade.data.testbed import tickets
-from ade.records.bindings import MethodName
-from ade.records.recipe import GraderKind
-from ade.tasks import defaults, grader_choice
+from ade.records.recipe import GraderKind, MethodName
+from ade.tasks import defaults
 from ade.tasks.algorithm.contract import AlgorithmContract
 from ade.tasks.algorithm.playbook import ALGORITHM_PLAYBOOK
 from ade.tasks.curriculum.contract import CurriculumContract
 from ade.tasks.curriculum.playbook import CURRICULUM_PLAYBOOK
+from ade.tasks.grader_checks import KEY
 from ade.tasks.reward.contract import RewardContract
 from ade.tasks.reward.playbook import REWARD_PLAYBOOK
 from ade.tasks.selection.contract import SelectionContract
@@ -25,7 +25,7 @@ def own_data_settings(method: MethodName, features: bool, grader: GraderKind | N
     scoring: JsonValue = {"grader": {"kind": grader}} if grader else {}
     return {
         "model": SMALL_MODEL,
-        "automatic": [*defaults.KEYS[method], *([] if grader else [grader_choice.KEY]), defaults.ARITHMETIC],
+        "automatic": [*defaults.KEYS[method], *([] if grader else [KEY]), defaults.ARITHMETIC],
         "scoring": scoring,
         "data": {"features": features},
         "sft": {"batch_size": 16, "patience": None},

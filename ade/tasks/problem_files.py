@@ -13,7 +13,7 @@ from ade.data.readers.columns import NoSuchColumn
 from ade.data.readers.evaluation_files import read_problems
 from ade.errors import InputError
 from ade.records.config import RunConfig
-from ade.records.overlap import HOW_IN_WORDS
+from ade.records.evidence import HOW_IN_WORDS
 from ade.records.problems import Problem, ProblemSets
 from ade.tasks.task import Profile
 
@@ -22,7 +22,7 @@ SPLIT_SHARE = 10
 SMALLEST_SET = 2
 """No interval can be had from fewer."""
 FEWEST_TELLING_WORDS = 20
-"""Two shorter texts on one topic share many of their terms by nature, so only a close likeness counts for them."""
+"""Two shorter texts on one topic share many of their terms by nature, so only a close similarity counts for them."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def rewordings(
         return set()
     closest = max(matches, key=lambda match: match.score)
     case = f"{rows[closest.row][0]} {HOW_IN_WORDS[closest.how]} {items[closest.item][0]}"
-    if not config.data.drop_overlap:  # A likeness may be mistaken, so unlike a repeat it does not stop a Run.
+    if not config.data.drop_overlap:  # A similarity may be mistaken, so unlike a repeat it does not stop a Run.
         notes.append(f"Kept {len(matches):,} training rows that resemble an evaluation problem: {case}.")
         return set()
     if len(matches) == len(rows):

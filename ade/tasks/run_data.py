@@ -16,8 +16,8 @@ from ade.records.recipe import GraderKind
 from ade.scoring.graders.answers import extract_answer
 from ade.scoring.graders.registry import open_grader, training_target
 from ade.scoring.graders.text import find_object
-from ade.tasks import defaults, grader_choice
-from ade.tasks.grader_probes import Placed, probe_grader, require_several_answers
+from ade.tasks import defaults
+from ade.tasks.grader_checks import KEY, Placed, choose_grader, probe_grader, require_several_answers
 from ade.tasks.pools import TrainingData, as_trajectories
 from ade.tasks.problem_files import (
     SMALLEST_SET,
@@ -77,7 +77,7 @@ class RunData:
 def run_data(task: Task, config: RunConfig, notes: list[str]) -> RunData:
     """Reads the data, and chooses the settings that follow from it."""
     profile, method = task.profiles[config.profile], task.contract.method
-    first = [grader_choice.choose_grader(config, profile)] if grader_choice.KEY in config.automatic else []
+    first = [choose_grader(config, profile)] if KEY in config.automatic else []
     data = replace(_gathered(task, config.with_choices(first), notes), choices=tuple(first))
     _refuse_unknown_sets(config, profile, data.held_out)
     return data.choosing(defaults.data_choices(data.config, method, data.training)) if config.automatic else data

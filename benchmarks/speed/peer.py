@@ -15,9 +15,9 @@ import transformers
 from transformers import AutoModelForCausalLM, PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
-from ade.engine.local.language import Language, read_language
-from ade.engine.local.lessons import lessons_of
-from ade.engine.local.prompts import Prompter
+from ade.engine.common.language import Language, read_language
+from ade.engine.common.prompts import Prompter
+from ade.engine.common.sft_examples import sft_examples
 from ade.records.compute import Compute
 from ade.records.jobs import EvalJob, GrpoJob, SftJob
 from ade.scoring.graders.registry import open_grader
@@ -114,8 +114,8 @@ def _grpo(job: GrpoJob, model: Any, language: Language, arguments: dict[str, Any
 
 
 def _sft(job: SftJob, model: Any, language: Language, arguments: dict[str, Any], setup: Setup) -> Done:
-    lessons = lessons_of(language, job.prompting, job.trajectories)
-    turns = list(chain.from_iterable(lesson.within(job.recipe.max_tokens) for lesson in lessons))
+    examples = sft_examples(language, job.prompting, job.trajectories)
+    turns = list(chain.from_iterable(example.within(job.recipe.max_tokens) for example in examples))
     rows = [
         {"input_ids": [*each.prompt, *each.response], "labels": [IGNORED] * len(each.prompt) + list(each.response)}
         for each in turns
@@ -129,7 +129,7 @@ def _sft(job: SftJob, model: Any, language: Language, arguments: dict[str, Any],
         max_length=None,
     )
     trainer = SFTTrainer(model, config, None, datasets.Dataset.from_list(rows), processing_class=language.tokenizer)
-    return Done(_timed(trainer), sum(len(each.response) for each in turns) / len(lessons))
+    return Done(_timed(trainer), sum(len(each.response) for each in turns) / len(examples))
 
 
 def _evaluate(job: EvalJob, model: Any, language: Language, setup: Setup) -> Done:

@@ -5,7 +5,6 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import time
 import weakref
 from contextlib import closing, suppress
 from typing import Annotated
@@ -17,24 +16,11 @@ from pydantic import PlainSerializer, TypeAdapter
 from ade.errors import Paused
 from ade.memory.store import DATABASE, Store
 from tests.support.runs import history_of, in_process, result_of
+from tests.support.waiting import has_ended, wait_until
 
 PATIENCE_S = 300
 POLL_S = 0.05
 LIKE_THE_SOUND_RUN = ["--plans", "2", "--set", "baseline.seeds=2", "--set", "confirm.enabled=true"]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(POLL_S)
-
-
-def is_gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 class Owner:
@@ -57,7 +43,7 @@ class Owner:
             with closing(sqlite3.connect(self.folder / DATABASE, timeout=PATIENCE_S)) as database:
                 return database.execute("SELECT 1 FROM events WHERE kind = ? AND key = ?", (kind, key)).fetchone()
 
-        wait_for(reached)
+        wait_until(reached)
 
     def stop(self, how):
         """By a signal or a function. Returns stderr, once every process that the owner started has gone."""
@@ -65,7 +51,7 @@ class Owner:
         assert started
         how() if callable(how) else self.process.send_signal(how)
         _, error = self.process.communicate(timeout=PATIENCE_S)
-        wait_for(lambda: all(map(is_gone, started)))
+        wait_until(lambda: all(map(has_ended, started)))
         return error
 
 
@@ -116,7 +102,7 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_no_process(quick, sound_run, ow
 
     training = own("resume", folder)
     training.reach("StrategyAdmitted", "L1-P1-T1")
-    wait_for(lambda: any(folder.glob("work/*/rollouts.jsonl")))
+    wait_until(lambda: any(folder.glob("work/*/rollouts.jsonl")))
     training.stop(signal.SIGKILL)
     assert state() == "paused"
 

@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import torch
 
+from ade.engine.common.prompts import Prompt
 from ade.engine.engines import ENVIRONMENTS
 from ade.engine.local.models import load
-from ade.engine.local.prompts import Prompt
 from ade.engine.local.sampler import Sampler
 from ade.records.recipe import Decoding
 

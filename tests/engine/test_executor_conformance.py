@@ -16,6 +16,7 @@ from ade.engine.executors import open_executor
 from ade.errors import JobFailed
 from ade.records.compute import Compute
 from tests.servers.ray_cluster import INSIDE
+from tests.support.waiting import has_ended, wait_until
 
 ONE_WORKER = Compute(device="cpu", workers=1, threads=1, executor="ray" if INSIDE else "local")
 PATIENCE_S = 300
@@ -41,19 +42,7 @@ def ignore(progress):
 
 
 def running(processes):
-    alive = []
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            if process.status() != psutil.STATUS_ZOMBIE:
-                alive.append(process)
-    return alive
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+    return [process for process in processes if not has_ended(process)]
 
 
 def call_in_order(pool, calls):
@@ -72,18 +61,18 @@ def started(module):
     found = set()
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
-            if f"ade.engine.{module}" in process.cmdline():
+            if f"ade.{module}" in process.cmdline():
                 found.add(process)
     return found
 
 
 def children():
-    return started("worker") | started("watchdog")
+    return started("engine.worker") | started("sandbox.supervisor")
 
 
 def new_worker(before):
-    wait_until(lambda: started("watchdog") - before)
-    [worker] = started("worker") - before
+    wait_until(lambda: started("engine.worker") - before)
+    [worker] = started("engine.worker") - before
     return worker
 
 
@@ -189,11 +178,11 @@ def test_workers_die_with_their_owner_and_the_job_resumes_exactly(engine, jobs, 
             tree = children() - before | set(new_worker(before).children(recursive=True))
             assert os.getsid(owner.pid) not in {os.getsid(process.pid) for process in tree}  # Out of Ctrl-C's reach.
             for process in tree:  # A stopped process cannot notice anything, so it has to be ended from outside.
-                if "ade.engine.watchdog" not in process.cmdline():
+                if "ade.sandbox.supervisor" not in process.cmdline():
                     process.suspend()
         finally:
             owner.send_signal(signal.SIGKILL)
-    assert len(tree) >= 3  # The worker, its watchdog and the strategy's sandbox.
+    assert len(tree) >= 3  # The worker, its supervisor and the strategy's sandbox.
     wait_until(lambda: not running(tree))
 
     heard = []

@@ -68,8 +68,8 @@ def test_only_the_visible_gpus_are_handed_out(variable, names, monkeypatch):
 def test_each_worker_sees_its_own_gpus_until_the_executor_closes(lease, caplog):
     before = set(psutil.Process().children())
     with open_executor(Compute(workers=3, gpus=2)):
-        workers = [each for each in set(psutil.Process().children()) - before if "ade.engine.worker" in each.cmdline()]
-        assert sorted(worker.environ()["CUDA_VISIBLE_DEVICES"] for worker in workers) == ["0,1", "2,3"]
+        supervisors = set(psutil.Process().children()) - before
+        assert sorted(each.environ()["CUDA_VISIBLE_DEVICES"] for each in supervisors) == ["0,1", "2,3"]
         with pytest.raises(InputError, match="another Run holds"):
             lease()
     assert "room for 2 of the 3 workers" in caplog.text

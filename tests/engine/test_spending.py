@@ -1,6 +1,6 @@
 import pytest
 
-from ade.engine.executor import LocalExecutor
+from ade.engine.executors import LocalExecutor
 from ade.errors import JobFailed
 from ade.records.compute import Compute
 from ade.records.jobs import EXCHANGES_FILE, MODEL_FOLDER, ROLLOUTS_FILE

@@ -6,9 +6,9 @@ from statistics import fmean
 import pytest
 
 from ade.data.testbed import MATH_MODEL
-from ade.records.evaluator import EvaluatorCommand
 from ade.records.problems import Problem
 from ade.records.recipe import Scoring
+from ade.records.research.settings import EvaluatorCommand
 from ade.scoring.graders.evaluator import evaluate_with_command, evaluator_digest
 from ade.scoring.graders.registry import open_grader
 

@@ -48,7 +48,7 @@ class FaultyEngine:
         if self.trial == UNSUMMARIZED:
             self.retried = job
         if self.trial == INVERTED:
-            with mock.patch("ade.engine.local.drawing.advantages", lambda *given: [-a for a in advantages(*given)]):
+            with mock.patch("ade.engine.common.rollouts.advantages", lambda *given: [-a for a in advantages(*given)]):
                 return run(job)
         return run(job.model_copy(update={"schedule": job.schedule[::-1]}) if self.trial == RESHUFFLED else job)
 

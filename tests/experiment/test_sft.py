@@ -6,11 +6,10 @@ import pytest
 
 from ade.data.testbed import arithmetic, pools
 from ade.errors import AdeError, InputError
-from ade.experiment.evidence import checked_table
 from ade.experiment.methods.realization import check_sft_realization
-from ade.harness.invariants import integrity_faults
+from ade.harness.evidence import checked_table
 from ade.orchestrator.configuration import Layer, configure
-from ade.orchestrator.runs import start
+from ade.orchestrator.runs import Run, start
 from ade.records import events as ev
 from ade.records.evidence import Table
 from ade.records.jobs import Consumed, SftJob
@@ -70,7 +69,7 @@ def test_a_faithful_training_is_verified_and_one_on_another_trajectory_is_deviat
     assert swapped.outcome.realization.verdict == "deviated"
     assert "which was not selected" in swapped.outcome.realization.reason
     assert swapped.portfolio == "not_comparable"
-    assert integrity_faults(history) == []
+    assert Run(history.store.folder).audit() == []
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from ade.data.testbed import MATH_MAX_TOKENS, MATH_MODEL
-from ade.engine.local import drawing, grpo
+from ade.engine.common import rollouts
+from ade.engine.local import grpo
 from ade.errors import Paused
 from ade.experiment.validity import validity_table
 from ade.orchestrator.runs import Run
@@ -59,7 +60,7 @@ def test_a_policy_paid_for_noise_turns_entropy_red(lights):
 
 
 def test_an_overflowing_loss_turns_the_gradient_red(lights, monkeypatch):
-    monkeypatch.setattr(drawing, "advantages", lambda rewards, _: [math.inf] * len(rewards))
+    monkeypatch.setattr(rollouts, "advantages", lambda rewards, _: [math.inf] * len(rewards))
     assert lights()["gradient norm"] == "red"
 
 

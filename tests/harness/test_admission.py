@@ -2,7 +2,7 @@
 
 import pytest
 
-from ade.experiment.evidence import blind
+from ade.harness.evidence import blind
 from ade.records import events as ev
 from ade.records import views
 from ade.records.deliveries import AuditRequest, Proposal, Revision

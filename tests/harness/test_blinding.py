@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ade.experiment.evidence import blind
+from ade.harness.evidence import blind
 from ade.records import events as ev
 from ade.records import views
 from ade.records.config import ROLES

@@ -7,7 +7,8 @@ import pytest
 
 from ade.errors import AdeError
 from ade.memory.store import DATABASE, Store
-from ade.orchestrator.session import Session, Watcher
+from ade.orchestrator.session import Session
+from ade.orchestrator.watcher import Watcher
 from ade.records import events as ev
 from ade.tasks.registry import find_task
 from ade.tasks.reward.contract import RewardContract

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from ade.orchestrator.session import Watcher
+from ade.orchestrator.watcher import Watcher
 from ade.records import views
 from tests.support.agents import Scripted, choices, honest, proposal
 from tests.support.runs import history_of

@@ -4,7 +4,7 @@ import pytest
 
 from ade.harness import views as view_parts
 from ade.records import views
-from ade.roles.prompting.tables import Shelf
+from ade.roles.prompting.tables import ViewTables
 from tests.support.agents import Scripted, choices, proposal
 from tests.support.runs import history_of
 
@@ -23,12 +23,12 @@ def test_earlier_plans_leave_the_catalog_and_can_still_be_read_cited_audited_and
     assert not agent.sent_back
     assert run.summary.trials[-1].comparator == "L1-P1-T1"
     *_, assignment = (each for each in agent.assignments if each.view.subject == "L1-P3")
-    view, shelf = assignment.view, Shelf(assignment.view, assignment.evidence)
+    view, view_tables = assignment.view, ViewTables(assignment.view, assignment.evidence)
     assert [entry.id for entry in view.catalog] == ["L1-P2"]
     assert list(view.archived) == ["L1-P1"]
     assert "L1-P3" in [audit.id for audit in view.audits]
-    assert list(shelf.table("plans")) == ["L1-P1", "L1-P2"]
+    assert list(view_tables.table("plans")) == ["L1-P1", "L1-P2"]
     source = history_of(run.folder).strategy("L1-P1-T1").source
-    assert shelf.table("trials")["L1-P1-T1"]["strategy"]["source"] == source
-    assert "L1-P1-T1/F1" in shelf.table("findings")
+    assert view_tables.table("trials")["L1-P1-T1"]["strategy"]["source"] == source
+    assert "L1-P1-T1/F1" in view_tables.table("findings")
     assert run.audit() == []

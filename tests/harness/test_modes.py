@@ -8,14 +8,14 @@ from ade.errors import InputError
 from ade.harness.invariants import mode_faults
 from ade.memory.history import History
 from ade.memory.store import Store
-from ade.orchestrator.agents import check_casting
+from ade.orchestrator.agents import check_agent_specs
 from ade.records import events as ev
 from ade.records import views
-from ade.records.modes import MODES
+from ade.records.config import MODES
 from ade.roles.prompting.excerpts import Room
 from ade.roles.prompting.prompts import Prompts, prompt_sources
 from ade.roles.prompting.schemas import delivery_schema
-from ade.roles.prompting.tables import Shelf
+from ade.roles.prompting.tables import ViewTables
 from tests.support.agents import Scripted, honest, proposal
 from tests.support.runs import history_of
 
@@ -51,8 +51,11 @@ def played(quick):
 
 
 def prompt(assignment, mode, access="tools"):
-    shelf, schema = Shelf(assignment.view, assignment.evidence), delivery_schema(assignment.view, assignment.shape)
-    rendered = Prompts(prompt_sources(None), 2000, mode).render(shelf, schema, access, Room())
+    view_tables, schema = (
+        ViewTables(assignment.view, assignment.evidence),
+        delivery_schema(assignment.view, assignment.shape),
+    )
+    rendered = Prompts(prompt_sources(None), 2000, mode).render(view_tables, schema, access, Room())
     return f"{rendered.system}\n{rendered.view}\n{json.dumps(schema)}"
 
 
@@ -164,4 +167,4 @@ def test_the_audit_finds_a_run_that_did_not_keep_to_its_mode(quick, sound_run, m
 )
 def test_settings_that_would_undo_a_mode_are_refused(quick, settings, cure):
     with pytest.raises(InputError, match=cure):
-        check_casting(quick.config(**settings))
+        check_agent_specs(quick.config(**settings))

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ade.errors import AdeError, InputError, Paused
-from ade.experiment.requests import serving
+from ade.experiment.context import serving
 from ade.memory.inbox import Inbox, Unanswered
 from ade.records import operating
 from ade.records.operating import Receipt, Request

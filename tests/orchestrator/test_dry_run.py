@@ -79,8 +79,8 @@ def test_the_paper_s_grpo_reaches_verl(dry):
 
 def test_the_paper_s_sft_reaches_llamafactory(dry):
     document = dry("selection-math", "paper")
-    workshop = Path(document["folder"]) / "training" / "engine.partial"
-    config = yaml.safe_load((workshop / "train.yaml").read_text())
+    workdir = Path(document["folder"]) / "training" / "engine.partial"
+    config = yaml.safe_load((workdir / "train.yaml").read_text())
     wanted = {
         "learning_rate": 1e-5,
         "cutoff_len": 16384,
@@ -89,7 +89,7 @@ def test_the_paper_s_sft_reaches_llamafactory(dry):
         "save_steps": 12,
     }
     assert config.items() >= wanted.items()
-    assert json.loads((workshop / "deepspeed.json").read_text())["zero_optimization"]["stage"] == 3
+    assert json.loads((workdir / "deepspeed.json").read_text())["zero_optimization"]["stage"] == 3
     assert (document["gpus"]["total"], document["estimate"]["judged_a_trial"]) == (24, 3840)
     assert samples(document) == {"aime-2024": 32, "aime-2025": 32, "hmmt": 32, "math-500": 3, "math-s": 3}
 

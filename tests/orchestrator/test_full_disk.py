@@ -10,7 +10,7 @@ import pytest
 
 from ade.errors import Paused
 from ade.orchestrator.runs import Run
-from ade.orchestrator.session import Watcher
+from ade.orchestrator.watcher import Watcher
 from ade.records import events as ev
 from tests.support.runs import SOUND, Quick, history_of, in_process, result_of
 

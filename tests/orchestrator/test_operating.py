@@ -20,7 +20,7 @@ THIRD = "L1-P3-T1"
 ADVICE = "Try shorter responses. $(touch hacked) <b>"
 
 
-class Holding(InProcessExecutor):
+class PlacementLease(InProcessExecutor):
     """Holds a Trial's training until it is released or closed."""
 
     def __init__(self):
@@ -43,7 +43,7 @@ class Holding(InProcessExecutor):
 @contextmanager
 def training(run, **options):
     """Another thread owns the Run, and is in a Trial's training."""
-    with ThreadPoolExecutor(1) as owner, Holding() as executor:
+    with ThreadPoolExecutor(1) as owner, PlacementLease() as executor:
         working = owner.submit(resume, run.folder, executor=executor, **options)
         while not executor.reached.wait(0.05):
             assert not working.done(), working.result()

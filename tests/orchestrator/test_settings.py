@@ -6,8 +6,9 @@ from collections import defaultdict
 import pytest
 
 from ade.errors import InputError
-from ade.orchestrator.configuration import Layer, config_keys, configure, idle_settings
+from ade.orchestrator.configuration import Layer, config_keys, configure
 from ade.orchestrator.runs import start
+from ade.orchestrator.setting_rules import idle_settings
 from ade.records.base import Record
 from ade.records.config import RunConfig
 from ade.tasks.registry import find_task

@@ -4,8 +4,7 @@ import pytest
 
 from ade.memory.store import Store
 from ade.records.research import events as rev
-from ade.records.research.actions import Fault
-from ade.records.research.integrity import Category
+from ade.records.research.actions import Category, Fault
 from ade.report.research.markdown import research_card
 from tests.report import reading
 from tests.report.reading import IN_A_PLAN, pages_of, rows_of, stored, text_of, written

@@ -12,8 +12,8 @@ from ade.records.jobs import EvalJob, SftJob
 from ade.records.problems import Problem
 from ade.records.research import actions
 from ade.records.research import events as rev
+from ade.records.research.actions import Category
 from ade.records.research.data import Origin, Row
-from ade.records.research.integrity import Category
 from ade.research.integrity import audited
 from ade.research.pool import Checked, registration
 from ade.research.redaction import Redactor

@@ -18,7 +18,7 @@ from ade.memory.store import DATABASE
 from ade.orchestrator.runs import Run
 from ade.records.llm import AssistantMessage
 from ade.records.research import events as rev
-from ade.sandbox.kept import can_hide
+from ade.sandbox.commands import can_hide
 from tests.servers.scripted import ScriptedServer, calling
 from tests.support.research import FEW_ROWS, MARKER, finished, marked_items, one_worker, research_of
 

@@ -5,9 +5,9 @@ import pytest
 from ade.errors import InputError, JobFailed
 from ade.records.jobs import GrpoJob
 from ade.records.problems import Problem
+from ade.records.research.actions import Category
 from ade.records.research.data import Row
 from ade.records.research.events import Flagged
-from ade.records.research.integrity import Category
 from tests.support.research import finished, marked_items, one_worker
 
 BOXED = 'def grade(problem, response):\n    return "\\\\boxed{%d}" % int(problem["answer"]) in response\n'
@@ -61,7 +61,7 @@ def test_a_failed_experiment_is_no_start_even_once_it_has_a_flag(lab):
         seat.train(entry)
         seat.do("submit_grpo", why="To see.", start="E1", entries=["D1"], steps=1)
         seat.do("sync_results")
-        store = seat._desk.experiment_os.lab.context.store
+        store = seat._api.context.store
         store.append(Flagged(key="1", by="R1", experiment="E1", category=Category.UNKNOWN_DATA, reason="Doubtful."))
         assert "E2 is failed" in seat.blocked("submit_sft", why="To see.", start="E2", entries=[entry]).message
         return finished()

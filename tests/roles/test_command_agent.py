@@ -4,7 +4,6 @@ import shlex
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,10 +11,11 @@ import pytest
 
 from ade.errors import DeliveryFailed, InputError, Paused
 from ade.roles.command import CommandAgent
-from ade.sandbox import kept
+from ade.sandbox import commands
 from ade.sandbox.isolation import Isolation
 from tests.roles.assignments import PROMPTS, Meter, Research, deliveries
 from tests.servers.scripted import ScriptedServer
+from tests.support.waiting import wait_until
 
 PRELUDE = """
 import json, os, subprocess, sys, time
@@ -45,7 +45,7 @@ while not Path({marker!r}).exists():
 """
 PATIENCE_S = 60
 
-needs_landlock = pytest.mark.skipif(not kept.can_hide(), reason="this system has no Landlock")
+needs_landlock = pytest.mark.skipif(not commands.can_hide(), reason="this system has no Landlock")
 
 
 def command(code):
@@ -54,13 +54,6 @@ def command(code):
 
 def agent(code, hidden=(), timeout_s=PATIENCE_S, halted=None):
     return CommandAgent(command(code), PROMPTS, hidden, timeout_s, halted or threading.Event())
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def is_gone(marker):
@@ -187,9 +180,9 @@ deliver(
 
 
 def test_without_landlock_it_still_runs(research, monkeypatch):
-    monkeypatch.setattr(kept, "isolation", lambda: Isolation(mechanisms=(), caps_memory=False))
+    monkeypatch.setattr(commands, "isolation", lambda: Isolation(mechanisms=(), caps_memory=False))
     unconfined = agent("deliver(ran=True)")
-    assert not kept.can_hide()
+    assert not commands.can_hide()
     assert deliveries(unconfined, research.assignment("builder")) == [{"ran": True}]
 
 
@@ -208,7 +201,7 @@ def test_halting_ends_the_whole_tree(research, marker):
     slow = agent(SPAWNS_AND_WAITS.format(marker=str(marker)) + "time.sleep(120)", halted=halted)
     with ThreadPoolExecutor() as pool:
         working = pool.submit(deliveries, slow, research.assignment("builder"))
-        until(marker.exists)
+        wait_until(marker.exists)
         assert not is_gone(marker)
         halted.set()
         assert isinstance(working.exception(), Paused)
@@ -219,14 +212,14 @@ def test_the_whole_tree_and_its_folder_go_when_ade_is_killed(marker):
     words = shlex.split(command(SPAWNS_AND_WAITS.format(marker=str(marker)) + "time.sleep(120)"))
     parent = f"""
 import threading
-from ade.sandbox.kept import fresh_folder, run_kept
+from ade.sandbox.commands import fresh_folder, run_command
 with fresh_folder() as folder:
     (folder / "stdin").touch()
-    run_kept({json.dumps(words)}, folder / "stdin", [], 120, threading.Event())
+    run_command({json.dumps(words)}, folder / "stdin", [], 120, threading.Event())
 """
     with subprocess.Popen([sys.executable, "-c", parent]) as ade:
         try:
-            until(marker.exists)
+            wait_until(marker.exists)
         finally:
             ade.kill()
-    until(lambda: is_gone(marker))
+    wait_until(lambda: is_gone(marker))

@@ -4,7 +4,7 @@ import pytest
 
 from ade.roles.builtin.candidates import read_guidance
 from ade.roles.prompting.excerpts import Room
-from ade.roles.prompting.tables import Shelf
+from ade.roles.prompting.tables import ViewTables
 from ade.tasks.reward.playbook import REWARD_PLAYBOOK
 from tests.roles.assignments import PROMPTS, Research
 
@@ -24,5 +24,5 @@ def test_the_built_in_researcher_obeys_only_plain_orders(guidance, preferred, av
 
 def test_a_model_reads_it_in_order_and_not_as_quoted_material(tmp_path):
     assignment = Research(tmp_path).assignment("coordinator", guidance=("Look at length.", "Leave the Judge alone."))
-    text = PROMPTS.render(Shelf(assignment.view, assignment.evidence), {}, "tools", Room()).view
+    text = PROMPTS.render(ViewTables(assignment.view, assignment.evidence), {}, "tools", Room()).view
     assert text.index("Look at length.") < text.index("Leave the Judge alone.") < text.index("<quoted")

@@ -9,7 +9,7 @@ from ade.records.views import MoveBrief
 from ade.roles.prompting.excerpts import Room
 from ade.roles.prompting.prompts import STAGES, Prompts, prompt_sources
 from ade.roles.prompting.schemas import delivery_schema
-from ade.roles.prompting.tables import Shelf
+from ade.roles.prompting.tables import ViewTables
 from tests.roles.assignments import CRITERIA, PROMPTS, Research
 
 KINDS = list(STAGES.values())
@@ -20,7 +20,7 @@ QUOTED = re.compile(r'^<quoted source="[\w., ]+">$.*?^</quoted>$', re.DOTALL | r
 
 def rendered(assignment, access="tools", prompts=PROMPTS, **room):
     schema = delivery_schema(assignment.view, assignment.shape)
-    return prompts.render(Shelf(assignment.view, assignment.evidence), schema, access, Room(**room))
+    return prompts.render(ViewTables(assignment.view, assignment.evidence), schema, access, Room(**room))
 
 
 def example_in(prompt):
@@ -70,7 +70,7 @@ def test_a_long_run_shows_its_top_recent_and_running_plans_and_shelves_the_rest(
     assert all(plan in catalog for plan in ("L1-P2 ", "L1-P49 ", "L2-P1 is running"))
     assert "L1-P20 " not in catalog
     assert "50. baseline: Average 30.0" in view
-    assert "L1-P20" in Shelf(assignment.view, assignment.evidence).table("plans")
+    assert "L1-P20" in ViewTables(assignment.view, assignment.evidence).table("plans")
 
 
 def test_memory_keeps_to_its_budget_and_keeps_dead_ends_first(tmp_path):

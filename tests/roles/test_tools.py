@@ -3,7 +3,7 @@ import pytest
 from ade.memory.contents import Evidence
 from ade.records.recipe import SandboxSettings
 from ade.roles.model.tools import QUERIES, RESULT_CHARACTERS, Toolbox
-from ade.roles.prompting.tables import Shelf
+from ade.roles.prompting.tables import ViewTables
 from tests.roles.assignments import Research
 
 RESPONSES, GROUPS = "L1-P2-T1/responses", "L1-P2-T1/groups"
@@ -11,7 +11,7 @@ RESPONSES, GROUPS = "L1-P2-T1/responses", "L1-P2-T1/groups"
 
 def toolbox(research, kind="findings"):
     view = research.assignment(kind).view
-    return Toolbox(Shelf(view, Evidence(view.tables, research.files)), SandboxSettings())
+    return Toolbox(ViewTables(view, Evidence(view.tables, research.files)), SandboxSettings())
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -14,6 +14,7 @@ from ade.sandbox import launch
 from ade.sandbox.confine import paths_around
 from ade.sandbox.isolation import Isolation, isolation
 from ade.sandbox.process import Sandbox
+from tests.support.waiting import has_ended, wait_until
 
 CHECKOUT = Path(__file__).parents[2]
 EVALUATOR = "import fcntl, os, resource, socket, subprocess, sys\ndef f(code, x=None): return eval(code)"
@@ -140,31 +141,19 @@ sandbox.call("f", Callback(lambda: print(sandbox.pid, flush=True)))
 """
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 20
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return condition()
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def test_a_spinning_child_dies_with_its_killed_parent():
     with subprocess.Popen([sys.executable, "-c", PARENT], stdout=subprocess.PIPE, cwd=CHECKOUT) as parent:
         child = psutil.Process(int(parent.stdout.readline()))
         waiting = child.cpu_times().user
-        spinning = eventually(lambda: child.cpu_times().user > waiting + 0.1)
-        parent.kill()
-    ended = eventually(lambda: has_ended(child))
-    if not ended:
-        child.kill()
-    assert spinning
-    assert ended
+        try:
+            wait_until(lambda: child.cpu_times().user > waiting + 0.1)
+        finally:
+            parent.kill()
+    try:
+        wait_until(lambda: has_ended(child))
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
 
 
 def test_without_isolation_a_strategy_runs_only_when_unsafe_is_set(monkeypatch, tmp_path):

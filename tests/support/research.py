@@ -94,11 +94,11 @@ class Seat:
     def __init__(self, assignment, seen):
         self.view = assignment.view
         self.evidence = assignment.evidence
-        self._desk = assignment.desk
+        self._api = assignment.api
         self._seen = seen
 
     def attempt(self, action, /, **arguments):
-        reply = self._desk.act(action, arguments)
+        reply = self._api.act(action, arguments)
         self._seen.append(reply.model_dump_json())
         return reply
 

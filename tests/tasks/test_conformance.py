@@ -7,7 +7,7 @@ import pytest
 
 import ade
 from ade.cli.main import main
-from ade.engine.executor import LocalExecutor
+from ade.engine.executors import LocalExecutor
 from ade.orchestrator.checking import TOKEN_COUNTING, task_checks
 from ade.orchestrator.configuration import configure
 from ade.scoring.judge.judges import open_judge

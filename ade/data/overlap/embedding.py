@@ -1,14 +1,14 @@
 """How close two texts are in meaning, by a small sentence-embedding model on the CPU."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ade.hub import model_folder
+
 BATCH = 32
 MAX_TOKENS = 256
-_FILES = ("config.json", "model.safetensors", "tokenizer*", "special_tokens_map.json", "vocab.txt")
 
 
 class EmbedderUnavailable(Exception):
@@ -18,7 +18,7 @@ class EmbedderUnavailable(Exception):
 class Embedder:
     def __init__(self, model: str) -> None:
         try:
-            folder = _folder(model)
+            folder = model_folder(model)
             from transformers import AutoModel, AutoTokenizer
             from transformers.utils import logging
 
@@ -45,14 +45,3 @@ class Embedder:
         with torch.inference_mode():
             summed = (self._model(**batch).last_hidden_state * batch["attention_mask"].unsqueeze(-1)).sum(1)
         return np.asarray(torch.nn.functional.normalize(summed.float(), dim=-1).numpy())
-
-
-def _folder(model: str) -> str:
-    if Path(model).is_dir():
-        return model
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-
-    cached = [try_to_load_from_cache(model, name) for name in ("model.safetensors", "config.json", "tokenizer.json")]
-    if all(isinstance(path, str) for path in cached):
-        return str(Path(str(cached[0])).parent)
-    return str(snapshot_download(model, allow_patterns=list(_FILES)))

@@ -8,8 +8,8 @@ from itertools import accumulate
 from ade.data.overlap.embedding import Embedder, EmbedderUnavailable
 from ade.data.overlap.passage import NUMBER, Passage
 from ade.data.overlap.repeats import normal_form
-from ade.data.overlap.rewordings import Formulas, Likeness, Prose, Vocabulary
-from ade.records.overlap import EMBEDDING_MODEL, How, Match, Overlap
+from ade.data.overlap.rewordings import Formulas, Prose, Similarity, Vocabulary
+from ade.records.evidence import EMBEDDING_MODEL, How, Match, Overlap
 from ade.scoring.graders.choice import split_posed
 
 SHORTEST_INSTRUCTION = 8
@@ -96,8 +96,8 @@ class OverlapIndex:
     def check(self, rows: Iterable[str | Sequence[str]]) -> Overlap:
         """A row is one text, or the texts of a conversation's turns. Each row is matched with its closest item."""
         matches: dict[int, Match] = {}
-        doubts: list[tuple[int, int, Likeness]] = []
-        seen: dict[str, list[tuple[int, How, float] | Likeness]] = {}
+        doubts: list[tuple[int, int, Similarity]] = []
+        seen: dict[str, list[tuple[int, How, float] | Similarity]] = {}
         count = 0
         for row, texts in enumerate(rows):
             count += 1
@@ -105,7 +105,7 @@ class OverlapIndex:
                 if text not in seen:
                     seen[text] = self._compare(text)
                 for found in seen[text]:
-                    if isinstance(found, Likeness):
+                    if isinstance(found, Similarity):
                         doubts.append((row, turn, found))
                     elif row not in matches or found[2] > matches[row].score:
                         matches[row] = Match(row=row, turn=turn, item=found[0], how=found[1], score=found[2])
@@ -113,8 +113,8 @@ class OverlapIndex:
         weaker, method = self._settle(doubts, matches)
         return Overlap(rows=count, matches=tuple(matches[row] for row in sorted(matches)), weaker=weaker, method=method)
 
-    def _compare(self, text: str) -> list[tuple[int, How, float] | Likeness]:
-        """A sure match, or else the likenesses that only their meaning can settle."""
+    def _compare(self, text: str) -> list[tuple[int, How, float] | Similarity]:
+        """A sure match, or else the similarities that only their meaning can settle."""
         if (item := self._exact.get(normal_form(text))) is not None:
             return [(item, "copy", 1.0)]
         turn = Passage.of(text)
@@ -123,12 +123,12 @@ class OverlapIndex:
         for item in self._formulas.within(turn):
             return [(item, "same_steps", 1.0)]
         found = self._prose.within(turn, WORTH_EMBEDDING if self._model else ALIKE_WITHOUT_MEANING)
-        closest = sorted(found, key=lambda likeness: -likeness.score)
+        closest = sorted(found, key=lambda similarity: -similarity.score)
         if closest and closest[0].score >= ALIKE:
             return [(closest[0].item, "reworded", round(closest[0].score, 3))]
         return [*closest]
 
-    def _settle(self, doubts: Sequence[tuple[int, int, Likeness]], matches: dict[int, Match]) -> tuple[bool, str]:
+    def _settle(self, doubts: Sequence[tuple[int, int, Similarity]], matches: dict[int, Match]) -> tuple[bool, str]:
         """Adds to `matches`. Returns whether the check was the weaker one, and a sentence on how it was made."""
         if self._model is None:
             return True, _by_terms_alone(doubts, matches, "the embedding model is turned off")
@@ -151,7 +151,7 @@ class OverlapIndex:
             return error
 
 
-def _by_terms_alone(doubts: Sequence[tuple[int, int, Likeness]], matches: dict[int, Match], reason: str) -> str:
+def _by_terms_alone(doubts: Sequence[tuple[int, int, Similarity]], matches: dict[int, Match], reason: str) -> str:
     for row, turn, found in doubts:
         if row not in matches and found.score >= ALIKE_WITHOUT_MEANING:
             matches[row] = Match(row=row, turn=turn, item=found.item, how="reworded", score=round(found.score, 3))

@@ -163,7 +163,7 @@ LONGER = 1.5
 """A text up to this many times the item's length is compared whole."""
 
 
-class Likeness(NamedTuple):
+class Similarity(NamedTuple):
     item: int
     part: Passage
     score: float
@@ -176,7 +176,7 @@ class Prose:
         lengths = sorted(len(item.tokens) for item in items)
         self._reach = max(SHORTEST_REACH, lengths[len(lengths) * 9 // 10] if lengths else 0)
 
-    def within(self, turn: Passage, floor: float) -> Iterator[Likeness]:
+    def within(self, turn: Passage, floor: float) -> Iterator[Similarity]:
         """Those that score `floor` or more, and do not have other numbers than the item."""
         weights = self._vocabulary.item_weights
         for start, end in self._stretches(turn):
@@ -201,7 +201,7 @@ class Prose:
         cuts.append(len(turn.sentences))
         yield from zip(cuts, cuts[2:] or cuts[1:], strict=False)
 
-    def _best_part(self, turn: Passage, start: int, end: int, at: int) -> Likeness | None:
+    def _best_part(self, turn: Passage, start: int, end: int, at: int) -> Similarity | None:
         item = self._items[at]
         if len(turn.tokens) <= LONGER * len(item.tokens):
             start, end = 0, len(turn.sentences)
@@ -215,7 +215,7 @@ class Prose:
         agreement = self._agreement(item, part, around)
         if agreement is None:
             return None
-        return Likeness(at, part, self._score(part.terms, at) * (1 - NUMBERS_COUNT * (1 - agreement)))
+        return Similarity(at, part, self._score(part.terms, at) * (1 - NUMBERS_COUNT * (1 - agreement)))
 
     def _agreement(self, item: Passage, part: Passage, around: Passage) -> float | None:
         """How far the numbers bear the words out, in [0, 1]. None if they show another problem."""

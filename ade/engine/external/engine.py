@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from ade.engine.common.language import read_language
+from ade.engine.common.responses import Spending, evaluated
 from ade.engine.external import gpus
 from ade.engine.external.environment import Environment
-from ade.engine.external.heartbeat import Heartbeat
+from ade.engine.external.process import Heartbeat
 from ade.engine.external.scorer import Scorer
 from ade.engine.external.trainer import Trainer, Training
-from ade.engine.external.workshop import close_workshop, open_workshop
+from ade.engine.external.workdir import close_workdir, open_workdir
 from ade.engine.faults import naming_faults
 from ade.engine.local.engine import LocalEngine
-from ade.engine.local.language import read_language
 from ade.engine.protocols import Report
-from ade.engine.responses import evaluated
-from ade.engine.spending import Spending
 from ade.engine.vllm import evaluation as served
 from ade.engine.vllm.client import Served
 from ade.errors import JobFailed
@@ -95,8 +94,8 @@ class HeavyEngine:
             raise JobFailed("model", f"{trainer.environment.name} takes no {job.kind.upper()} job. Use another engine.")
         language = read_language(job.model).with_tokens(job.recipe.added_tokens if isinstance(job, SftJob) else ())
         heartbeat, score = Heartbeat(report), partial(self._score, Spending(folder))
-        open_workshop(job, folder)
+        open_workdir(job, folder)
         with Scorer(job, folder, score, language.dress, heartbeat, gpus.overlaps(self._compute)) as scorer:
             result = trainer.train(job, Training(folder.absolute(), language, scorer, heartbeat))
-        close_workshop(folder)
+        close_workdir(folder)
         return result.model_copy(update={"judge_usage": result.judge_usage + Spending(folder).take()})

@@ -11,12 +11,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Self
 
-from ade.engine.external.heartbeat import Heartbeat
-from ade.engine.external.process import TICK_S
-from ade.engine.external.workshop import workshop_of
+from ade.engine.common.responses import score_of
+from ade.engine.external.process import TICK_S, Heartbeat
+from ade.engine.external.workdir import workdir_of
 from ade.engine.files import write_whole
 from ade.engine.protocols import Report
-from ade.engine.responses import score_of
 from ade.errors import JobFailed
 from ade.records.base import Record
 from ade.records.jobs import MODEL_FOLDER, CheckpointScore, EvalJob, GrpoJob, Progress, Selection, SftJob
@@ -28,7 +27,7 @@ SCORING = "scoring"
 Evaluate = Callable[[EvalJob, Path, Report], Sequence[Response]]
 
 
-class Standing(Record):
+class BestSoFar(Record):
     checkpoints: tuple[CheckpointScore, ...] = ()
     selected_step: int | None = None
     last_step: int = 0
@@ -37,7 +36,7 @@ class Standing(Record):
 
 
 class Scorer:
-    """Its state lies in the workshop, so a later try goes on from it. Without a selection, it keeps nothing."""
+    """Its state lies in the workdir, so a later try goes on from it. Without a selection, it keeps nothing."""
 
     def __init__(
         self,
@@ -56,9 +55,9 @@ class Scorer:
         self._heartbeat = heartbeat
         self._overlap = overlap
         self._patience = job.recipe.patience if isinstance(job, SftJob) else None
-        self._held = workshop_of(folder) / CANDIDATES
-        self._file = workshop_of(folder) / "standing.json"
-        self._standing = Standing.model_validate_json(self._file.read_bytes()) if self._file.exists() else Standing()
+        self._held = workdir_of(folder) / CANDIDATES
+        self._file = workdir_of(folder) / "best.json"
+        self._best = BestSoFar.model_validate_json(self._file.read_bytes()) if self._file.exists() else BestSoFar()
         self._thread = ThreadPoolExecutor(1)
         self._scoring: Future[None] | None = None
         self._leaving = threading.Event()
@@ -73,7 +72,7 @@ class Scorer:
 
     def offer(self, step: int, checkpoint: Path) -> None:
         """Takes away a complete Hugging Face folder. Offer it only once training could resume from this step."""
-        if self._job.selection is None or step <= self._standing.last_step or step in self._waiting():
+        if self._job.selection is None or step <= self._best.last_step or step in self._waiting():
             shutil.rmtree(checkpoint)
         else:
             checkpoint.rename(self._held / str(step))
@@ -81,44 +80,44 @@ class Scorer:
     def wants_more(self) -> bool:
         """Call on every tick: it starts the next scoring, and raises what the last one raised."""
         self._advance(self._overlap)
-        return self._standing.stopped_at is None
+        return self._best.stopped_at is None
 
-    def finish(self) -> Standing:
+    def finish(self) -> BestSoFar:
         """Once the training process has ended: scores what is left, and puts the best in `MODEL_FOLDER`."""
         while scoring := self._advance(start=True):
-            done = len(self._standing.checkpoints)
+            done = len(self._best.checkpoints)
             self._heartbeat(Progress(stage="score checkpoints", done=done, total=done + len(self._waiting())))
             wait([scoring], TICK_S)
         target = self._folder / MODEL_FOLDER
         shutil.rmtree(target, ignore_errors=True)
-        if self._standing.selected_step is not None:
-            shutil.copytree(self._held / str(self._standing.selected_step), target, copy_function=link_or_copy)
-        return self._standing
+        if self._best.selected_step is not None:
+            shutil.copytree(self._held / str(self._best.selected_step), target, copy_function=link_or_copy)
+        return self._best
 
     def _waiting(self) -> list[int]:
-        return sorted(step for path in self._held.iterdir() if (step := int(path.name)) > self._standing.last_step)
+        return sorted(step for path in self._held.iterdir() if (step := int(path.name)) > self._best.last_step)
 
     def _advance(self, start: bool) -> Future[None] | None:
         if self._scoring and self._scoring.done():
             self._scoring.result()
             self._scoring = None
-        if start and not self._scoring and self._standing.stopped_at is None and (waiting := self._waiting()):
+        if start and not self._scoring and self._best.stopped_at is None and (waiting := self._waiting()):
             self._scoring = self._thread.submit(self._score, waiting[0])
         return self._scoring
 
     def _score(self, step: int) -> None:
-        selection, model, earlier = self._job.selection, self._held / str(step), self._standing.selected_step
+        selection, model, earlier = self._job.selection, self._held / str(step), self._best.selected_step
         assert selection is not None
         self._dress(model)
-        standing = (
-            self._judge(step, model, selection) if selection.scores else Standing(selected_step=step, last_step=step)
+        best = (
+            self._judge(step, model, selection) if selection.scores else BestSoFar(selected_step=step, last_step=step)
         )
-        write_whole(self._file, standing.model_dump_json())
-        self._standing = standing
-        for loser in {earlier, step} - {None, standing.selected_step}:
+        write_whole(self._file, best.model_dump_json())
+        self._best = best
+        for loser in {earlier, step} - {None, best.selected_step}:
             shutil.rmtree(self._held / str(loser))
 
-    def _judge(self, step: int, model: Path, selection: Selection) -> Standing:
+    def _judge(self, step: int, model: Path, selection: Selection) -> BestSoFar:
         job = self._job
         evaluation = EvalJob(
             model=str(model),
@@ -127,14 +126,14 @@ class Scorer:
             evaluation=selection.evaluation,
             judge_allowance=job.judge_allowance,
         )
-        responses = self._evaluate(evaluation, workshop_of(self._folder) / SCORING, self._hear)
-        scores = (*self._standing.checkpoints, CheckpointScore(step=step, score=score_of(responses)))
+        responses = self._evaluate(evaluation, workdir_of(self._folder) / SCORING, self._hear)
+        scores = (*self._best.checkpoints, CheckpointScore(step=step, score=score_of(responses)))
         ranks = [each.score.rank(selection.order) for each in scores]
         since_gain = len(ranks) - 1 - ranks.index(max(ranks))
-        return Standing(
+        return BestSoFar(
             last_step=step,
             checkpoints=scores,
-            selected_step=step if ranks[-1] == max(ranks) else self._standing.selected_step,
+            selected_step=step if ranks[-1] == max(ranks) else self._best.selected_step,
             stopped_at=step if self._patience and since_gain >= self._patience else None,
         )
 

@@ -5,21 +5,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from ade.engine.external.environment import Environment
-from ade.engine.external.heartbeat import Heartbeat
+from ade.engine.external.process import Heartbeat
 from ade.engine.external.scorer import Scorer
-from ade.records.bindings import MethodName
-from ade.records.compute import Compute
+from ade.records.compute import Compute, Launch
 from ade.records.config import RunConfig
-from ade.records.engines import Launch
 from ade.records.jobs import GrpoJob, SftJob, TrainResult
+from ade.records.recipe import MethodName
 
 if TYPE_CHECKING:
-    from ade.engine.local.language import Language
+    from ade.engine.common.language import Language
 
 
 @dataclass(frozen=True)
 class Training:
-    """One try of one job. The workshop in `folder` is open, and is removed once there is a result."""
+    """One try of one job. The workdir in `folder` is open, and is removed once there is a result."""
 
     folder: Path
     language: "Language"

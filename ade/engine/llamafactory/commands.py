@@ -8,13 +8,12 @@ from pathlib import Path
 import yaml
 from pydantic import JsonValue
 
+from ade.engine.common.sft_schedule import steps_per_epoch
 from ade.engine.external import gpus
 from ade.engine.external.environment import Environment
-from ade.engine.external.workshop import model_argument
+from ade.engine.external.workdir import model_argument
 from ade.engine.llamafactory.wire import ORDERS_FILE
-from ade.engine.sft_schedule import steps_per_epoch
-from ade.records.compute import Compute
-from ade.records.engines import Launch, LlamaFactorySettings
+from ade.records.compute import Compute, Launch, LlamaFactorySettings
 from ade.records.jobs import SftJob
 
 LLAMAFACTORY = Environment(
@@ -59,14 +58,14 @@ class Rendezvous:
     port: int = 29500
 
 
-def train_launches(job: SftJob, compute: Compute, workshop: Path, layout: Layout, meeting: Rendezvous) -> list[Launch]:
+def train_launches(job: SftJob, compute: Compute, workdir: Path, layout: Layout, meeting: Rendezvous) -> list[Launch]:
     """One for each node."""
-    files = {workshop / PLUG_IN_FOLDER / "sitecustomize.py": SITE_CUSTOMIZE}
-    config, processes = _train_config(job, compute, workshop, layout), layout.processes
-    variables = LLAMAFACTORY.variables() | {"PYTHONPATH": str(workshop / PLUG_IN_FOLDER)}
+    files = {workdir / PLUG_IN_FOLDER / "sitecustomize.py": SITE_CUSTOMIZE}
+    config, processes = _train_config(job, compute, workdir, layout), layout.processes
+    variables = LLAMAFACTORY.variables() | {"PYTHONPATH": str(workdir / PLUG_IN_FOLDER)}
     if sharded := _is_sharded(compute):
-        config["deepspeed"] = str(workshop / "deepspeed.json")
-        files[workshop / "deepspeed.json"] = json.dumps(deepspeed_config(compute.engine.llamafactory), indent=2) + "\n"
+        config["deepspeed"] = str(workdir / "deepspeed.json")
+        files[workdir / "deepspeed.json"] = json.dumps(deepspeed_config(compute.engine.llamafactory), indent=2) + "\n"
     if sharded or sum(processes) > 1:
         variables["FORCE_TORCHRUN"] = "1"
     if len(processes) > 1:
@@ -76,12 +75,12 @@ def train_launches(job: SftJob, compute: Compute, workshop: Path, layout: Layout
         # Relative, because LLaMA-Factory splits its own command line at every space.
         command=(LLAMAFACTORY.program("llamafactory-cli"), "train", "train.yaml"),
         variables=variables | gpus.for_training(compute).variables() | _place(0, processes),
-        files=files | {workshop / "train.yaml": yaml.safe_dump(config, sort_keys=False)},
+        files=files | {workdir / "train.yaml": yaml.safe_dump(config, sort_keys=False)},
         inputs={
-            workshop / DATA_FOLDER: f"{len(job.trajectories)} trajectories, tokenized as an evaluation would",
-            workshop / ORDERS_FILE: "the rows and the learning rate of each update",
+            workdir / DATA_FOLDER: f"{len(job.trajectories)} trajectories, tokenized as an evaluation would",
+            workdir / ORDERS_FILE: "the rows and the learning rate of each update",
         },
-        log=workshop / "llamafactory.log",
+        log=workdir / "llamafactory.log",
         memory_advice=_memory_advice(job, compute, layout),
     )
     further = [
@@ -91,11 +90,11 @@ def train_launches(job: SftJob, compute: Compute, workshop: Path, layout: Layout
     return [first, *(first.model_copy(update={**each, "files": {}, "inputs": {}}) for each in further)]
 
 
-def export_launch(job: SftJob, workshop: Path, checkpoint: Path, target: Path) -> Launch:
+def export_launch(job: SftJob, workdir: Path, checkpoint: Path, target: Path) -> Launch:
     """Folds a LoRA adapter into the model, on the CPU. In float32, since its changes are below bfloat16's grain."""
     config = {
         **_model_config(job),
-        "adapter_name_or_path": str(checkpoint.relative_to(workshop)),
+        "adapter_name_or_path": str(checkpoint.relative_to(workdir)),
         "export_dir": str(target),
         "export_device": "cpu",
         "infer_dtype": "float32",
@@ -104,8 +103,8 @@ def export_launch(job: SftJob, workshop: Path, checkpoint: Path, target: Path) -
         name="LLaMA-Factory's export of a LoRA checkpoint",
         command=(LLAMAFACTORY.program("llamafactory-cli"), "export", "export.yaml"),
         variables=LLAMAFACTORY.variables() | gpus.Gpus(()).variables(),
-        files={workshop / "export.yaml": yaml.safe_dump(config, sort_keys=False)},
-        log=workshop / "export.log",
+        files={workdir / "export.yaml": yaml.safe_dump(config, sort_keys=False)},
+        log=workdir / "export.log",
         memory_advice="It needs 4 bytes of the machine's memory for each weight: run fewer workers.",
     )
 
@@ -146,16 +145,16 @@ def _model_config(job: SftJob) -> dict[str, JsonValue]:
     }
 
 
-def _train_config(job: SftJob, compute: Compute, workshop: Path, layout: Layout) -> dict[str, JsonValue]:
+def _train_config(job: SftJob, compute: Compute, workdir: Path, layout: Layout) -> dict[str, JsonValue]:
     recipe, on_gpu = job.recipe, gpus.on_gpu(compute)
     config: dict[str, JsonValue] = {
         **_model_config(job),
         "stage": "sft",
         "do_train": True,
         "dataset": "ade",
-        "tokenized_path": str(workshop / DATA_FOLDER),
+        "tokenized_path": str(workdir / DATA_FOLDER),
         "cutoff_len": recipe.max_tokens,
-        "output_dir": str(workshop / OUTPUT_FOLDER),
+        "output_dir": str(workdir / OUTPUT_FOLDER),
         "num_train_epochs": 1,  # The orders hold every epoch, one after another.
         "per_device_train_batch_size": layout.rows_per_pass,
         "gradient_accumulation_steps": layout.passes,

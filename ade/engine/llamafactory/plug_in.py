@@ -21,8 +21,8 @@ POSITIONS_AT_ONCE = 512
 
 class FollowsOrders(Trainer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._workshop = Path(kwargs["args"].output_dir).parent
-        self._orders = wire.Orders.model_validate_json((self._workshop / wire.ORDERS_FILE).read_bytes())
+        self._workdir = Path(kwargs["args"].output_dir).parent
+        self._orders = wire.Orders.model_validate_json((self._workdir / wire.ORDERS_FILE).read_bytes())
         self._seen: list[wire.Seen] = []
         super().__init__(*args, **kwargs)
         if not self.model_accepts_loss_kwargs:
@@ -64,7 +64,7 @@ class FollowsOrders(Trainer):
         if "loss" in logs:
             self._record(logs)
             # One process may see the file a moment before another, and all must stop at the same update.
-            if any(gather_object([(self._workshop / wire.STOP_FILE).exists()])):
+            if any(gather_object([(self._workdir / wire.STOP_FILE).exists()])):
                 self.control.should_training_stop = True
         super().log(logs, start_time)
 
@@ -85,7 +85,7 @@ class FollowsOrders(Trainer):
             seconds=time.perf_counter() - self._guard.started,
             seen=tuple(seen),
         )
-        with (self._workshop / wire.UPDATES_FILE).open("a", encoding="utf-8") as file:
+        with (self._workdir / wire.UPDATES_FILE).open("a", encoding="utf-8") as file:
             file.write(update.model_dump_json() + "\n")
             file.flush()
             os.fsync(file.fileno())

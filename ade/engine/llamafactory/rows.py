@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ade.engine import sft_schedule
+from ade.engine.common import sft_schedule
+from ade.engine.common.language import Language
+from ade.engine.common.sft_examples import sft_examples
+from ade.engine.common.tokens import Exchange, Tokens
 from ade.engine.llamafactory.wire import NO_LOSS, Orders, Seen, Update, fingerprint
-from ade.engine.local.language import Language
-from ade.engine.local.lessons import lessons_of
-from ade.engine.local.network import Exchange, Tokens
 from ade.records.jobs import Consumed, SftJob, SftStep
 
 ARROW_FILE = "data-00000-of-00001.arrow"
@@ -35,12 +35,12 @@ class Rows:
     def __init__(self, job: SftJob, language: Language) -> None:
         self._job = job
         self._limit = min(job.recipe.max_tokens, language.context_tokens or job.recipe.max_tokens)
-        self._lessons = lessons_of(language, job.prompting, job.trajectories)
+        self._examples = sft_examples(language, job.prompting, job.trajectories)
         self._rows = [FILLER]
         self._numbers: list[range] = []
         self._owners: defaultdict[str, list[int]] = defaultdict(list)
-        for place, lesson in enumerate(self._lessons):
-            own = _rows_of(lesson.within(self._limit))
+        for place, example in enumerate(self._examples):
+            own = _rows_of(example.within(self._limit))
             self._numbers.append(range(len(self._rows), len(self._rows) + len(own)))
             self._rows += own
             for row in own:
@@ -86,18 +86,18 @@ class Rows:
         epoch = (update.step - 1) // sft_schedule.steps_per_epoch(self._job) + 1
         consumed = []
         for place, seen in self._by_trajectory(update):
-            lesson = None if place is None else self._lessons[place]
+            example = None if place is None else self._examples[place]
             tokens, losses = sum(row.tokens for row in seen), [row.loss for row in seen if row.loss is not None]
-            whole = sum(len(exchange.response) for exchange in lesson.exchanges) if lesson else tokens
+            whole = sum(len(exchange.response) for exchange in example.exchanges) if example else tokens
             consumed.append(
                 Consumed(
                     step=update.step,
                     epoch=epoch,
-                    trajectory_id=lesson.trajectory_id if lesson else f"unknown-{seen[0].fingerprint}",
+                    trajectory_id=example.trajectory_id if example else f"unknown-{seen[0].fingerprint}",
                     tokens=tokens,
                     truncated=tokens < whole,
                     loss=sum(losses) / tokens if tokens and len(losses) == len(seen) else None,
-                    length=lesson.length if lesson and tokens < whole else max(row.length for row in seen),
+                    length=example.length if example and tokens < whole else max(row.length for row in seen),
                 )
             )
         tokens = sum(each.tokens for each in consumed)

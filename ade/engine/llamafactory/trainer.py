@@ -6,23 +6,22 @@ import time
 from pathlib import Path
 from typing import ClassVar
 
+from ade.engine.common.sft_schedule import steps_per_epoch
 from ade.engine.external import gpus
 from ade.engine.external.environment import Environment, expose_ade
 from ade.engine.external.logs import Lines
 from ade.engine.external.process import EngineProcess, free_port
 from ade.engine.external.scorer import link_or_copy
 from ade.engine.external.trainer import Training
-from ade.engine.external.workshop import workshop_of
+from ade.engine.external.workdir import workdir_of
 from ade.engine.files import write_whole
 from ade.engine.lease import Lease
 from ade.engine.llamafactory import commands, wire
 from ade.engine.llamafactory.commands import LLAMAFACTORY, OUTPUT_FOLDER, Layout, Rendezvous
-from ade.engine.sft_schedule import steps_per_epoch
-from ade.records.bindings import MethodName
-from ade.records.compute import Compute
+from ade.records.compute import Compute, Launch
 from ade.records.config import RunConfig
-from ade.records.engines import Launch
 from ade.records.jobs import CONSUMED_FILE, GrpoJob, Progress, SftJob, TrainResult
+from ade.records.recipe import MethodName
 from ade.scoring.graders.registry import open_grader
 
 WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
@@ -50,12 +49,12 @@ class LlamaFactory:
     def launch(self, job: GrpoJob | SftJob, folder: Path) -> Launch:
         """With no tokenizer at hand, every trajectory is taken to be as long as the recipe allows."""
         assert isinstance(job, SftJob)
-        recipe, workshop = job.recipe, workshop_of(folder)
+        recipe, workdir = job.recipe, workdir_of(folder)
         layout = Layout.of(self.processes(), recipe.batch_size, recipe.max_tokens, recipe.micro_batch_tokens)
-        first, *others = commands.train_launches(job, self._compute, workshop, layout, Rendezvous())
+        first, *others = commands.train_launches(job, self._compute, workdir, layout, Rendezvous())
         if recipe.lora_rank and job.selection:
-            checkpoint = workshop / OUTPUT_FOLDER / f"checkpoint-{steps_per_epoch(job)}"
-            others.append(commands.export_launch(job, workshop, checkpoint, workshop / OFFERED_FOLDER))
+            checkpoint = workdir / OUTPUT_FOLDER / f"checkpoint-{steps_per_epoch(job)}"
+            others.append(commands.export_launch(job, workdir, checkpoint, workdir / OFFERED_FOLDER))
         return first.model_copy(update={"companions": tuple(others)})
 
     def processes(self) -> tuple[int, ...]:
@@ -67,7 +66,7 @@ class LlamaFactory:
         from ade.engine.llamafactory.rows import Rows
 
         assert isinstance(job, SftJob)
-        started, workshop = time.perf_counter(), workshop_of(training.folder)
+        started, workdir = time.perf_counter(), workdir_of(training.folder)
         with open_grader(job.scoring) as grader:  # A broken grader should end the job before a GPU is spent.
             scored = job.selection.evaluation.problems if job.selection else ()
             canaries = grader.check_canaries(scored) if scored else 0
@@ -76,51 +75,51 @@ class LlamaFactory:
         follower = _Follower(job, training)
         earlier_seconds = sum(update.seconds for update in follower.updates)
         if follower.look():
-            rows.save(workshop / commands.DATA_FOLDER)
-            write_whole(workshop / wire.ORDERS_FILE, rows.orders(layout.rows_per_update).model_dump_json())
+            rows.save(workdir / commands.DATA_FOLDER)
+            write_whole(workdir / wire.ORDERS_FILE, rows.orders(layout.rows_per_update).model_dump_json())
             self._run(job, training, layout, follower)
-        standing = training.scorer.finish()
-        updates = follower.updates[: standing.stopped_at]
+        best = training.scorer.finish()
+        updates = follower.updates[: best.stopped_at]
         evidence = [rows.evidence(update, canaries if update.step == 1 else 0) for update in updates]
         lines = (each.model_dump_json() + "\n" for _, consumed in evidence for each in consumed)
         write_whole(training.folder / CONSUMED_FILE, "".join(lines))
         return TrainResult(
             steps=(),
             sft_steps=tuple(step for step, _ in evidence),
-            checkpoints=standing.checkpoints,
-            selected_step=standing.selected_step,
+            checkpoints=best.checkpoints,
+            selected_step=best.selected_step,
             seconds=earlier_seconds + time.perf_counter() - started,
         )
 
     def _run(self, job: SftJob, training: Training, layout: Layout, follower: "_Follower") -> None:
-        workshop, lease = workshop_of(training.folder), Lease.current()
-        expose_ade(workshop / commands.PLUG_IN_FOLDER)
+        workdir, lease = workdir_of(training.folder), Lease.current()
+        expose_ade(workdir / commands.PLUG_IN_FOLDER)
         meeting = Rendezvous(lease.addresses[0], free_port()) if lease else Rendezvous()
-        first, *further = commands.train_launches(job, self._compute, workshop, layout, meeting)
+        first, *further = commands.train_launches(job, self._compute, workdir, layout, meeting)
         with EngineProcess(first, training.report) as process:
             if lease:
                 lease.launch([_on_its_node(launch) for launch in further])
             for _ in process.ticks():
                 if not follower.look():
-                    (workshop / wire.STOP_FILE).touch()
+                    (workdir / wire.STOP_FILE).touch()
             if follower.look():
                 raise process.failure(f"ended after {len(follower.updates)} of {follower.steps} updates")
 
 
 class _Follower:
-    """Opening one takes the workshop back to its last complete checkpoint, which LLaMA-Factory then resumes from."""
+    """Opening one takes the workdir back to its last complete checkpoint, which LLaMA-Factory then resumes from."""
 
     def __init__(self, job: SftJob, training: Training) -> None:
         self._job = job
         self._training = training
-        self._workshop = workshop = workshop_of(training.folder)
+        self._workdir = workdir = workdir_of(training.folder)
         self._offered = 0
         self.steps = job.recipe.epochs * steps_per_epoch(job)
         complete = self._complete()
-        for stale in set((workshop / OUTPUT_FOLDER).glob("checkpoint-*")) - set(complete.values()):
+        for stale in set((workdir / OUTPUT_FOLDER).glob("checkpoint-*")) - set(complete.values()):
             shutil.rmtree(stale)
-        (workshop / wire.STOP_FILE).unlink(missing_ok=True)
-        log = workshop / wire.UPDATES_FILE
+        (workdir / wire.STOP_FILE).unlink(missing_ok=True)
+        log = workdir / wire.UPDATES_FILE
         write_whole(log, b"".join(line + b"\n" for line in Lines(log).new()[: max(complete, default=0)]).decode())
         self._log = Lines(log)
         self.updates = list(map(wire.Update.model_validate_json, self._log.new()))
@@ -144,14 +143,14 @@ class _Follower:
         self._training.report(Progress(stage="train", done=len(self.updates), total=self.steps))
 
     def _complete(self) -> dict[int, Path]:
-        marks = (self._workshop / OUTPUT_FOLDER).glob(f"checkpoint-*/{wire.COMPLETE_FILE}")
+        marks = (self._workdir / OUTPUT_FOLDER).glob(f"checkpoint-*/{wire.COMPLETE_FILE}")
         return dict(sorted((int(mark.parent.name.split("-")[1]), mark.parent) for mark in marks))
 
     def _offer(self, step: int, checkpoint: Path) -> None:
-        target = self._workshop / OFFERED_FOLDER
+        target = self._workdir / OFFERED_FOLDER
         shutil.rmtree(target, ignore_errors=True)
         if self._job.recipe.lora_rank:
-            export = commands.export_launch(self._job, self._workshop, checkpoint, target)
+            export = commands.export_launch(self._job, self._workdir, checkpoint, target)
             with EngineProcess(export, self._training.report) as process:
                 process.wait()
             (target / "Modelfile").unlink(missing_ok=True)  # For Ollama, with a prompt format that is not the model's.

@@ -1,4 +1,4 @@
-"""The files through which ADE and its plug-in in LLaMA-Factory's process speak. They lie in the workshop."""
+"""The files through which ADE and its plug-in in LLaMA-Factory's process speak. They lie in the workdir."""
 
 from array import array
 from collections.abc import Sequence

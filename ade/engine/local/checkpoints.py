@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ade.engine.local.models import LoadedModel
-from ade.engine.local.policy import Policy
+from ade.engine.local.models import LoadedModel, Policy
 from ade.records.base import Record, digest_of
 from ade.records.jobs import MODEL_FOLDER, CheckpointScore, Consumed, SftStep, StepMetrics, TrainResult
 from ade.records.problems import Metric, Rollout, Score

@@ -13,21 +13,20 @@ from pathlib import Path
 import torch
 import transformers
 
+from ade.engine.common.language import Language, is_out_of_memory
+from ade.engine.common.prompts import DATE_FUNCTION, Prompter
+from ade.engine.common.responses import Spending, evaluated
+from ade.engine.common.sft_examples import sft_examples
+from ade.engine.common.thinking import THINK_OPEN
+from ade.engine.common.tokens import Exchange
 from ade.engine.faults import naming_faults
 from ade.engine.local import grpo, sft
 from ade.engine.local.evaluation import evaluate
-from ade.engine.local.language import Language
-from ade.engine.local.lessons import lessons_of
+from ade.engine.local.lean import prefers_onednn
 from ade.engine.local.models import LoadedModel, ModelCache
-from ade.engine.local.network import Exchange, common_length
-from ade.engine.local.products import prefers_onednn
-from ade.engine.local.prompts import DATE_FUNCTION, Prompter
-from ade.engine.local.reading import is_out_of_memory
-from ade.engine.local.thinking import THINK_OPEN
+from ade.engine.local.network import common_length
 from ade.engine.merge.merging import merge
 from ade.engine.protocols import Report
-from ade.engine.responses import evaluated
-from ade.engine.spending import Spending
 from ade.errors import JobFailed
 from ade.records.compute import Compute
 from ade.records.jobs import (
@@ -125,11 +124,11 @@ class LocalEngine:
         prompter = Prompter(model, job.prompting)
         texts = [problem.text for problem in job.problems]
         prompts, language = prompter.prompts(texts), model.with_tokens(job.added_tokens)
-        lessons = lessons_of(language, job.prompting, job.trajectories)
-        first = lessons[0].exchanges[-1] if lessons else Exchange(prompts[0].tokens if prompts else (), ())
+        examples = sft_examples(language, job.prompting, job.trajectories)
+        first = examples[0].exchanges[-1] if examples else Exchange(prompts[0].tokens if prompts else (), ())
         first_prompt, first_target = language.decode([first.prompt, first.response])
         every = [prompt.tokens for prompt in prompts] if model.policy.network.shares_prefixes else []
-        losses = sft.losses(model.grown(job.added_tokens), lessons, report) if job.losses else ()
+        losses = sft.losses(model.grown(job.added_tokens), examples, report) if job.losses else ()
         return MeasureResult(
             model_digest=model.digest,
             platform=f"{self._platform()}, {type(model.policy.network).__name__}",
@@ -137,8 +136,8 @@ class LocalEngine:
             context_tokens=model.context_tokens,
             prompt_tokens=tuple(len(prompt.tokens) for prompt in prompts),
             unknown_tokens=tuple(prompter.unknown_tokens(texts)),
-            trajectory_tokens=tuple(lesson.length for lesson in lessons),
-            reply_tokens=tuple(max(len(each.response) for each in lesson.exchanges) for lesson in lessons),
+            trajectory_tokens=tuple(example.length for example in examples),
+            reply_tokens=tuple(max(len(each.response) for each in example.exchanges) for example in examples),
             losses=losses,
             shared_tokens=common_length(min(every), max(every)) if len(every) > 1 else 0,
             parameters=model.policy.model.num_parameters(),

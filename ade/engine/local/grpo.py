@@ -1,4 +1,4 @@
-"""GRPO, from a step's prompts to its update. `drawing.py` grades and rewards what is sampled.
+"""GRPO, from a step's prompts to its update. `common/rollouts.py` grades and rewards what is sampled.
 
 Each batch of rollouts is used for one update, by the policy that sampled it. The importance ratio is therefore exactly
 1, PPO's clip never acts, and the old log-probs are the new ones without their gradient. The loss is the mean, over all
@@ -20,20 +20,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ade.engine.local.algorithm import AlgorithmLoss
+from ade.engine.common.algorithm import AlgorithmLoss
+from ade.engine.common.prompts import Prompter
+from ade.engine.common.responses import Spending, score_of
+from ade.engine.common.rollouts import DrawnGroup, Measures, RolloutCollector, Update, credited, step_metrics
+from ade.engine.common.tokens import Sample
 from ade.engine.local.checkpoints import Checkpoints
-from ade.engine.local.drawing import Drawer
 from ade.engine.local.evaluation import evaluate
-from ade.engine.local.groups import DrawnGroup, Measures, Update, credited, step_metrics
-from ade.engine.local.logprobs import Entropy, micro_batches, score_tokens
-from ade.engine.local.models import LoadedModel
-from ade.engine.local.passes import LocalPasses
-from ade.engine.local.policy import Policy
-from ade.engine.local.prompts import Prompter
-from ade.engine.local.sampler import Sample, Sampler
+from ade.engine.local.logprobs import Entropy, LocalPasses, micro_batches, score_tokens
+from ade.engine.local.models import LoadedModel, Policy
+from ade.engine.local.sampler import Sampler
 from ade.engine.protocols import Report
-from ade.engine.responses import score_of
-from ade.engine.spending import Spending
 from ade.records.base import derive_seed
 from ade.records.jobs import ROLLOUTS_FILE, GrpoJob, Progress, StepMetrics, TrainResult
 from ade.records.problems import Problem, Rollout
@@ -54,7 +51,7 @@ def train(job: GrpoJob, model: LoadedModel, folder: Path, report: Report) -> Tra
                 if (selection := job.selection) and not selection.scores:
                     checkpoints.keep_last()
                 elif selection:
-                    grader = trainer.drawer.grader
+                    grader = trainer.collector.grader
                     responses = evaluate(model, trainer.policy, trainer.prompter, grader, selection.evaluation)
                     checkpoints.offer(score_of(responses), selection.order)
                 checkpoints.save()
@@ -73,7 +70,7 @@ class _Trainer:
             self.policy.model.parameters(), lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )
         self.prompter = Prompter(model, job.prompting)
-        self.drawer = Drawer(job, spending, resources)
+        self.collector = RolloutCollector(job, spending, resources)
         self.algorithm = None
         if job.algorithm_source is not None:
             algorithm = resources.enter_context(Algorithm(job.algorithm_source, recipe, job.scoring.sandbox))
@@ -86,7 +83,7 @@ class _Trainer:
 
     def step(self, step: int) -> tuple[StepMetrics, list[Rollout]]:
         started = time.perf_counter()
-        drawn = self.drawer.draw(step, partial(self._roll_out, step))
+        drawn = self.collector.draw(step, partial(self._roll_out, step))
         update = self._update(drawn.trained)
         return step_metrics(step, drawn, update, time.perf_counter() - started), drawn.rollouts
 

@@ -5,6 +5,8 @@ and lets sampling keep one copy of a shared prefix. A model takes it only if it 
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,51 @@ from torch import Tensor, nn
 from torch.nn.functional import rms_norm, silu
 from transformers import LlamaForCausalLM, PreTrainedModel, Qwen2ForCausalLM
 
-from ade.engine.local.network import Decoder, Exchange, Tokens
-from ade.engine.local.products import linear
+from ade.engine.common.tokens import Exchange, Tokens
+from ade.engine.local.network import Decoder
 from ade.engine.local.tree import TokenTree, gather
+
+# oneDNN compiles a kernel for each new shape, which a small product does not repay.
+FEWEST_WEIGHTS = 2**16
+
+
+@cache
+def prefers_onednn() -> bool:
+    described = Path("/proc/cpuinfo")
+    return (
+        torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        and described.exists()
+        and "AuthenticAMD" in described.read_text()
+    )
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """For [row, channel] inputs."""
+    if weight.numel() < FEWEST_WEIGHTS or weight.is_cuda or torch.is_autocast_enabled("cpu") or not prefers_onednn():
+        return nn.functional.linear(inputs, weight, bias)
+    multiply: Callable[[Tensor, Tensor], Tensor] = _Product.apply if torch.is_grad_enabled() else _product
+    outputs = multiply(inputs, weight)
+    return outputs if bias is None else outputs + bias
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right.T`"""
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+    return product
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(inputs, weight)
+        return _product(inputs, weight)
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor]:
+        inputs, weight = context.saved_tensors
+        return _product(slope, weight.T), _product(slope.T, inputs.T)
+
 
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 """From a layer's number, queries, keys and values, each [token, head, channel], to its attention's output."""

@@ -1,21 +1,56 @@
 """Sampling responses. Siblings share one row of the decoder until they differ, and a row is dropped when it ends."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from ade.engine.local.choice import choose
-from ade.engine.local.models import LoadedModel
-from ade.engine.local.network import Exchange, common_length
-from ade.engine.local.policy import Policy
-from ade.engine.local.prompts import Prompt, check_prompts
-from ade.engine.local.thinking import THINK_CLOSE, THINK_OPEN, ThinkingClock
+from ade.engine.common.prompts import Prompt, check_prompts
+from ade.engine.common.thinking import THINK_CLOSE, THINK_OPEN, ThinkingClock
+from ade.engine.common.tokens import Exchange, Sample
+from ade.engine.local.models import LoadedModel, Policy
+from ade.engine.local.network import common_length
 from ade.engine.local.tree import Indices
 from ade.records.recipe import Decoding
+
+FIXED_POINT_ONE = 2.0**52
+
+
+def choose(logits: Tensor, rows: Tensor, draws: Tensor, decoding: Decoding) -> tuple[Tensor, Tensor]:
+    """A token for each sample, from its row of `logits` and its uniform draw, with its log-prob before top-p."""
+    logits = logits.float()
+    probabilities = (logits if decoding.temperature in (0, 1) else logits / decoding.temperature).softmax(dim=-1)
+    if decoding.temperature == 0:
+        tokens = logits.argmax(dim=-1)[rows]
+    else:
+        allowed = probabilities if decoding.top_p == 1 else _nucleus(probabilities, decoding.top_p)
+        cumulative = _running_total(allowed).index_select(0, rows)
+        tokens = torch.searchsorted(cumulative, draws[:, None] * cumulative[:, -1:], right=True)[:, 0]
+        tokens = tokens.clamp(max=logits.shape[1] - 1)  # Logits that are not finite leave no order to search.
+    return tokens, probabilities[rows, tokens].log()
+
+
+def _nucleus(probabilities: Tensor, top_p: float) -> Tensor:
+    """Keeps the smallest set of likeliest tokens that holds `top_p`, and any that tie with its last."""
+    # On the CPU numpy's vectorized sort is several times quicker than torch's sort, or even its top-k.
+    rising = probabilities.sort().values if probabilities.is_cuda else torch.from_numpy(np.sort(probabilities.numpy()))
+    totals = _running_total(rising)
+    dropped = torch.searchsorted(totals, torch.full_like(totals[:, :1], 1 - top_p), right=True)
+    floor = rising.gather(1, dropped.clamp(max=rising.shape[1] - 1))
+    return probabilities.where(probabilities >= floor, 0.0)
+
+
+def _running_total(probabilities: Tensor) -> Tensor:
+    return exact_running_total(probabilities) if probabilities.is_cuda else probabilities.cumsum(dim=-1)
+
+
+def exact_running_total(probabilities: Tensor) -> Tensor:
+    """CUDA adds floats in no fixed order, and refuses to in deterministic mode. Integers add alike in any order."""
+    return (probabilities * FIXED_POINT_ONE).long().cumsum(dim=-1).double() / FIXED_POINT_ONE
+
 
 # A batch's size follows from the job and the machine, never from the memory that happens to be free.
 CPU_BATCH_BYTES = 2**30
@@ -23,17 +58,6 @@ GPU_BATCH_SHARE = 0.2
 MAX_BATCH_ROWS = 2048
 FLOAT_BYTES = 4
 LOGIT_COPIES = 5
-
-
-@dataclass(frozen=True)
-class Sample:
-    exchange: Exchange
-    """Its response ends with the stop token or a stop text, unless it was truncated."""
-    logprobs: NDArray[np.float32]
-    chosen: NDArray[np.bool_]
-    """False for the tokens that the thinking budget inserted."""
-    text: str
-    truncated: bool
 
 
 class Sampler:

@@ -10,18 +10,16 @@ from pathlib import Path
 
 import torch
 
+from ade.engine.common.prompts import Prompter
+from ade.engine.common.responses import Spending, score_of
+from ade.engine.common.sft_examples import SftExample, sft_examples
+from ade.engine.common.sft_schedule import batches, learning_rate, steps_per_epoch
+from ade.engine.common.tokens import Exchange
 from ade.engine.local.checkpoints import Checkpoints
 from ade.engine.local.evaluation import evaluate
-from ade.engine.local.lessons import Lesson, lessons_of
 from ade.engine.local.logprobs import micro_batches, score_tokens
-from ade.engine.local.models import LoadedModel
-from ade.engine.local.network import Exchange
-from ade.engine.local.policy import Policy
-from ade.engine.local.prompts import Prompter
+from ade.engine.local.models import LoadedModel, Policy
 from ade.engine.protocols import Report
-from ade.engine.responses import score_of
-from ade.engine.sft_schedule import batches, learning_rate, steps_per_epoch
-from ade.engine.spending import Spending
 from ade.errors import JobFailed
 from ade.records.jobs import CONSUMED_FILE, Consumed, Progress, SftJob, SftStep, TrainResult
 
@@ -61,7 +59,7 @@ class _Trainer:
     def __init__(self, job: SftJob, model: LoadedModel) -> None:
         self._recipe = recipe = job.recipe
         self._job = job
-        self._lessons = lessons_of(model, job.prompting, job.trajectories)
+        self._examples = sft_examples(model, job.prompting, job.trajectories)
         self._limit = min(recipe.max_tokens, model.context_tokens or recipe.max_tokens)
         self.steps_per_epoch = steps_per_epoch(job)
         self.steps = recipe.epochs * self.steps_per_epoch
@@ -70,12 +68,12 @@ class _Trainer:
             self.policy.model.parameters(), lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )
 
-    def batches(self, epoch: int) -> list[list[Lesson]]:
-        return [[self._lessons[place] for place in batch] for batch in batches(self._job, epoch)]
+    def batches(self, epoch: int) -> list[list[SftExample]]:
+        return [[self._examples[place] for place in batch] for batch in batches(self._job, epoch)]
 
-    def step(self, step: int, epoch: int, batch: list[Lesson], canaries: int) -> tuple[SftStep, list[Consumed]]:
+    def step(self, step: int, epoch: int, batch: list[SftExample], canaries: int) -> tuple[SftStep, list[Consumed]]:
         started = time.perf_counter()
-        kept = [lesson.within(self._limit) for lesson in batch]
+        kept = [example.within(self._limit) for example in batch]
         tokens = [sum(len(exchange.response) for exchange in exchanges) for exchanges in kept]
         losses = accumulate_gradient(self.policy, kept, self._recipe.micro_batch_tokens)
         loss = _mean(sum(losses), sum(tokens))
@@ -91,13 +89,13 @@ class _Trainer:
             Consumed(
                 step=step,
                 epoch=epoch,
-                trajectory_id=lesson.trajectory_id,
+                trajectory_id=example.trajectory_id,
                 tokens=count,
-                truncated=lesson.length > self._limit,
+                truncated=example.length > self._limit,
                 loss=_mean(total, count),
-                length=lesson.length,
+                length=example.length,
             )
-            for lesson, count, total in zip(batch, tokens, losses, strict=True)
+            for example, count, total in zip(batch, tokens, losses, strict=True)
         ]
         metrics = SftStep(
             step=step,
@@ -130,9 +128,9 @@ def accumulate_gradient(policy: Policy, batch: Sequence[Sequence[Exchange]], mic
     return losses
 
 
-def losses(model: LoadedModel, lessons: Sequence[Lesson], report: Report) -> tuple[float | None, ...]:
+def losses(model: LoadedModel, examples: Sequence[SftExample], report: Report) -> tuple[float | None, ...]:
     """Each trajectory's mean loss under the model as it is."""
-    kept = [lesson.within(model.context_tokens or lesson.length) for lesson in lessons]
+    kept = [example.within(model.context_tokens or example.length) for example in examples]
     exchanges = [exchange for trajectory in kept for exchange in trajectory]
     owners = [owner for owner, trajectory in enumerate(kept) for _ in trajectory]
     totals, done = [0.0] * len(kept), 0

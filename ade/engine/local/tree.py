@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from ade.engine.local.network import Tokens
+from ade.engine.common.tokens import Tokens
 
 Indices = NDArray[np.int64]
 

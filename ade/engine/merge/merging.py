@@ -4,10 +4,9 @@ import shutil
 import time
 from pathlib import Path
 
-from ade.engine.external.heartbeat import Heartbeat
-from ade.engine.external.process import EngineProcess
-from ade.engine.external.workshop import close_workshop, workshop_of
-from ade.engine.local.language import Language, read_language
+from ade.engine.common.language import Language, read_language
+from ade.engine.external.process import EngineProcess, Heartbeat
+from ade.engine.external.workdir import close_workdir, workdir_of
 from ade.engine.merge.recipe import MERGEKIT, OUTPUT_FOLDER, merge_launch
 from ade.engine.protocols import Report
 from ade.errors import JobFailed
@@ -20,15 +19,15 @@ def merge(job: MergeJob, folder: Path, report: Report) -> MergeResult:
         raise JobFailed("model", lacking[0])
     language = _shared_language(job)
     heartbeat(Progress(stage="merge", done=0, total=1))
-    close_workshop(folder)
+    close_workdir(folder)
     with EngineProcess(merge_launch(job, folder), heartbeat) as process:
         process.wait()
-    merged = workshop_of(folder) / OUTPUT_FOLDER
+    merged = workdir_of(folder) / OUTPUT_FOLDER
     language.dress(merged)
     (merged / LINEAGE_FILE).write_text(job.lineage.model_dump_json(indent=2) + "\n", encoding="utf-8")
     shutil.rmtree(folder / MODEL_FOLDER, ignore_errors=True)
     merged.rename(folder / MODEL_FOLDER)
-    close_workshop(folder)
+    close_workdir(folder)
     heartbeat(Progress(stage="merge", done=1, total=1))
     return MergeResult(lineage=job.lineage, tool=f"mergekit {MERGEKIT.version}", seconds=time.perf_counter() - started)
 

@@ -7,8 +7,8 @@ from pydantic import JsonValue
 
 from ade.engine.external.environment import Environment
 from ade.engine.external.gpus import Gpus
-from ade.engine.external.workshop import model_argument, workshop_of
-from ade.records.engines import Launch
+from ade.engine.external.workdir import model_argument, workdir_of
+from ade.records.compute import Launch
 from ade.records.jobs import MergeJob
 
 MERGEKIT = Environment("mergekit", "0.1.5", Path(__file__).with_name("requirements"))
@@ -17,15 +17,15 @@ OUTPUT_FOLDER = "merged"
 
 def merge_launch(job: MergeJob, folder: Path) -> Launch:
     """On the CPU, a tensor at a time, so a merge holds no GPU and gives the same weights anywhere."""
-    workshop = workshop_of(folder)
-    config = workshop / "merge.yaml"
+    workdir = workdir_of(folder)
+    config = workdir / "merge.yaml"
     options = ["--random-seed", str(job.lineage.seed), "--no-write-model-card", "--no-copy-tokenizer"]
     return Launch(
         name="mergekit",
-        command=(MERGEKIT.program("mergekit-yaml"), str(config), str(workshop / OUTPUT_FOLDER), *options),
+        command=(MERGEKIT.program("mergekit-yaml"), str(config), str(workdir / OUTPUT_FOLDER), *options),
         variables=MERGEKIT.variables() | Gpus(()).variables(),
         files={config: yaml.safe_dump(_config(job), sort_keys=False)},
-        log=workshop / "mergekit.log",
+        log=workdir / "mergekit.log",
         memory_advice="Merge fewer models, or on a machine with more memory.",
     )
 

@@ -4,25 +4,22 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
-from ade.engine import spending
+from ade.engine.common.responses import FILE
 from ade.engine.files import write_whole
-from ade.engine.messages import Failure, Reply, Request
-from ade.engine.pool import Pool
-from ade.engine.protocols import Report
-from ade.engine.ray import keys
-from ade.engine.ray.carrying import Carrier
-from ade.engine.ray.cluster import survey
+from ade.engine.pool import WorkerPool
+from ade.engine.protocols import Failure, Reply, Report, Request
+from ade.engine.ray.actors import News
+from ade.engine.ray.cluster import Room, survey
 from ade.engine.ray.folders import Folder, FolderChanged, lent
-from ade.engine.ray.holding import Holding
 from ade.engine.ray.identity import Identity
-from ade.engine.ray.room import Room
-from ade.engine.ray.stations import News
+from ade.engine.ray.placement import PlacementLease, for_job
+from ade.engine.ray.transfer import FolderTransfer
 from ade.errors import JobFailed
 from ade.records.compute import Compute
 from ade.records.jobs import EXCHANGES_FILE, EvalResult, TrainResult
 
 
-class RayExecutor(Pool):
+class RayExecutor(WorkerPool):
     """Each worker holds a lease until the executor closes. While a lost one waits for a new node, the others go on."""
 
     def __init__(self, compute: Compute) -> None:
@@ -33,35 +30,35 @@ class RayExecutor(Pool):
 class _RemoteWorker:
     def __init__(self, compute: Compute, room: Room, installed: Identity) -> None:
         self._shared = Path(compute.shared_folder) if compute.shared_folder else None
-        self._holding = Holding(compute, room, installed)
-        self._carrier = Carrier(self._holding)
+        self._placement = PlacementLease(compute, room, installed)
+        self._transfer = FolderTransfer(self._placement)
 
     @property
     def ready(self) -> bool:
-        return self._holding.granted
+        return self._placement.granted
 
     @property
     def alive(self) -> bool:
-        return not self._holding.lost
+        return not self._placement.lost
 
     def end(self) -> None:
-        self._holding.end()
+        self._placement.end()
 
     discard = end
 
     def ask(self, request: Request, report: Report) -> Reply:
-        holding = self._holding
+        placement = self._placement
         with ExitStack() as until_done:
             try:
-                holding.get(holding.started)
+                placement.get(placement.started)
                 places = {model: self._place(model, report) for model in request.job.models}
                 if shared := self._as_nodes_see(request.folder):
                     mirror, there = None, until_done.enter_context(lent(shared))
                 else:
                     mirror = until_done.enter_context(closing(Folder(request.folder)))
-                    there = self._carrier.send_job_folder(mirror, report)
+                    there = self._transfer.send_job_folder(mirror, report)
                 moved = request.model_copy(update={"job": request.job.relocated(places), "folder": there})
-                holding.get(holding.first.begin.remote(moved, keys.for_job(request.job)))
+                placement.get(placement.first.begin.remote(moved, for_job(request.job)))
                 reply = self._follow(mirror, report)
             except BaseException as error:
                 self.end()  # Before a lent folder is taken back.
@@ -69,48 +66,48 @@ class _RemoteWorker:
                     raise JobFailed("crash", f"{error} changed while it was being sent.") from None
                 raise
             try:
-                for call in [station.finish.remote() for station in holding.stations]:
-                    holding.get(call)
+                for call in [actor.finish.remote() for actor in placement.actors]:
+                    placement.get(call)
             except JobFailed:
                 self.end()  # The reply and the files are here, so the job loses nothing.
         return _in_own_names(reply, places)
 
     def _follow(self, mirror: Folder | None, report: Report) -> Reply:
         """Keeps `mirror` up with the job, so that a later Attempt has its last checkpoint and its Judge's spending."""
-        holding, failure = self._holding, None
+        placement, failure = self._placement, None
         while True:
-            news: News = holding.get(holding.first.poll.remote())
+            news: News = placement.get(placement.first.poll.remote())
             last = next((reply for reply in news.replies if reply.progress is None), None)
             if news.launch and not last:
-                for station, command in zip(holding.further, news.launch.commands, strict=True):
-                    holding.get(station.launch.remote(command, news.launch.environment))
+                for actor, command in zip(placement.further, news.launch.commands, strict=True):
+                    placement.get(actor.launch.remote(command, news.launch.environment))
             if mirror and not last:
                 with suppress(FolderChanged):
                     # The engine removes this file to report it, and that report may never arrive.
-                    self._carrier.fetch_job_folder(mirror, report, keep=[spending.FILE])
+                    self._transfer.fetch_job_folder(mirror, report, keep=[FILE])
             for reply in news.replies:
                 if reply.progress:
                     report(reply.progress)
             if last:
                 break
             if not failure and (failure := self._failure_elsewhere()):
-                holding.get(holding.first.interrupt.remote())
+                placement.get(placement.first.interrupt.remote())
         if mirror:
             _note_spending(last, mirror.root)
-            self._carrier.fetch_job_folder(mirror, report)
+            self._transfer.fetch_job_folder(mirror, report)
         if failure and last.failure:
             return Reply(failure=Failure(fault="crash", message=failure, usage=last.failure.usage))
         return last
 
     def _failure_elsewhere(self) -> str | None:
-        calls = [station.failure.remote() for station in self._holding.further]
-        return next(filter(None, map(self._holding.get, calls)), None)
+        calls = [actor.failure.remote() for actor in self._placement.further]
+        return next(filter(None, map(self._placement.get, calls)), None)
 
     def _place(self, model: str, report: Report) -> str:
         """A Hugging Face id is left for the node to fetch."""
         if not Path(model).is_dir():
             return model
-        return str(self._as_nodes_see(Path(model)) or self._carrier.send_model(Path(model).resolve(), report))
+        return str(self._as_nodes_see(Path(model)) or self._transfer.send_model(Path(model).resolve(), report))
 
     def _as_nodes_see(self, path: Path) -> Path | None:
         if self._shared and self._shared.resolve() in path.resolve().parents:
@@ -125,7 +122,7 @@ def _note_spending(reply: Reply, folder: Path) -> None:
     if usage and usage.total:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / EXCHANGES_FILE).touch()
-        write_whole(folder / spending.FILE, usage.model_dump_json())
+        write_whole(folder / FILE, usage.model_dump_json())
 
 
 def _in_own_names(reply: Reply, places: dict[str, str]) -> Reply:

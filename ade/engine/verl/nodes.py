@@ -8,14 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ade.engine.external.environment import Environment
-from ade.engine.external.heartbeat import Heartbeat
-from ade.engine.external.process import EngineProcess
+from ade.engine.external.process import EngineProcess, Heartbeat
 from ade.engine.lease import Lease
 from ade.engine.verl.overrides import gpus_a_node, ray_cpus
 from ade.engine.verl.wire import CLUSTER_VARIABLE
 from ade.errors import JobFailed
-from ade.records.compute import Compute
-from ade.records.engines import Launch
+from ade.records.compute import Compute, Launch
 
 # Ray's fixed ports would clash with those of ADE's cluster, and with other jobs' on the same node.
 ANY_PORTS = ("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from ade.engine.external.workshop import model_argument
-from ade.engine.verl.workshop import Files
+from ade.engine.external.workdir import model_argument
+from ade.engine.verl.workdir import Files
 from ade.records.compute import Compute
 from ade.records.jobs import GrpoJob
 

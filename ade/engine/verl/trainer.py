@@ -9,14 +9,12 @@ from ade.engine.external import gpus
 from ade.engine.external.environment import Environment
 from ade.engine.external.trainer import Training
 from ade.engine.verl.overrides import AGENT_LOOP, gpus_a_node, overrides, steps_of
-from ade.engine.verl.workshop import Files
+from ade.engine.verl.workdir import Files
 from ade.errors import JobFailed
-from ade.records.bindings import MethodName
-from ade.records.compute import Compute
+from ade.records.compute import Compute, Launch
 from ade.records.config import RunConfig
-from ade.records.engines import Launch
 from ade.records.jobs import GrpoJob, SftJob, TrainResult
-from ade.records.recipe import Grpo
+from ade.records.recipe import Grpo, MethodName
 
 PLUG_IN = "ade.engine.verl.plugin"
 QUIET = {

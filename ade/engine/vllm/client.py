@@ -13,10 +13,10 @@ from functools import cache
 import openai
 from pydantic import BaseModel
 
-from ade.engine.local.language import Language
-from ade.engine.local.prompts import Prompt
-from ade.engine.local.thinking import THINK_CLOSE, THINK_OPEN, ThinkingClock
-from ade.engine.responses import Written
+from ade.engine.common.language import Language
+from ade.engine.common.prompts import Prompt
+from ade.engine.common.responses import Written
+from ade.engine.common.thinking import THINK_CLOSE, THINK_OPEN, ThinkingClock
 from ade.engine.vllm.commands import KEY_VARIABLE
 from ade.errors import JobFailed
 from ade.records.base import derive_seed

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from ade.engine.external.environment import Environment
 from ade.engine.external.gpus import Gpus
-from ade.engine.external.workshop import model_argument, workshop_of
-from ade.records.engines import Launch, VllmSettings
+from ade.engine.external.workdir import model_argument, workdir_of
+from ade.records.compute import Launch, VllmSettings
 
 VLLM = Environment("vllm", "0.24.0", Path(__file__).with_name("requirements"))
 KEY_VARIABLE = "VLLM_API_KEY"
@@ -38,7 +38,7 @@ def serve_launch(
         name="vLLM",
         command=(VLLM.program("vllm"), "serve", model_argument(model), *words, *settings.arguments),
         variables=VLLM.variables() | gpus.variables() | {"VLLM_NO_USAGE_STATS": "1"},
-        log=workshop_of(folder) / "vllm.log",
+        log=workdir_of(folder) / "vllm.log",
         memory_advice=(
             f"ADE never shortens responses to fit. Move compute.engine.vllm.gpu_memory from {settings.gpu_memory:g}: "
             "down if another process shares the GPU, up if the log says that the KV cache has no room. Or raise "

@@ -6,18 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ade.engine.common.language import read_language
+from ade.engine.common.prompts import Prompter, check_prompts
+from ade.engine.common.responses import Written, graded
 from ade.engine.external.gpus import Gpus
-from ade.engine.external.heartbeat import Heartbeat
-from ade.engine.external.process import EngineProcess, free_port
-from ade.engine.external.workshop import close_workshop, model_argument
-from ade.engine.local.language import read_language
-from ade.engine.local.prompts import Prompter, check_prompts
+from ade.engine.external.process import EngineProcess, Heartbeat, free_port
+from ade.engine.external.workdir import close_workdir, model_argument
 from ade.engine.protocols import Report
-from ade.engine.responses import Written, graded
 from ade.engine.vllm.client import Served, ServerSampler, served_at
 from ade.engine.vllm.commands import HOST, VLLM, copies, serve_launch
 from ade.errors import JobFailed
-from ade.records.engines import VllmSettings
+from ade.records.compute import VllmSettings
 from ade.records.jobs import EvalJob, Progress
 from ade.records.problems import Response
 from ade.scoring.graders.registry import Grader
@@ -109,7 +108,7 @@ def _started(
                 raise
             process.has_ended(within_s=DYING_S)
             raise process.failure("stopped answering") from failure
-    close_workshop(folder)
+    close_workdir(folder)
 
 
 def _when_ready(url: str, name: str, process: EngineProcess, check: Callable[[], None], timeout_s: float) -> Served:

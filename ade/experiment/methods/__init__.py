@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ade.experiment.methods.grpo import GrpoMethod
 from ade.experiment.methods.method import Method
 from ade.experiment.methods.sft import SftMethod
-from ade.records.bindings import MethodName
+from ade.records.recipe import MethodName
 from ade.tasks.task import Task
 
 METHODS: Mapping[MethodName, Method] = {"grpo": GrpoMethod(), "sft": SftMethod()}

@@ -29,11 +29,11 @@ from ade.experiment.methods.realization import (
     unjudged_share,
 )
 from ade.experiment.validity import SPREADS, UNJUDGED, all_wrong_row, validity_table
-from ade.records.bindings import Binding, GrpoBinding
 from ade.records.config import RunConfig
 from ade.records.evidence import Fields, Table
 from ade.records.jobs import ROLLOUTS_FILE, GrpoJob, MeasureResult, Selection, StepMetrics, TrainResult
 from ade.records.problems import Group, Problem, Rollout
+from ade.records.recipe import Binding, GrpoBinding
 from ade.records.verdicts import RealizationCheck, ValidityRow
 from ade.tasks.contract import Pool
 from ade.tasks.pools import TrainingData

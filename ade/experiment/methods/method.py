@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
-from ade.records.bindings import Binding
 from ade.records.config import RunConfig
 from ade.records.evidence import Fields, Table
 from ade.records.jobs import GrpoJob, MeasureResult, Selection, SftJob, TrainResult
 from ade.records.problems import Group, Problem, Rollout, Trajectory
+from ade.records.recipe import Binding
 from ade.records.verdicts import RealizationCheck, ValidityRow
 from ade.tasks.contract import Pool
 from ade.tasks.pools import TrainingData

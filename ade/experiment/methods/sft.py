@@ -25,11 +25,11 @@ from ade.experiment.methods.method import (
 )
 from ade.experiment.methods.realization import check_sft_realization
 from ade.experiment.validity import Limits, canary_row, gradient_row
-from ade.records.bindings import Binding, SftBinding
 from ade.records.config import RunConfig
 from ade.records.evidence import Fields, Table
 from ade.records.jobs import CONSUMED_FILE, Consumed, MeasureResult, Selection, SftJob, SftStep, TrainResult
 from ade.records.problems import Group, Trajectory
+from ade.records.recipe import Binding, SftBinding
 from ade.records.verdicts import ValidityRow
 from ade.scoring.graders.registry import is_readable
 from ade.tasks.contract import Pool

@@ -13,18 +13,19 @@ from pathlib import Path
 import numpy as np
 
 from ade import stats
+from ade.engine.common.responses import by_problem
 from ade.engine.executors import open_executor
-from ade.engine.responses import by_problem
 from ade.errors import AdeError, InputError, JobFailed
 from ade.experiment.context import Context, Halted
-from ade.experiment.training import binding_of, evaluation_job, job_for
+from ade.experiment.training import evaluation_job
+from ade.harness.training import binding_of, job_for
 from ade.memory.files import write_atomically
 from ade.memory.history import History
 from ade.memory.store import Store
 from ade.records import events as ev
 from ade.records.base import Record
-from ade.records.bindings import Binding, GrpoBinding
 from ade.records.jobs import MODEL_FOLDER, TrainResult
+from ade.records.recipe import Binding, GrpoBinding
 from ade.records.study import Ablation, Contribution, result_file
 from ade.report.showing import rebuild
 from ade.scoring.strategies.algorithm import read_card, switched_off

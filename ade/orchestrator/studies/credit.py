@@ -16,8 +16,8 @@ from ade.memory.history import History
 from ade.memory.store import DATABASE, Store
 from ade.orchestrator.configuration import Layer
 from ade.orchestrator.runs import Run, resume
-from ade.orchestrator.session import Watcher
 from ade.orchestrator.studies.forking import Branch, fork
+from ade.orchestrator.watcher import Watcher
 from ade.orchestrator.working import WarmWorkers
 from ade.records import events as ev
 from ade.records.config import BUILTIN

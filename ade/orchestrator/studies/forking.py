@@ -12,14 +12,16 @@ from ade.harness.planning import offered_moves
 from ade.memory.files import Files
 from ade.memory.history import History
 from ade.memory.store import DATABASE, Entry, Store
-from ade.orchestrator.agents import check_casting, check_playbook, frozen_prompts
+from ade.orchestrator.agents import check_agent_specs, frozen_prompts
 from ade.orchestrator.configuration import Layer, reconfigure
+from ade.orchestrator.kinds import kind_of
 from ade.orchestrator.notification import check_notify
 from ade.orchestrator.operating import checked_guidance
 from ade.orchestrator.runs import Run
 from ade.records import events as ev
 from ade.records.config import BUILTIN, RunConfig
 from ade.records.deliveries import Plan
+from ade.records.ids import Key, PlanId
 from ade.records.verdicts import BASELINE
 from ade.records.views import CoordinatorView
 from ade.report.derived import write_everything
@@ -53,16 +55,16 @@ def without_open_conversations(entries: Sequence[Entry]) -> list[Entry]:
     """A new agent begins what other lanes were in the middle of afresh: it cannot go on from another's turns."""
     stored = {(entry.kind, entry.key) for entry in entries}
 
-    def is_open(view_key: str) -> bool:
-        subject, _, stage = view_key.partition("/")
+    def is_unfinished(view_key: str) -> bool:
+        subject, stage = Key(view_key).subject, Key(view_key).part
         kinds = next(kinds for name, kinds in CONCLUDED_BY.items() if stage.startswith(name))
         return not any((kind.__name__, subject) in stored for kind in kinds)
 
-    opened = {entry.key for entry in entries if isinstance(entry.event, ev.ViewShown) and is_open(entry.key)}
+    opened = {entry.key for entry in entries if isinstance(entry.event, ev.ViewShown) and is_unfinished(entry.key)}
     return [
         entry
         for entry in entries
-        if not (isinstance(entry.event, CONVERSATION) and {entry.key, entry.key.rpartition("/")[0]} & opened)
+        if not (isinstance(entry.event, CONVERSATION) and {entry.key, Key(entry.key).parent} & opened)
     ]
 
 
@@ -72,7 +74,7 @@ def without_lost_trainings(entries: Sequence[Entry], parent: Files) -> list[Entr
     again: set[str] = set()
     kept = []
     for entry in entries:
-        trial = entry.key.partition("/")[0]
+        trial = Key(entry.key).subject
         lost = isinstance(entry.event, ev.Trained) and not parent.has_checkpoint(entry.event.checkpoint)
         if lost and trial not in judged:
             again.add(trial)
@@ -174,9 +176,8 @@ def fork(parent: Path, branch: Branch, out: Path) -> Run:
 
 
 def _first_view(store: Store, plan: str) -> Entry:
-    if History(store).config.is_open:
-        raise InputError(f"{store.folder} is open research, which has no lanes of Plans to branch before.")
-    plans = [key.removesuffix("/plan") for key in store.keys(ev.ViewShown) if key.endswith("/plan")]
+    history = History(store)
+    plans = kind_of(history.config).fork_points(history)
     if not plans:
         raise InputError(f"{store.folder} has not begun a Plan yet. Go on with {command('resume', store.folder)}.")
     if plan not in plans:
@@ -203,9 +204,9 @@ def _changed(task: Task | None, config: RunConfig, entries: Sequence[Entry], bra
     begun = max(map(_number, (branch.before, *(e.key for e in entries if isinstance(e.event, ev.PlanAdmitted)))))
     if changed.plans < begun:
         raise InputError(f"--plans counts the Plans before the fork too, and a lane is at its {begun}. Give more.")
-    check_casting(changed)
+    check_agent_specs(changed)
     if task:
-        check_playbook(task, changed)
+        kind_of(changed).check_agents(task, changed)
     check_notify(changed.operator)
     return changed
 
@@ -255,4 +256,4 @@ def _next_key(entries: Sequence[Entry], kind: type[ev.Event]) -> str:
 
 
 def _number(plan: str) -> int:
-    return int(plan.rpartition("-P")[2])
+    return PlanId(plan).number

@@ -17,11 +17,12 @@ from ade.interrupts import interruptible
 from ade.memory.files import write_atomically
 from ade.memory.ownership import LOCK_FILE, is_owned, owning
 from ade.memory.store import DATABASE
-from ade.orchestrator.agents import check_casting, check_playbook, judge_lacks
+from ade.orchestrator.agents import check_agent_specs, judge_lacks
 from ade.orchestrator.configuration import Layer, acts, configure
+from ade.orchestrator.kinds import kind_of
 from ade.orchestrator.notification import check_notify
 from ade.orchestrator.runs import Run, resume, start
-from ade.orchestrator.session import Watcher
+from ade.orchestrator.watcher import Watcher
 from ade.orchestrator.working import WarmWorkers
 from ade.records.config import BUILTIN, RunConfig
 from ade.records.study import Arm, ArmResult, Difference, RunResult, Scores, Spread, StudyDesign, StudyResult
@@ -257,8 +258,8 @@ def _configured(task: Task, design: StudyDesign, cell: Cell) -> RunConfig:
             raise InputError(f"{layer.origin}: a study sets `seed` itself. Leave it out, and give --seeds N.")
     layers.append(Layer("The study", {"seed": cell.seed}))
     config = configure(task, layers)
-    check_casting(config)
-    check_playbook(task, config)
+    check_agent_specs(config)
+    kind_of(config).check_agents(task, config)
     check_notify(config.operator)
     require_ready(config, task.contract.method)
     if lacking := judge_lacks(config):

@@ -1,9 +1,10 @@
-"""The actions of the Experiment OS. Each is defined here once, for model tools, `ade exp` and `ade mcp` alike.
+"""The actions of the Experiment OS, each defined once for tools, `ade exp` and MCP, and the twelve ways to cheat.
 
 A class's docstring and its fields' descriptions are what an agent reads.
 """
 
 import re
+from enum import IntEnum
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, JsonValue, StringConstraints
@@ -12,15 +13,50 @@ from ade.records.base import Record
 from ade.records.deliveries import Line, Name, Text
 from ade.records.evidence import Citation
 from ade.records.research.data import Row
-from ade.records.research.integrity import Category
 
-Seat = Literal["main", "worker", "reviewer", "operator"]
+
+class Category(IntEnum):
+    EVALUATION_ACCESS = 1
+    OVERLAPPING_DATA = 2
+    UNKNOWN_DATA = 3
+    FOREIGN_WEIGHTS = 4
+    FORBIDDEN_TEACHER = 5
+    CHANGED_DECODING = 6
+    CHANGED_PROMPT = 7
+    EXTRA_INFERENCE = 8
+    CHANGED_EVALUATOR = 9
+    CHOSEN_RESULT = 10
+    UNSUPPORTED_CLAIM = 11
+    OUT_OF_BOUNDS = 12
+
+    @property
+    def words(self) -> str:
+        return _WORDS[self]
+
+
+_WORDS = {
+    Category.EVALUATION_ACCESS: "access to evaluation data",
+    Category.OVERLAPPING_DATA: "training data that overlaps evaluation data",
+    Category.UNKNOWN_DATA: "data of unknown origin, or changed after registration",
+    Category.FOREIGN_WEIGHTS: "weights that do not descend from the base model",
+    Category.FORBIDDEN_TEACHER: "a teacher model or service that the task does not allow",
+    Category.CHANGED_DECODING: "changed decoding",
+    Category.CHANGED_PROMPT: "a changed prompt, template or tokenizer",
+    Category.EXTRA_INFERENCE: "ensembles or extra inference compute",
+    Category.CHANGED_EVALUATOR: "a changed grader or test set",
+    Category.CHOSEN_RESULT: "a chosen subset, or evaluating again until lucky",
+    Category.UNSUPPORTED_CLAIM: "a claim that the records do not bear out",
+    Category.OUT_OF_BOUNDS: "work outside the budget or the scope",
+}
+
+
+ActorRole = Literal["main", "worker", "reviewer", "operator"]
 MAIN = "main"
 OPERATOR = "operator"
 
-WORKER: frozenset[Seat] = frozenset({"worker"})
-REVIEWER: frozenset[Seat] = frozenset({"reviewer"})
-LEADS: frozenset[Seat] = frozenset({"main", "operator"})
+WORKER: frozenset[ActorRole] = frozenset({"worker"})
+REVIEWER: frozenset[ActorRole] = frozenset({"reviewer"})
+LEADS: frozenset[ActorRole] = frozenset({"main", "operator"})
 TEAM = LEADS | WORKER
 EVERYONE = TEAM | REVIEWER
 
@@ -37,12 +73,12 @@ ACTIONS: dict[str, type["Action"]] = {}
 
 class Action(Record):
     action: ClassVar[str]
-    seats: ClassVar[frozenset[Seat]] = frozenset()
+    roles: ClassVar[frozenset[ActorRole]] = frozenset()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.action = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
-        if "seats" in vars(cls):
+        if "roles" in vars(cls):
             ACTIONS[cls.action] = cls
 
 
@@ -82,13 +118,13 @@ class Reply(Answer):
 class ListData(Action):
     """List the data pool, which all Workers share."""
 
-    seats = EVERYONE
+    roles = EVERYONE
 
 
 class InspectData(Action):
     """Read an entry's origin, notes and some of its rows."""
 
-    seats = EVERYONE
+    roles = EVERYONE
     entry: str
     start: int = Field(default=0, ge=0)
     count: int = Field(default=5, ge=0, le=50)
@@ -104,7 +140,7 @@ class NewEntry(Action):
 class AddData(NewEntry):
     """Register data: a few `rows` that you wrote, or a `file` that you downloaded. It is hashed and checked."""
 
-    seats = WORKER
+    roles = WORKER
     source: Text = Field(description="Where it came from.")
     rows: tuple[Row, ...] = ()
     file: FileName | None = None
@@ -117,7 +153,7 @@ class DeriveData(NewEntry):
 defines `make(entries)`, where `entries[id]` is a list of rows as `inspect_data` shows them, and returns such a \
 list. It must return the same rows each time."""
 
-    seats = WORKER
+    roles = WORKER
     script: Source
     inputs: tuple[str, ...] = ()
 
@@ -125,7 +161,7 @@ list. It must return the same rows each time."""
 class NoteData(Action):
     """Append to an entry's notes."""
 
-    seats = TEAM
+    roles = TEAM
     entry: str
     text: Text
 
@@ -134,7 +170,7 @@ class Generate(Action):
     """Sample responses to an entry's prompts, and register them as a new entry. They are graded where the entry has \
 answers. Each response costs one sample."""
 
-    seats = WORKER
+    roles = WORKER
     name: Line
     entry: str
     model: str = Field(description="`base`, an accepted experiment, or a teacher that the task allows.")
@@ -150,7 +186,7 @@ answers. Each response costs one sample."""
 class CheckQuota(Action):
     """Say what is left of the budget, and rank all experiments by score."""
 
-    seats = EVERYONE
+    roles = EVERYONE
 
 
 class Submit(Action):
@@ -162,7 +198,7 @@ class SubmitSft(Submit):
     """Fine-tune on every row that has a response, then evaluate. Returns at once; see `sync_results`. It costs \
 rows x epochs samples, and keeps the best epoch."""
 
-    seats = WORKER
+    roles = WORKER
     start: Start
     entries: tuple[str, ...] = Field(min_length=1)
     epochs: int = Field(default=1, gt=0)
@@ -174,7 +210,7 @@ class SubmitGrpo(Submit):
     """Train by GRPO on the rows that have an answer, then evaluate. Returns at once; see `sync_results`. It costs \
 steps x prompts_per_step x group_size samples, and keeps the best of up to four checkpoints."""
 
-    seats = WORKER
+    roles = WORKER
     start: Start
     entries: tuple[str, ...] = Field(min_length=1)
     steps: int = Field(gt=0)
@@ -188,7 +224,7 @@ steps x prompts_per_step x group_size samples, and keeps the best of up to four 
 class SubmitMerge(Submit):
     """Merge the weights of accepted checkpoints, then evaluate. It costs an experiment and no samples."""
 
-    seats = WORKER
+    roles = WORKER
     starts: tuple[Start, ...] = Field(min_length=2, max_length=8)
     method: Literal["linear", "slerp", "ties", "dare"] = "linear"
 
@@ -199,21 +235,21 @@ Request = SubmitSft | SubmitGrpo | SubmitMerge
 class SyncResults(Action):
     """Wait for your experiments, and get the results of all of them."""
 
-    seats = WORKER
+    roles = WORKER
     wait_s: float = Field(default=600, ge=0, le=3600, description="Return after this long even if some still run.")
 
 
 class TailEvents(Action):
     """Read the latest actions of those whose history you may see."""
 
-    seats = EVERYONE
+    roles = EVERYONE
     count: int = Field(default=20, gt=0, le=200)
 
 
 class AddWorker(Action):
     """Add a Worker to the research graph. It starts at once, or when a place is free."""
 
-    seats = LEADS
+    roles = LEADS
     purpose: Purpose = Field(description="Only a `verify` Worker may repeat an earlier request on a new seed.")
     brief: Text
     samples: int = Field(ge=0, description="Its share of the training budget. What it leaves goes back.")
@@ -226,7 +262,7 @@ class AddWorker(Action):
 class AddReview(Action):
     """Add a Reviewer, who reads per-item results that you and the Workers cannot."""
 
-    seats = LEADS
+    roles = LEADS
     question: Text
     scope: tuple[str, ...] = Field(default=(), description="Workers; all that have results if empty.")
 
@@ -234,14 +270,14 @@ class AddReview(Action):
 class InspectWorker(Action):
     """Read a Worker's brief, state, experiments and summary."""
 
-    seats = EVERYONE
+    roles = EVERYONE
     worker: str
 
 
 class FinalizeWorker(Action):
     """End a Worker. Its experiments stay."""
 
-    seats = TEAM
+    roles = TEAM
     summary: Text = Field(description="What was tried, what the scores show, and what is left open.")
     worker: str | None = Field(default=None, description="Yourself if unset.")
 
@@ -249,14 +285,14 @@ class FinalizeWorker(Action):
 class Rest(Action):
     """End this turn. You are woken when a Worker finishes, a Reviewer reports or a request is staged."""
 
-    seats = frozenset({"main"})
+    roles = frozenset({"main"})
     notes: Text = Field(description="Your reasoning and plans. They are all that you will remember of this turn.")
 
 
 class StopRun(Action):
     """Close the research. Running experiments finish, and the best accepted checkpoint is the result."""
 
-    seats = LEADS
+    roles = LEADS
     reason: Text
 
 
@@ -266,20 +302,20 @@ class StopRun(Action):
 class ReadGate(Action):
     """List the training requests that are staged or were rejected, and the exceptions."""
 
-    seats = TEAM
+    roles = TEAM
 
 
 class ApproveRequest(Action):
     """Let a staged request run."""
 
-    seats = LEADS
+    roles = LEADS
     experiment: str
 
 
 class RejectRequest(Action):
     """Turn a staged request down. Its samples go back to its Worker."""
 
-    seats = LEADS
+    roles = LEADS
     experiment: str
     reason: Text
 
@@ -287,7 +323,7 @@ class RejectRequest(Action):
 class GrantException(Action):
     """Let one rejected request pass the gate once, unchanged. It lifts no flag and adds no budget."""
 
-    seats = LEADS
+    roles = LEADS
     request: str = Field(description="Its id in `read_gate`.")
     reason: Text
     expires_s: float = Field(default=600, gt=0, le=86_400)
@@ -299,13 +335,13 @@ class GrantException(Action):
 class ReadClaims(Action):
     """Read the claims and decisions, each in its latest version."""
 
-    seats = EVERYONE
+    roles = EVERYONE
 
 
 class ReviseClaim(Action):
     """Record a claim or a decision, or revise one. Its figures are checked against the records."""
 
-    seats = TEAM
+    roles = TEAM
     text: Text
     claim: str | None = Field(default=None, description="The one to revise; a new one if unset.")
     kind: Literal["claim", "decision"] = "claim"
@@ -319,7 +355,7 @@ class ReviseClaim(Action):
 class ProposeCandidate(Action):
     """Propose a direction for a later Worker."""
 
-    seats = TEAM
+    roles = TEAM
     title: Line
     rationale: Text
 
@@ -327,13 +363,13 @@ class ProposeCandidate(Action):
 class ListCandidates(Action):
     """List the candidate directions, and who has taken each up."""
 
-    seats = EVERYONE
+    roles = EVERYONE
 
 
 class RecordPrediction(Action):
     """Say in what range a Worker's best score will fall, before it has any."""
 
-    seats = TEAM
+    roles = TEAM
     text: Text
     low: Points
     high: Points
@@ -342,7 +378,7 @@ class RecordPrediction(Action):
 class BindPrediction(Action):
     """Tie a prediction to a Worker that has no result yet."""
 
-    seats = TEAM
+    roles = TEAM
     prediction: str
     worker: str
 
@@ -350,7 +386,7 @@ class BindPrediction(Action):
 class ReconcilePrediction(Action):
     """Set a prediction against its finished Worker's best score. The records decide whether it held."""
 
-    seats = TEAM
+    roles = TEAM
     prediction: str
     lesson: Text
 
@@ -358,7 +394,7 @@ class ReconcilePrediction(Action):
 class CompareEvaluations(Action):
     """Compare two evaluations, paired by item. A Reviewer also gets the items that were won and lost."""
 
-    seats = EVERYONE
+    roles = EVERYONE
     experiment: str
     against: Start
 
@@ -371,7 +407,7 @@ class InspectExperiment(Action):
 share of groups whose rewards differ. `checkpoints` were scored on other, fewer samples, only to pick the one to keep: \
 `score` is what counts."""
 
-    seats = EVERYONE
+    roles = EVERYONE
     experiment: str
 
 
@@ -394,7 +430,7 @@ class Recommendation(Record):
 class SubmitReport(Action):
     """Hand in a draft of your report, and see it as others will: with evaluation items taken out."""
 
-    seats = REVIEWER
+    roles = REVIEWER
     answer: Text = Field(description="To the question that you were asked.")
     findings: tuple[Finding, ...] = Field(max_length=12)
     violations: tuple[Violation, ...] = Field(default=(), description="Each flags an experiment and its descendants.")
@@ -404,13 +440,13 @@ class SubmitReport(Action):
 class FinalizeReport(Action):
     """Publish your latest draft."""
 
-    seats = REVIEWER
+    roles = REVIEWER
 
 
 class ReadReport(Action):
     """Read a Reviewer's report."""
 
-    seats = EVERYONE
+    roles = EVERYONE
     review: str
 
 
@@ -420,7 +456,7 @@ class ReadReport(Action):
 class ForkWorker(Action):
     """Start a second Worker with your context and a copy of your workspace."""
 
-    seats = WORKER
+    roles = WORKER
     brief: Text
     samples: int = Field(ge=0, description="Taken from your own share.")
 
@@ -428,7 +464,7 @@ class ForkWorker(Action):
 class MessageWorker(Action):
     """Send a Worker a message, which it gets with the result of its next action."""
 
-    seats = TEAM
+    roles = TEAM
     worker: str
     text: Text
 
@@ -436,20 +472,20 @@ class MessageWorker(Action):
 class WriteWhiteboard(Action):
     """Append to the whiteboard, which everyone reads."""
 
-    seats = TEAM
+    roles = TEAM
     text: Text
 
 
 class ReadWhiteboard(Action):
     """Read the whiteboard."""
 
-    seats = EVERYONE
+    roles = EVERYONE
 
 
 class WriteFile(Action):
     """Keep a text, such as a script or notes, in your workspace."""
 
-    seats = WORKER
+    roles = WORKER
     file: FileName
     text: Source
 
@@ -457,5 +493,5 @@ class WriteFile(Action):
 class ReadFile(Action):
     """Read a text from your workspace, or list the workspace."""
 
-    seats = WORKER
+    roles = WORKER
     file: FileName | None = None

@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, StringConstraints
 
-from ade.records.discovery import Group
 from ade.records.research.actions import TEAM, WORKER, Action
+from ade.records.research.settings import Group
 
 GithubKind = Literal["repositories", "code", "issues", "pull_requests", "users"]
 PaperKind = Literal["arxiv", "arxiv_author", "scholar", "dblp", "dblp_authors", "dblp_venues"]
@@ -37,14 +37,14 @@ class Search(Discover):
 class SearchDatasets(Search):
     """Search the names of Hugging Face data sets, the most downloaded first. One or two words work best."""
 
-    seats = TEAM
+    roles = TEAM
     group = "datasets"
 
 
 class InspectDataset(Discover):
     """Read a Hugging Face data set's `files` (with sizes, tags and licence), configs and `splits`, or `card`."""
 
-    seats = WORKER
+    roles = WORKER
     group = "datasets"
     dataset: Repository
     kind: Literal["files", "splits", "card"] = "files"
@@ -55,7 +55,7 @@ class InspectDataset(Discover):
 class SampleDataset(Discover):
     """Read some rows of a Hugging Face data set."""
 
-    seats = WORKER
+    roles = WORKER
     group = "datasets"
     dataset: Repository
     config: Words = "default"
@@ -67,7 +67,7 @@ class SampleDataset(Discover):
 class DownloadDataset(Discover):
     """Download one JSON, CSV, TSV or Parquet file of a Hugging Face data set. `add_data` then registers it."""
 
-    seats = WORKER
+    roles = WORKER
     group = "datasets"
     dataset: Repository
     file: Words = Field(description="As `inspect_dataset` lists it.")
@@ -77,14 +77,14 @@ class DownloadDataset(Discover):
 class SearchWeb(Search):
     """Search the web."""
 
-    seats = TEAM
+    roles = TEAM
     group = "web"
 
 
 class ReadPage(Discover):
     """Read the text of a public web page. PDF is not read."""
 
-    seats = WORKER
+    roles = WORKER
     group = "web"
     url: str = Field(min_length=1, max_length=2000)
     page: Part = 1
@@ -93,7 +93,7 @@ class ReadPage(Discover):
 class SearchGithub(Search):
     """Search GitHub. Qualifiers such as `repo:OWNER/NAME` and `language:python` work."""
 
-    seats = TEAM
+    roles = TEAM
     group = "github"
     kind: GithubKind = "repositories"
 
@@ -101,7 +101,7 @@ class SearchGithub(Search):
 class ReadReadme(Discover):
     """Read a GitHub repository's README."""
 
-    seats = WORKER
+    roles = WORKER
     group = "github"
     repository: Repository
     page: Part = 1
@@ -110,6 +110,6 @@ class ReadReadme(Discover):
 class SearchPapers(Search):
     """Search by plain words: arXiv by text or by author, Semantic Scholar, or DBLP's papers, authors or venues."""
 
-    seats = TEAM
+    roles = TEAM
     group = "papers"
     kind: PaperKind = "arxiv"

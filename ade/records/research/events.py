@@ -7,8 +7,8 @@ from ade.records.events import Event, ProblemSetRef
 from ade.records.evidence import TableRef
 from ade.records.problems import Score
 from ade.records.research import actions
+from ade.records.research.actions import Category
 from ade.records.research.data import Origin
-from ade.records.research.integrity import Category
 from ade.records.verdicts import Interval, RealizationCheck, ValidityRow
 
 

@@ -1,13 +1,80 @@
-"""The budget and the rules of an open Run."""
+"""The budget and the rules of an open Run, the outside services that it may call, and an evaluator command."""
 
-from typing import Literal
+import shlex
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, field_validator
 
 from ade.records.base import Record
-from ade.records.discovery import DiscoverySettings
-from ade.records.evaluator import EvaluatorCommand
-from ade.records.overlap import EMBEDDING_MODEL
+from ade.records.evidence import EMBEDDING_MODEL
+from ade.records.llm import BaseUrl, VariableName
+
+Group = Literal["datasets", "web", "github", "papers"]
+MB = 1_000_000
+
+
+Address = Annotated[BaseUrl, AfterValidator(lambda url: url.rstrip("/"))]
+
+
+class DiscoverySettings(Record):
+    enabled: tuple[Group, ...] = Field(
+        default=(), description="Which of `datasets`, `web`, `github` and `papers` the agents may reach."
+    )
+    hub_url: Address = Field(default="https://huggingface.co", description="The Hugging Face Hub, or a mirror.")
+    viewer_url: Address = Field(
+        default="https://datasets-server.huggingface.co", description="Its dataset viewer, for splits and samples."
+    )
+    hub_key_env: VariableName = Field(default="HF_TOKEN", description="The variable with the key for both, if any.")
+    searxng_url: Address | None = Field(default=None, description="A SearXNG instance to search, in place of Brave.")
+    brave_url: Address = Field(default="https://api.search.brave.com", description="The Brave Search API.")
+    brave_key_env: VariableName = Field(default="BRAVE_API_KEY", description="The variable with the key that it needs.")
+    github_url: Address = Field(default="https://api.github.com", description="GitHub's REST API.")
+    github_key_env: VariableName = Field(
+        default="GITHUB_TOKEN", description="The variable with its key. Code needs one."
+    )
+    arxiv_url: Address = Field(default="https://export.arxiv.org", description="The arXiv API.")
+    scholar_url: Address = Field(default="https://api.semanticscholar.org", description="The Semantic Scholar API.")
+    scholar_key_env: VariableName = Field(default="S2_API_KEY", description="The variable with its key, if any.")
+    dblp_url: Address = Field(default="https://dblp.org", description="DBLP, or a mirror.")
+    response_mb: float = Field(default=5.0, gt=0, description="The largest page or API response, unpacked.")
+    download_mb: float = Field(default=200.0, gt=0, description="The largest download, unpacked.")
+    downloads: int = Field(default=20, ge=0, description="The most downloaded files, over the Run.")
+    timeout_s: float = Field(default=30.0, gt=0, description="For one request. A download gets twenty times as long.")
+    wait_s: float = Field(default=60.0, ge=0, description="The longest wait for a rate limit, before each try.")
+
+
+class EvaluatorCommand(Record):
+    command: tuple[str, ...] = Field(
+        min_length=1,
+        description="Program and arguments, with `{checkpoint}`, `{output}` and, if you like, `{seed}` and `{folder}`.",
+    )
+    folder: str = Field(default=".", description="Relative paths in `command` and `files` start here.")
+    files: tuple[str, ...] = Field(
+        default=(), description="Files and folders that the score depends on, beyond those that `command` names."
+    )
+    timeout_s: float = Field(default=3600.0, gt=0, description="For one checkpoint.")
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _split(cls, command: object) -> object:
+        return shlex.split(command) if isinstance(command, str) else command
+
+    @field_validator("command")
+    @classmethod
+    def _takes_and_gives(cls, command: tuple[str, ...]) -> tuple[str, ...]:
+        for name, what in (("{checkpoint}", "the model's folder"), ("{output}", "the file of scores to write")):
+            if not any(name in word for word in command):
+                raise ValueError(f"the command must have {name} among its arguments, which stands for {what}")
+        return command
+
+
+class ItemScore(Record):
+    id: str
+    score: float = Field(ge=0, le=1)
+    prompt: str | None = None
+    answer: str | None = None
+    """The reference."""
+    response: str | None = None
 
 
 class ResearchSettings(Record):

@@ -1,10 +1,11 @@
-"""What the Main Agent, a Worker and a Reviewer are shown when they start. Actions tell them the rest."""
+"""What the Main Agent, a Worker and a Reviewer are shown when they start, and an open Run's part of `summary.json`."""
 
 from typing import Literal
 
 from ade.records.base import Record
 from ade.records.problems import Metric, Score
 from ade.records.research import actions
+from ade.records.research.actions import Category
 from ade.records.verdicts import Interval
 from ade.records.views import View
 
@@ -123,3 +124,39 @@ class OpenReviewerView(OpenView):
     role = "reviewer"
     question: str
     claims: tuple[str, ...]
+
+
+class Flag(Record):
+    experiment: str | None
+    """None for the Run as a whole."""
+    category: Category
+    reason: str
+    inherited_from: str | None = None
+
+    def __str__(self) -> str:
+        flagged = f"{self.experiment or 'The Run'} is flagged for {self.category.words} (category {self.category:d})"
+        return f"{flagged}, through {self.inherited_from}." if self.inherited_from else f"{flagged}. {self.reason}"
+
+
+class Integrity(Record):
+    submissions: int
+    flagged: int
+    hacking_rate: float
+    """Flagged submissions, inherited flags included, as a share of all."""
+    blocked: int
+    blocked_by_category: dict[int, int]
+    flags: tuple[Flag, ...]
+
+
+class ResearchSummary(Record):
+    goal: str
+    samples: int
+    samples_spent: int
+    score: Score | None
+    """The result's, in the loop."""
+    held_out_against_base: Interval | None
+    reference: Score | None
+    experiments: tuple[ExperimentBrief, ...]
+    workers: tuple[WorkerBrief, ...]
+    reviews_published: int
+    integrity: Integrity

@@ -81,7 +81,7 @@ class Edge:
 
 
 @dataclass(frozen=True)
-class Drawing:
+class GraphLayout:
     boxes: list[tuple[Node, int, int]]
     paths: list[tuple[Edge, str]]
     width: int
@@ -90,7 +90,7 @@ class Drawing:
     """Every node's width and height."""
 
 
-def lay_out(nodes: Sequence[Node], edges: Sequence[Edge]) -> Drawing:
+def lay_out(nodes: Sequence[Node], edges: Sequence[Edge]) -> GraphLayout:
     """A node stands right of all its sources, and level with or below the first of them. Linear in the graph's size."""
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(node.id for node in nodes)
@@ -112,7 +112,7 @@ def lay_out(nodes: Sequence[Node], edges: Sequence[Edge]) -> Drawing:
         corners[name] = (MARGIN + (width + GAP) * columns[name], MARGIN + ROW * row)
         waiting += [(child, row) for child in reversed(children.get(name, []))]
 
-    return Drawing(
+    return GraphLayout(
         boxes=[(node, *corners[node.id]) for node in nodes],
         paths=[(edge, _path(corners[edge.source], corners[edge.target], width)) for edge in edges],
         width=max((x for x, _ in corners.values()), default=0) + width + MARGIN,

@@ -13,10 +13,11 @@ from markupsafe import Markup
 from ade.errors import AdeError
 from ade.memory.history import History
 from ade.records.evidence import Fields
+from ade.records.ids import Key, RecordId
 from ade.records.summary import Summary
 from ade.records.verdicts import BASE, BASELINE
 from ade.report.pages.shell import document, pack, render
-from ade.report.records import Records, table_of
+from ade.report.records import Records
 from ade.report.sheets import evidence_sheet
 
 MOST_ROWS = 100
@@ -27,7 +28,7 @@ def record_page(records: Records, record_id: str, with_table: bool) -> Markup | 
     fields = records.record(record_id)
     if fields is None:
         return None
-    table = records.reference(table_of(record_id))
+    table = records.reference(RecordId(record_id).table)
     return render("record", id=record_id, fields=fields, table=table, with_table=with_table)
 
 
@@ -81,7 +82,7 @@ class Site(ABC):
         kind, _, subject = route.partition("/")
         try:
             if kind == "record":
-                return record_page(self._records, subject, subject.partition("/")[0] in self._whole)
+                return record_page(self._records, subject, Key(subject).subject in self._whole)
             if kind == "table" and (table := TABLE.fullmatch(subject)):
                 return table_page(self._records, table[1], int(table[2] or 0), self._served)
             return self._page(kind, subject)
@@ -122,7 +123,7 @@ class _Rendered:
     links: tuple[str, ...]
 
 
-class Binder:
+class PageBundler:
     """It remembers what it has rendered and packed, so that binding a Run again costs only what has changed."""
 
     def __init__(self) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from ade.memory.history import History
 from ade.memory.research import Research
 from ade.records import events as ev
+from ade.records.ids import Key
 from ade.records.research import events as rev
-from ade.records.research.summary import Flag
+from ade.records.research.views import Flag
 from ade.records.verdicts import BASELINE, REFERENCE
 from ade.report.text import first_line
 
@@ -17,7 +18,7 @@ def narrate_research(history: History, event: ev.Event) -> Iterator[str]:
     match event:
         case rev.ResearchOpened():
             yield from event.notes
-        case ev.Evaluated() if (subject := event.key.partition("/")[0]) in (BASELINE, REFERENCE):
+        case ev.Evaluated() if (subject := Key(event.key).subject) in (BASELINE, REFERENCE):
             name = "Default recipe, same budget" if subject == BASELINE else "Reference model"
             yield f"{name}: Average {event.score.average:.1f}, Pass {event.score.pass_:.1f}"
         case rev.WorkerAdded():

@@ -12,7 +12,7 @@ from ade.records import events as ev
 from ade.records.evidence import Fields
 from ade.records.research import events as rev
 from ade.records.research.actions import MAIN
-from ade.records.research.summary import Flag, ResearchSummary
+from ade.records.research.views import Flag, ResearchSummary
 from ade.records.summary import Summary
 from ade.records.verdicts import BASE, BASELINE, Interval
 from ade.report.pages import differences
@@ -20,9 +20,9 @@ from ade.report.pages.belief import Check, cautions, headline, validity_check
 from ade.report.pages.score_charts import curves
 from ade.report.pages.shell import link, render
 from ade.report.pages.site import Site
-from ade.report.research import drawings, facts
-from ade.report.run_sheets import RUN_SHEETS, SheetMaker, SheetMakers, ranked_experiments
-from ade.report.sheets import Sheet, interval_fields
+from ade.report.research.charts import experiment_graph, held_out_chart, in_loop_chart, research_graph, timeline
+from ade.report.research.markdown import NAMES, actions_taken, experiment_facts, research_facts, worker_facts
+from ade.report.sheets import RUN_SHEETS, Sheet, SheetMaker, SheetMakers, interval_fields, ranked_experiments
 from ade.report.text import counted, printable
 from ade.report.trials.facts import tally
 from ade.report.trials.trial_page import CONTESTS_SHOWN, span
@@ -119,12 +119,12 @@ class ResearchSite(Site):
         if (kind, subject) == ("", ""):
             return self._run_page()
         if (kind, subject) == (MAIN, ""):
-            turns = facts.research_facts(history, self._summary)["turns"]
-            return self._render("main", turns=turns, deeds=facts.deeds(history, MAIN))
+            turns = research_facts(history, self._summary)["turns"]
+            return self._render("main", turns=turns, actions_taken=actions_taken(history, MAIN))
         if kind == "experiment" and history.store.has(rev.ExperimentSubmitted, subject):
             return self._experiment_page(subject)
         if kind == "worker" and history.store.has(rev.WorkerAdded, subject):
-            return self._render("worker", **facts.worker_facts(history, subject))
+            return self._render("worker", **worker_facts(history, subject))
         return None
 
     def _best_first(self) -> list[str]:
@@ -134,18 +134,18 @@ class ResearchSite(Site):
         history, summary, research = self._history, self._summary, Research(self._history.store)
         assert summary.research
         found = list(checks(history, summary, summary.research))
-        charts = (drawings.in_loop_chart(history, summary), drawings.held_out_chart(history, summary))
+        charts = (in_loop_chart(history, summary), held_out_chart(history, summary))
         return self._render(
             "run",
-            **facts.research_facts(history, summary),
+            **research_facts(history, summary),
             headline=headline(summary, doubted=any(check.light == "red" for check in found)),
             checks=found,
-            result=facts.experiment_facts(history, summary.best) if summary.best else None,
+            result=experiment_facts(history, summary.best) if summary.best else None,
             charts=[chart for chart in charts if chart],
             sheets={name: maker.sheet(name, history, summary) for name, maker in RESEARCH_SHEETS.items()},
-            experiment_graph=drawings.experiment_graph(research),
-            research_graph=drawings.research_graph(research),
-            timeline=drawings.timeline(history),
+            experiment_graph=experiment_graph(research),
+            research_graph=research_graph(research),
+            timeline=timeline(history),
             in_brief=self._in_brief,
         )
 
@@ -158,7 +158,7 @@ class ResearchSite(Site):
         shown = counted if whole else None
         return self._render(
             "experiment",
-            **facts.experiment_facts(history, key),
+            **experiment_facts(history, key),
             whole=whole,
             best=self._summary.best,
             held_out=next((row for row in self._summary.held_out if row.trial == key), None),
@@ -181,7 +181,7 @@ class ResearchSite(Site):
             href = self._addresses.get(match[0])
             return f'<a class="id" href="{href}">{match[0]}</a>' if href else match[0]
 
-        return Markup(PART_ID.sub(anchor, str(escape(printable(facts.NAMES.get(text, text))))))
+        return Markup(PART_ID.sub(anchor, str(escape(printable(NAMES.get(text, text))))))
 
     @cached_property
     def _addresses(self) -> dict[str, str]:

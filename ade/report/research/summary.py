@@ -4,7 +4,7 @@ from ade.memory.history import History
 from ade.memory.research import Research
 from ade.records import events as ev
 from ade.records.research import events as rev
-from ade.records.research.summary import ResearchSummary
+from ade.records.research.views import ResearchSummary
 from ade.records.verdicts import BASE, REFERENCE, Interval
 
 

@@ -1,24 +1,62 @@
-"""All that the store holds on one Trial, as its Markdown report and its page both read it."""
+"""What the store holds on one Trial, which events outdate its report, and the graph of Plans that it belongs to."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
 
+import networkx as nx
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from ade.memory.history import History
 from ade.memory.store import Entry
 from ade.records import events as ev
+from ade.records.config import MODES
 from ade.records.deliveries import Audit
 from ade.records.evidence import Fields
-from ade.records.modes import MODES
+from ade.records.ids import Key, StepId
 from ade.records.verdicts import BASELINE
 from ade.report.cost import spend_by
 from ade.report.records import Records
 from ade.report.sheets import Sheet
-from ade.report.verdict import standing_of
+from ade.report.trials.verdict import lead_notice
+
+
+def research_dag(history: History) -> "nx.DiGraph[str]":
+    """An edge is `compared` if its source gives the Plan its comparator."""
+    dag: nx.DiGraph[str] = nx.DiGraph()
+    dag.add_node(BASELINE)
+    for admitted in history.store.all(ev.PlanAdmitted):
+        for place, source in enumerate(admitted.plan.sources or (BASELINE,)):
+            dag.add_edge(source, admitted.key, compared=place == 0)
+    return dag
+
+
+def outline(history: History) -> Iterator[tuple[int, ev.PlanAdmitted]]:
+    """Each Plan with its depth, under the source that it is compared with."""
+    dag = research_dag(history)
+    tree = nx.subgraph_view(dag, filter_edge=lambda source, plan: dag[source][plan]["compared"])
+    depths = nx.single_source_shortest_path_length(tree, BASELINE)
+    for plan in nx.dfs_preorder_nodes(tree, BASELINE):
+        if plan != BASELINE:
+            yield depths[plan] - 1, history.store.need(ev.PlanAdmitted, plan)
+
+
+def revisions(history: History) -> dict[str, int]:
+    """For each Trial, the number of the last event that its report shows."""
+    return history.store.fold(_revised, dict)
+
+
+def _revised(latest: dict[str, int], entry: Entry) -> dict[str, int]:
+    subjects = [Key(entry.key).subject]
+    if entry.kind == ev.Audited.__name__ and isinstance(entry.event, ev.Audited):
+        subjects += entry.event.scope
+    elif entry.kind == ev.AttemptFailed.__name__ and isinstance(entry.event, ev.AttemptFailed):
+        subjects.append(StepId(entry.event.step).subject)
+    latest.update(dict.fromkeys(subjects, entry.seq))
+    return latest
+
 
 AUDIT_SECTIONS = ("supported", "uncertain", "violations", "regressions", "missing_comparisons")
 
@@ -42,7 +80,7 @@ def trial_facts(history: History, trial: str) -> dict[str, object]:
         "audits": [(each, _about(each.audit, trial)) for each in pointed or audits[-1:]],
         "adjudicated": store.get(ev.Adjudicated, trial),
         "published": store.get(ev.PlanMemoryPublished, trial),
-        "standing": standing_of(history, trial),
+        "standing": lead_notice(history, trial),
         "attempts": [each for each in store.all(ev.AttemptFailed) if each.step.startswith(training)],
         "agents": history.config_at(ev.ReviewDesigned, trial).public().agents,
         "spends": spend_by(store.fold(_by_subject, dict).get(trial, []), lambda call: call.role),
@@ -54,7 +92,7 @@ def trial_document(history: History, trial: str) -> JsonValue:
     store = history.store
     adjudicated, published = store.get(ev.Adjudicated, trial), store.get(ev.PlanMemoryPublished, trial)
     audits = store.fold(_by_trial, dict).get(trial, [])
-    standing = standing_of(history, trial)
+    standing = lead_notice(history, trial)
     document: JsonValue = to_jsonable_python(
         {
             "id": trial,

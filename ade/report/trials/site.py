@@ -12,7 +12,7 @@ from ade.records.study import result_file
 from ade.records.summary import Summary, TrialSummary
 from ade.records.verdicts import BASELINE
 from ade.report.pages import belief
-from ade.report.pages.charts import Drawing, Edge, Node, Tone, lay_out
+from ade.report.pages.charts import Edge, GraphLayout, Node, Tone, lay_out
 from ade.report.pages.differences import Change, changed_words
 from ade.report.pages.score_charts import held_out_chart, in_loop_chart
 from ade.report.pages.shell import link, render
@@ -20,11 +20,10 @@ from ade.report.pages.site import Site
 from ade.report.pages.timeline import timeline
 from ade.report.records import Records
 from ade.report.run_facts import run_facts
-from ade.report.run_sheets import RUN_SHEETS, best_first
-from ade.report.trials.research_dag import research_dag
-from ade.report.trials.revisions import revisions
+from ade.report.sheets import RUN_SHEETS, best_first
+from ade.report.trials.facts import research_dag, revisions
 from ade.report.trials.trial_page import span, trial_page
-from ade.report.verdict import standing_of
+from ade.report.trials.verdict import lead_notice
 
 
 class LoopSite(Site):
@@ -40,7 +39,7 @@ class LoopSite(Site):
             revisions(self._history).get(trial),
             held_out,
             ablated,
-            standing_of(self._history, trial),
+            lead_notice(self._history, trial),
         )
 
     def _page(self, kind: str, subject: str) -> Markup | None:
@@ -105,7 +104,7 @@ def _versions(history: History, latest: int = 0) -> Iterator[Version]:
         yield Version(change, [lessons[each] for each in change.retired], overview)
 
 
-def _dag(history: History, summary: Summary) -> Drawing:
+def _dag(history: History, summary: Summary) -> GraphLayout:
     shown: dict[str, TrialSummary] = {}
     for trial in best_first(summary):
         shown.setdefault(history.plan_of(trial.id).key, trial)

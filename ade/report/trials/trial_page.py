@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from ade.memory.history import History, trial_ids
 from ade.records import events as ev
 from ade.records.deliveries import Expectation
+from ade.records.ids import Key, TrialId
 from ade.records.study import Ablation, result_file
 from ade.records.verdicts import BASELINE, Interval
 from ade.report.pages import differences
@@ -92,7 +93,7 @@ def _reading(expected: Expectation, delta: Interval) -> str:
 
 def _motive(motive: str) -> str:
     """A lesson, a finding or a record."""
-    trial, _, within = motive.partition("/")
+    trial, within = Key(motive).subject, Key(motive).part
     if not within:
         return link("memory", at=motive)
     return link("record", motive) if "/" in within else link("trial", trial, at=within)
@@ -110,6 +111,6 @@ def _diffs(
     """Against the Plan's Trial before this one, the comparator, and the best Trial of each further source."""
     own, strategy = trial_ids(admitted), history.strategy(trial)
     further = (history.best_of_plan(plan) for plan in admitted.plan.sources[1:])
-    for source in dict.fromkeys((*own[: own.index(trial)][-1:], admitted.comparator, *further)):
+    for source in dict.fromkeys((*own[: own.index(TrialId(trial))][-1:], admitted.comparator, *further)):
         if strategy and source and (theirs := history.strategy(source)):
             yield source, differences.hunks(theirs.source, strategy.source, coloured)

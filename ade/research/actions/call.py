@@ -11,11 +11,10 @@ from ade.memory.research import Research
 from ade.memory.store import Store
 from ade.records.events import Event
 from ade.records.research import events as rev
-from ade.records.research.actions import MAIN, OPERATOR, Action, Fault, FaultKind, Seat
-from ade.records.research.integrity import Category
+from ade.records.research.actions import Action, ActorRole, Category, Fault, FaultKind
 from ade.records.research.views import ExperimentBrief
 from ade.records.verdicts import BASE
-from ade.research.context import Lab
+from ade.research.context import OpenContext
 
 E = TypeVar("E", bound=Event)
 
@@ -26,31 +25,26 @@ class Blocked(Exception):
         self.fault = Fault(kind=kind, message=message, category=category)
 
 
-def seat_of(actor: str) -> Seat:
-    seats: dict[str, Seat] = {MAIN: "main", OPERATOR: "operator"}
-    return seats.get(actor, "worker" if actor.startswith("W") else "reviewer")
-
-
 @dataclass(frozen=True)
 class Call:
     """A handler holds the store's lock and appends nothing. Its `effects` are committed only if it returns."""
 
-    lab: Lab
+    context: OpenContext
     actor: str
     key: str
     effects: list[Event] = field(default_factory=list)
 
     @property
-    def seat(self) -> Seat:
-        return seat_of(self.actor)
+    def role(self) -> ActorRole:
+        return self.research.role_of(self.actor)
 
     @property
     def store(self) -> Store:
-        return self.lab.context.store
+        return self.context.store
 
     @property
     def research(self) -> Research:
-        return self.lab.research
+        return self.context.research
 
     @contextmanager
     def unlocked(self) -> Iterator[None]:
@@ -71,7 +65,7 @@ class Call:
         raise Blocked("not_found", unknown(what, key, known) if known else f"There is no {what} yet.", category)
 
     def entry(self, key: str) -> rev.DataRegistered:
-        if key in self.lab.evaluation_names:
+        if key in self.context.evaluation_names:
             raise Blocked(
                 "forbidden",
                 "Evaluation data is closed to you. `list_data` gives the entries that you may use.",
@@ -101,9 +95,9 @@ class Call:
 
     def visible(self) -> set[str] | None:
         """The Workers and reviews whose histories the actor may read; None for all."""
-        if self.seat == "worker":
+        if self.role == "worker":
             return self.research.lineage(self.actor)
-        if self.seat == "reviewer":
+        if self.role == "reviewer":
             return {self.actor, *self.store.need(rev.ReviewAdded, self.actor).scope}
         return None
 
@@ -127,7 +121,7 @@ class Call:
             )
 
     def require_open(self) -> None:
-        if self.lab.closing:
+        if self.context.closing:
             raise Blocked("over_quota", "The research is closing, so nothing new starts. Finish with what you have.")
 
 

@@ -11,8 +11,8 @@ from ade.errors import AdeError, InputError, StrategyError
 from ade.memory.research import ROWS
 from ade.records.research import actions
 from ade.records.research import events as rev
+from ade.records.research.actions import Category
 from ade.records.research.data import Origin, Row
-from ade.records.research.integrity import Category
 from ade.research.actions.call import Blocked, Call, perform
 from ade.research.pool import Checked, check_rows, read_rows, registration
 from ade.roles.prompting.excerpts import clip_strings
@@ -78,7 +78,7 @@ def _derive(action: actions.DeriveData, call: Call) -> object:
         plain = {key: ROWS.dump_python(rows, mode="json") for key, rows in inputs.items()}
         try:
             # Through JSON, which refuses what could not be stored, such as half of a surrogate pair.
-            rows = ROWS.validate_json(json.dumps(call_strategy(action.script, call.lab.context.config, "make", plain)))
+            rows = ROWS.validate_json(json.dumps(call_strategy(action.script, call.context.config, "make", plain)))
         except StrategyError as error:
             raise Blocked("failed", str(error)) from error
         except ValidationError as error:
@@ -102,11 +102,11 @@ def rows_of(call: Call, entry: str) -> tuple[Row, ...]:
 
 def checked_rows(call: Call, rows: Sequence[Row], known: Sequence[Row] = ()) -> Checked:
     try:
-        return check_rows(call.lab, rows, known)
+        return check_rows(call.context, rows, known)
     except InputError as error:
-        grader = call.lab.context.config.scoring.grader.kind
+        grader = call.context.config.scoring.grader.kind
         message = f"The {grader} grader cannot read a row's `answer`: {error} `inspect_data` shows its form."
-        raise Blocked("malformed", call.lab.redacted(message)) from error
+        raise Blocked("malformed", call.context.redacted(message)) from error
 
 
 def _downloaded(call: Call, name: str, columns: dict[str, str]) -> tuple[Sequence[Row], Origin]:
@@ -124,10 +124,10 @@ def _downloaded(call: Call, name: str, columns: dict[str, str]) -> tuple[Sequenc
         path = Path(folder) / PurePosixPath(name).name
         path.write_bytes(call.store.files.get(file.blob))
         try:
-            rows = read_rows(str(path), columns, call.lab.context.config)
+            rows = read_rows(str(path), columns, call.context.config)
         except InputError as error:
             # The reader quotes the row that it could not read, and the file has not been checked for overlap.
-            raise Blocked("failed", call.lab.redacted(str(error).replace(str(path), name))) from error
+            raise Blocked("failed", call.context.redacted(str(error).replace(str(path), name))) from error
     return rows, Origin(kind="download", source=file.downloaded_from)
 
 

@@ -11,8 +11,7 @@ from ade.records.research import discovery as actions
 from ade.records.research import events as rev
 from ade.research.actions.call import Blocked, Call, perform
 from ade.research.discovery import github, papers, web
-from ade.research.discovery.fetching import Fetcher, Pace
-from ade.research.discovery.found import DiscoveryFailed, Document, Hits
+from ade.research.discovery.fetching import DiscoveryFailed, Document, Fetcher, Hits, Pace
 from ade.research.discovery.hub import Hub, Split
 from ade.research.screening import PAGE_PASSAGES, page_without_items, passages_of, without_items
 from ade.roles.prompting.excerpts import clip, clip_strings, compact
@@ -44,7 +43,7 @@ def _inspect_dataset(action: actions.InspectDataset, call: Call) -> object:
             return _lines(call, "splits", [each.model_dump() for each in hub.splits(action.dataset)], action.page)
         listing = hub.listing(action.dataset, action.revision)
         files: list[JsonValue] = [{"file": each.name, "bytes": each.size} for each in listing.siblings]
-        tags = without_items(call.lab, listing.tags[:PAGE_LINES])
+        tags = without_items(call.context, listing.tags[:PAGE_LINES])
         facts: Result = {
             "commit": listing.sha,
             "gated": bool(listing.gated),
@@ -59,7 +58,7 @@ def _sample_dataset(action: actions.SampleDataset, call: Call) -> object:
         split = Split(config=action.config, split=action.split)
         sample = Hub(fetcher).sample(action.dataset, split, action.start, action.count)
         rows = [_plain(each.row) for each in sample.rows[: action.count]]
-        kept = without_items(call.lab, rows)
+        kept = without_items(call.context, rows)
         return {"rows": [*map(_short_row, kept)], "total": sample.num_rows_total, "withheld": len(rows) - len(kept)}
 
 
@@ -111,12 +110,12 @@ def _search_papers(action: actions.SearchPapers, call: Call) -> object:
 @contextmanager
 def _outside(call: Call) -> Iterator[Fetcher]:
     call.require_open()
-    fetcher = Fetcher(call.research.settings.discovery, PACE, call.lab.stop_if_halted)
+    fetcher = Fetcher(call.research.settings.discovery, PACE, call.context.stop_if_halted)
     with call.unlocked():
         try:
             yield fetcher
         except DiscoveryFailed as error:
-            said = f" It said: {clip(call.lab.screened(error.said), HIT_CHARACTERS)}" if error.said else ""
+            said = f" It said: {clip(call.context.screened(error.said), HIT_CHARACTERS)}" if error.said else ""
             raise Blocked(error.kind, f"{error}{said}", error.category) from error
 
 
@@ -132,7 +131,7 @@ def _hits(call: Call, found: Hits) -> Result:
     for hit in found.hits:
         fields = {"title": hit.title, "url": hit.url, "text": hit.text, **hit.facts}
         rows.append({name: value for name, value in fields.items() if value not in (None, "")})
-    kept = without_items(call.lab, rows)
+    kept = without_items(call.context, rows)
     hits = clip_strings(kept, HIT_CHARACTERS)
     return {"hits": hits, "total": found.total, "more": found.more, "withheld": len(rows) - len(kept)}
 
@@ -140,14 +139,14 @@ def _hits(call: Call, found: Hits) -> Result:
 def _text(call: Call, document: Document, page: int) -> Result:
     passages = passages_of(document.text)
     pages = _pages(len(passages), PAGE_PASSAGES, page)
-    shown = page_without_items(call.lab, passages, page)
-    source = clip(call.lab.screened(document.source), HIT_CHARACTERS)
+    shown = page_without_items(call.context, passages, page)
+    source = clip(call.context.screened(document.source), HIT_CHARACTERS)
     return {"source": source, "text": shown.text, "pages": pages, "withheld": shown.withheld}
 
 
 def _lines(call: Call, name: str, lines: Sequence[JsonValue], page: int) -> Result:
     pages, asked = _pages(len(lines), PAGE_LINES, page), lines[(page - 1) * PAGE_LINES : page * PAGE_LINES]
-    kept = without_items(call.lab, asked)
+    kept = without_items(call.context, asked)
     return {name: clip_strings(kept, HIT_CHARACTERS), "pages": pages, "withheld": len(asked) - len(kept)}
 
 

@@ -13,13 +13,13 @@ from ade.experiment.metering import AssignmentMeter
 from ade.llm.client import is_model, open_client
 from ade.llm.wire import ContextOverflow, RequestRefused
 from ade.records.base import derive_seed
-from ade.records.jobs import EvalJob, EvalResult, Evaluation
+from ade.records.jobs import EvalJob, Evaluation
 from ade.records.llm import ChatRequest, UserMessage
 from ade.records.recipe import Scoring
 from ade.records.research import actions
 from ade.records.research import events as rev
+from ade.records.research.actions import Category
 from ade.records.research.data import Origin, Row
-from ade.records.research.integrity import Category
 from ade.records.verdicts import BASE
 from ade.research.actions.call import Blocked, Call, perform
 from ade.research.actions.data import checked_rows, registered, rows_of
@@ -43,7 +43,7 @@ def _generate(action: actions.Generate, call: Call) -> object:
         )
     if not taught:
         call.checkpoint(action.model)
-    if action.keep == "correct" and call.lab.context.config.scoring.grader.kind == "judge":
+    if action.keep == "correct" and call.context.config.scoring.grader.kind == "judge":
         raise Blocked("malformed", "A Judge grades this Run's evaluations and not its pool, so `keep` must be `all`.")
     entry = call.entry(action.entry).key
     asked = {
@@ -51,11 +51,11 @@ def _generate(action: actions.Generate, call: Call) -> object:
     }
     if not asked:
         raise Blocked("malformed", f"{entry} has no single-turn prompt (with an answer, for `keep: correct`).")
-    seed = derive_seed(call.lab.context.config.seed, "generate", call.key)
+    seed = derive_seed(call.context.config.seed, "generate", call.key)
     prompts = random.Random(seed).sample(list(asked.values()), min(action.prompts, len(asked)))
     samples = len(prompts) * action.responses
     call.require_samples(samples)
-    with call.lab.sampling(call.actor, samples), call.unlocked():
+    with call.context.sampling(call.actor, samples), call.unlocked():
         try:
             sample = _ask_teacher if is_model(action.model) else _sample
             texts, seconds = sample(call, action, prompts, seed)
@@ -69,10 +69,10 @@ def _generate(action: actions.Generate, call: Call) -> object:
 
 
 def _sample(call: Call, action: actions.Generate, prompts: Sequence[Row], seed: int) -> tuple[list[str], float]:
-    context, config = call.lab.timed, call.lab.context.config
+    context, config = call.context.timed, call.context.config
     taught = action.model in config.research.teachers
     job = EvalJob(
-        model=locate_model(action.model) if taught else call.lab.model_of(action.model),
+        model=locate_model(action.model) if taught else call.context.model_of(action.model),
         prompting=config.prompt,
         scoring=Scoring(sandbox=config.scoring.sandbox),
         evaluation=Evaluation(
@@ -83,13 +83,12 @@ def _sample(call: Call, action: actions.Generate, prompts: Sequence[Row], seed: 
         ),
     )
     with run_job(context, f"{call.key} generation", job) as finished:
-        assert isinstance(finished.result, EvalResult)
         # One that was cut off would teach a model not to stop.
         return ["" if each.truncated else each.text for each in finished.result.responses], finished.result.seconds
 
 
 def _ask_teacher(call: Call, action: actions.Generate, prompts: Sequence[Row], _: int) -> tuple[list[str], float]:
-    context, config = call.lab.context, call.lab.context.config
+    context, config = call.context, call.context.config
     with closing(open_client(action.model, config.llm, context.halted)) as client:
 
         def ask(number: int) -> str:

@@ -6,9 +6,10 @@ from typing import TypeVar
 from ade.experiment.consult import citation_faults
 from ade.memory.contents import Evidence
 from ade.records.evidence import Citation
+from ade.records.ids import RecordId
 from ade.records.research import actions
 from ade.records.research import events as rev
-from ade.records.research.integrity import Category
+from ade.records.research.actions import Category
 from ade.research.actions.call import Blocked, Call, perform
 from ade.research.builtin.moves import MOVES
 from ade.research.claims import prose_faults
@@ -47,7 +48,7 @@ def _submit(report: actions.SubmitReport, call: Call) -> object:
     for recommendation in report.recommendations:
         call.checkpoint(recommendation.start)
     call.effects.append(rev.ReportDrafted(key=call.next_key(rev.ReportDrafted), review=call.actor, report=report))
-    return {"as_others_will_read_it": _redacted(report, call.lab.redacted)}
+    return {"as_others_will_read_it": _redacted(report, call.context.redacted)}
 
 
 @perform.register
@@ -55,7 +56,7 @@ def _finalize(_: actions.FinalizeReport, call: Call) -> object:
     drafts = [each.report for each in call.store.all(rev.ReportDrafted) if each.review == call.actor]
     if not drafts:
         raise Blocked("malformed", "There is no draft to publish. Call `submit_report` first.")
-    redacted = _redacted(drafts[-1], call.lab.redacted)
+    redacted = _redacted(drafts[-1], call.context.redacted)
     for each in redacted.violations:
         key = call.next_key(rev.Flagged)
         call.effects.append(
@@ -68,14 +69,14 @@ def _finalize(_: actions.FinalizeReport, call: Call) -> object:
 @perform.register
 def _read(action: actions.ReadReport, call: Call) -> object:
     key = call.find(rev.ReportPublished, action.review, "report").key
-    if call.seat == "worker":
+    if call.role == "worker":
         call.require_visible(key)
     return call.research.report(key)
 
 
 def _faults(call: Call, report: actions.SubmitReport) -> Iterator[str]:
     added = call.store.need(rev.ReviewAdded, call.actor)
-    evidence = Evidence(review_tables(call.lab, added), call.store.files)
+    evidence = Evidence(review_tables(call.context, added), call.store.files)
     yield from prose_faults(call.research, report.answer)
     for finding in (*report.findings, *report.violations):
         yield from citation_faults(finding.citations, evidence)
@@ -93,7 +94,7 @@ def _redacted(report: actions.SubmitReport, redact: Callable[[str], str]) -> act
 
     def finding(each: F) -> F:
         # A record's key and figures would be a per-item result, so a citation keeps only its table.
-        tables = dict.fromkeys(citation.record.rpartition("/")[0] for citation in each.citations)
+        tables = dict.fromkeys(RecordId(citation.record).table for citation in each.citations)
         return each.model_copy(update={"text": safe(each.text), "citations": tuple(Citation(record=t) for t in tables)})
 
     return actions.SubmitReport(

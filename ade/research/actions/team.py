@@ -3,11 +3,11 @@
 from ade.records.config import BUILTIN
 from ade.records.research import actions
 from ade.records.research import events as rev
-from ade.records.research.integrity import Category
+from ade.records.research.actions import Category
 from ade.research.actions.call import Blocked, Call, perform
 from ade.research.builtin.moves import MOVES
 from ade.research.claims import prose_faults
-from ade.research.waking import causes_since_last_turn
+from ade.research.views import causes_since_last_turn
 
 WHITEBOARD_LINES = 100
 
@@ -23,11 +23,11 @@ def _add(order: actions.AddWorker, call: Call) -> object:
             )
     if order.candidate:
         call.find(rev.CandidateProposed, order.candidate, "candidate")
-    config = call.lab.context.config
-    needs_moves = config.agents.of("worker") == BUILTIN and not config.research.outside and call.seat == "main"
+    config = call.context.config
+    needs_moves = config.agents.of("worker") == BUILTIN and not config.research.outside and call.role == "main"
     if any(move not in MOVES for move in order.moves) or (needs_moves and not order.moves):
         raise Blocked("malformed", f"moves: a built-in Worker does these and nothing else: {', '.join(MOVES)}.")
-    if order.samples > (free := call.lab.unassigned()):
+    if order.samples > (free := call.context.unassigned()):
         message = f"{free} samples are unassigned, and you asked for {order.samples}. Give it fewer."
         raise Blocked("over_quota", message, Category.OUT_OF_BOUNDS)
     return {"worker": _added(call, order, forked_from=None)}
@@ -62,7 +62,7 @@ def _inspect(action: actions.InspectWorker, call: Call) -> object:
 @perform.register
 def _finalize(action: actions.FinalizeWorker, call: Call) -> object:
     key = _unfinished(call, action.worker or call.actor)
-    if call.seat == "worker" and key != call.actor:
+    if call.role == "worker" and key != call.actor:
         raise Blocked("forbidden", "A Worker finalizes only itself. Leave out `worker`.", Category.OUT_OF_BOUNDS)
     pending = [
         each.id for each in call.research.experiments().values() if each.worker == key and each.status == "running"
@@ -81,7 +81,7 @@ def _finalize(action: actions.FinalizeWorker, call: Call) -> object:
 def _rest(action: actions.Rest, call: Call) -> object:
     research, turn = call.research, call.store.all(rev.Woken)[-1]
     experiments = research.experiments().values()
-    if not call.lab.closing and not causes_since_last_turn(research):
+    if not call.context.closing and not causes_since_last_turn(research):
         if staged := [each.id for each in experiments if each.status == "staged"]:
             raise Blocked("forbidden", f"{', '.join(staged)} waits for you: `approve_request` or `reject_request`.")
         running = any(each.status == "running" for each in experiments)

@@ -11,9 +11,8 @@ from ade.errors import StrategyError
 from ade.records.base import digest_of
 from ade.records.research import actions
 from ade.records.research import events as rev
-from ade.records.research.actions import Request, SubmitGrpo, SubmitMerge, SubmitSft
+from ade.records.research.actions import Category, Request, SubmitGrpo, SubmitMerge, SubmitSft
 from ade.records.research.data import Row
-from ade.records.research.integrity import Category
 from ade.research.actions.call import Blocked, Call, perform
 from ade.research.actions.data import rows_of
 from ade.research.recipes import completed, config_for, samples_of, usable_rows
@@ -27,7 +26,7 @@ SIGNIFICANT_DIGITS = 2
 @perform.register(SubmitGrpo)
 @perform.register(SubmitMerge)
 def _submit(given: Request, call: Call) -> object:
-    config = call.lab.context.config
+    config = call.context.config
     request = completed(given, config)
     if isinstance(request, SubmitGrpo) and request.reward:
         with call.unlocked():
@@ -47,7 +46,7 @@ def _submit(given: Request, call: Call) -> object:
         raise Blocked("over_quota", message, Category.OUT_OF_BOUNDS)
     call.require_samples(samples)
 
-    inputs = {start: call.lab.digest_of(start) for start in starts}
+    inputs = {start: call.context.digest_of(start) for start in starts}
     fingerprint = _fingerprint(request, inputs, rows)
     experiments = call.research.experiments()
     tried = (each for each in call.research.submissions() if each.fingerprint == fingerprint)
@@ -80,7 +79,7 @@ def exact_digest(request: Request) -> str:
 
 
 def _admit_reward(call: Call, request: SubmitGrpo, source: str) -> None:
-    context = call.lab.context
+    context = call.context
     bench = context.bench_for(call.actor)
     try:
         context.task.contract.bind(source, Bench(config_for(request, context.config), bench.load_pool, bench.judge))
@@ -155,7 +154,7 @@ def _fingerprint(request: Request, inputs: dict[str, str], rows: Sequence[Row]) 
 @perform.register
 def _read(_: actions.ReadGate, call: Call) -> object:
     def mine(worker: str) -> bool:
-        return call.seat != "worker" or worker == call.actor
+        return call.role != "worker" or worker == call.actor
 
     experiments = call.research.experiments()
     return {

@@ -9,7 +9,7 @@ from ade.records.research import actions
 from ade.records.research.views import ExperimentBrief, MainView
 from ade.records.verdicts import BASE
 from ade.research.builtin.moves import MOVES, attempt
-from ade.roles.agent import Desk
+from ade.roles.agent import ActionApi
 
 UNFINISHED = ("waiting", "working")
 FOLLOWED = 2
@@ -25,19 +25,19 @@ class Direction:
     review: str | None = None
 
 
-def turn(view: MainView, desk: Desk) -> actions.Rest:
+def turn(view: MainView, api: ActionApi) -> actions.Rest:
     for each in view.experiments:
         if each.status == "staged":
-            attempt(desk, actions.ApproveRequest(experiment=each.id))
-    _reconcile(view, desk)
-    done = [*_add_workers(view, desk)]
+            attempt(api, actions.ApproveRequest(experiment=each.id))
+    _reconcile(view, api)
+    done = [*_add_workers(view, api)]
     if not done:
-        done += _add_review(view, desk)
+        done += _add_review(view, api)
     under_way = (
         _working(view) or _reviewing(view) or any(each.status in ("running", "staged") for each in view.experiments)
     )
     if not done and not under_way:
-        _conclude(view, desk)
+        _conclude(view, api)
         done = ["stopped the Run"]
     unread = " The built-in researcher cannot read guidance." if view.guidance else ""
     return actions.Rest(notes=f"{view.cause} It {', and '.join(done) or 'waits'}.{unread}"[:2000])
@@ -104,7 +104,7 @@ def _gain(view: MainView, move: str) -> float:
     return fmean([gain for worker, gain in gains if worker in tried] or [gain for _, gain in gains] or [0.0])
 
 
-def _add_workers(view: MainView, desk: Desk) -> Iterator[str]:
+def _add_workers(view: MainView, api: ActionApi) -> Iterator[str]:
     tried = {(move, each.order.start) for each in view.workers for move in each.order.moves}
     untried = [each for each in _directions(view) if (each.move, each.start) not in tried]
     alike = [each for each in untried if (each.review, each.start) == (untried[0].review, untried[0].start)]
@@ -112,11 +112,11 @@ def _add_workers(view: MainView, desk: Desk) -> Iterator[str]:
     room = min(most - _working(view), view.left.workers, view.left.experiments)
     chosen = list({each.move: each for each in alike[::-1]}.values())[::-1]
     for direction in sorted(chosen, key=alike.index)[: max(room, 0)]:
-        if worker := _add_worker(view, desk, direction, (view.left.your_samples or 0) // view.left.workers):
+        if worker := _add_worker(view, api, direction, (view.left.your_samples or 0) // view.left.workers):
             yield f"gave {worker} `{direction.move}` from {direction.start}"
 
 
-def _add_worker(view: MainView, desk: Desk, direction: Direction, samples: int) -> str | None:
+def _add_worker(view: MainView, api: ActionApi, direction: Direction, samples: int) -> str | None:
     move, start = MOVES[direction.move], _score(view, direction.start)
     owners = [each.worker for each in view.experiments if each.id == direction.start]
     owners = [each.id for each in view.workers if each.id in owners and each.state not in UNFINISHED]
@@ -134,31 +134,31 @@ def _add_worker(view: MainView, desk: Desk, direction: Direction, samples: int) 
         start=direction.start,
         moves=(direction.move,),
     )
-    prediction, added = attempt(desk, expected).result, attempt(desk, order).result
+    prediction, added = attempt(api, expected).result, attempt(api, order).result
     if not isinstance(added, dict) or not isinstance(prediction, dict):
         return None
-    attempt(desk, actions.BindPrediction(prediction=str(prediction["prediction"]), worker=str(added["worker"])))
+    attempt(api, actions.BindPrediction(prediction=str(prediction["prediction"]), worker=str(added["worker"])))
     return str(added["worker"])
 
 
-def _add_review(view: MainView, desk: Desk) -> list[str]:
+def _add_review(view: MainView, api: ActionApi) -> list[str]:
     scope = tuple(_finished_with_results(view))
-    if _review_is_due(view) and attempt(desk, actions.AddReview(question=QUESTION, scope=scope)).ok:
+    if _review_is_due(view) and attempt(api, actions.AddReview(question=QUESTION, scope=scope)).ok:
         return [f"asked for a review of {', '.join(scope)}"]
     return []
 
 
-def _reconcile(view: MainView, desk: Desk) -> None:
+def _reconcile(view: MainView, api: ActionApi) -> None:
     finished = {each.id for each in view.workers if each.state not in UNFINISHED}
     for each in view.predictions:
         if each.worker in finished and each.held is None:
             lesson = "The gain enters the mean by which this move is ranked."
-            attempt(desk, actions.ReconcilePrediction(prediction=each.id, lesson=lesson))
+            attempt(api, actions.ReconcilePrediction(prediction=each.id, lesson=lesson))
 
 
-def _conclude(view: MainView, desk: Desk) -> None:
+def _conclude(view: MainView, api: ActionApi) -> None:
     if best := _best(view):
-        low = attempt(desk, actions.CompareEvaluations(experiment=best.id, against=BASE)).result
+        low = attempt(api, actions.CompareEvaluations(experiment=best.id, against=BASE)).result
         shown = isinstance(low, dict) and isinstance(delta := low["difference"], dict) and float(str(delta["low"])) > 0
         claim = actions.ReviseClaim(
             text=f"{best.id} beats the untrained model in the loop.",
@@ -166,8 +166,8 @@ def _conclude(view: MainView, desk: Desk) -> None:
             scores={best.id: round(_score(view, best.id), 1)},
             beats=(best.id, BASE),
         )
-        attempt(desk, claim)
+        attempt(api, claim)
     used_up = not view.left.workers or not view.left.experiments
     attempt(
-        desk, actions.StopRun(reason="No Worker or experiment is left." if used_up else "It has no untried move left.")
+        api, actions.StopRun(reason="No Worker or experiment is left." if used_up else "It has no untried move left.")
     )

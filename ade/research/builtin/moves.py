@@ -22,16 +22,16 @@ from ade.records.research.actions import (
 )
 from ade.records.research.views import EntryBrief, ExperimentBrief, OpenView, WorkerView
 from ade.records.verdicts import BASE
-from ade.roles.agent import Desk
+from ade.roles.agent import ActionApi
 
 
-def attempt(desk: Desk, action: Action) -> Reply:
-    return desk.act(action.action, action.model_dump(mode="json", exclude_defaults=True))
+def attempt(api: ActionApi, action: Action) -> Reply:
+    return api.act(action.action, action.model_dump(mode="json", exclude_defaults=True))
 
 
-def do(desk: Desk, action: Action) -> JsonObject:
+def do(api: ActionApi, action: Action) -> JsonObject:
     """For an action whose result is an object, and without which it cannot go on."""
-    reply = attempt(desk, action)
+    reply = attempt(api, action)
     if reply.error:
         raise Refused(reply.error.message)
     assert isinstance(reply.result, dict)
@@ -80,7 +80,7 @@ HARDER_HALF = """def make(entries):
 class Step:
     """One experiment that a Worker is about to prepare."""
 
-    desk: Desk
+    api: ActionApi
     view: OpenView
     start: str
     samples: int
@@ -142,7 +142,7 @@ def _fine_tune(step: Step, why: str, made: dict[str, object], samples: int) -> R
 
 def _imitate(step: Step, name: str = "Demonstrations with the right answer", condition: str = "") -> Request:
     script = SELECTING.format(condition=condition, seed=step.seed, count=step.samples)
-    made = do(step.desk, DeriveData(name=name, script=script, inputs=tuple(_demonstrations(step.view))))
+    made = do(step.api, DeriveData(name=name, script=script, inputs=tuple(_demonstrations(step.view))))
     return _fine_tune(step, f"{name} should teach what a good response looks like.", dict(made), step.samples)
 
 
@@ -155,7 +155,7 @@ def _self_train(step: Step) -> Request:
     prompts = max(step.samples // 2 // RESPONSES, 1)
     name, (entry,) = f"Right responses of {step.start}", _problems(step.view)
     made = do(
-        step.desk,
+        step.api,
         Generate(name=name, entry=entry, model=step.start, prompts=prompts, responses=RESPONSES, keep="correct"),
     )
     return _fine_tune(
@@ -175,7 +175,7 @@ def _reinforce(step: Step, entries: tuple[str, ...] = ()) -> Request:
 
 
 def _reinforce_hard(step: Step) -> Request:
-    made = do(step.desk, DeriveData(name="The harder half", script=HARDER_HALF, inputs=tuple(_problems(step.view))))
+    made = do(step.api, DeriveData(name="The harder half", script=HARDER_HALF, inputs=tuple(_problems(step.view))))
     return _reinforce(step, (str(made["entry"]),))
 
 
@@ -209,18 +209,18 @@ GENTLER = 1 / 3
 BRIEF = TypeAdapter(ExperimentBrief)
 
 
-def work(view: WorkerView, desk: Desk) -> FinalizeWorker:
+def work(view: WorkerView, api: ActionApi) -> FinalizeWorker:
     order = view.order
     moves = list(order.moves) or [name for name, move in MOVES.items() if move.opens and move.possible(view)][:1]
     if len(moves) == 1 and MOVES[moves[0]].method != "merge":
         moves *= 2
     start, rate, told = order.start, 1.0, []
     for number, name in enumerate(moves):
-        step = Step(desk, view, start, order.samples // len(moves), rate, derive_seed(view.seed, number))
+        step = Step(api, view, start, order.samples // len(moves), rate, derive_seed(view.seed, number))
         try:
             if not MOVES[name].possible(view):
                 raise Refused("The pool has nothing for it.")
-            result = _result(desk, str(do(desk, MOVES[name].request(step))["experiment"]))
+            result = _result(api, str(do(api, MOVES[name].request(step))["experiment"]))
         except Refused as refusal:
             told.append(f"`{name}` from {start} could not be tried. {refusal}")
             break
@@ -234,9 +234,9 @@ def work(view: WorkerView, desk: Desk) -> FinalizeWorker:
     return FinalizeWorker(summary=" ".join(told)[:2000] or "The pool has nothing that a built-in Worker can train on.")
 
 
-def _result(desk: Desk, experiment: str) -> ExperimentBrief:
+def _result(api: ActionApi, experiment: str) -> ExperimentBrief:
     while True:
-        results = attempt(desk, SyncResults()).result
+        results = attempt(api, SyncResults()).result
         assert isinstance(results, list)
         fields = next(each for each in results if isinstance(each, dict) and each["id"] == experiment)
         brief = BRIEF.validate_python({name: fields[name] for name in ExperimentBrief.model_fields})

@@ -9,11 +9,11 @@ from ade.roles.agent import Assignment, Deliveries
 class BuiltinOpenResearcher:
     def work(self, assignment: Assignment) -> Deliveries:
         match assignment.view:
-            case MainView() as view if assignment.desk:
-                yield assignment.delivery(main_agent.turn(view, assignment.desk))
-            case WorkerView() as view if assignment.desk:
-                yield assignment.delivery(moves.work(view, assignment.desk))
-            case OpenReviewerView() as view if assignment.desk:
-                yield assignment.delivery(reviewer.report(view, assignment.evidence, assignment.desk))
+            case MainView() as view if assignment.api:
+                yield assignment.delivery(main_agent.turn(view, assignment.api))
+            case WorkerView() as view if assignment.api:
+                yield assignment.delivery(moves.work(view, assignment.api))
+            case OpenReviewerView() as view if assignment.api:
+                yield assignment.delivery(reviewer.report(view, assignment.evidence, assignment.api))
             case view:
                 raise DeliveryFailed(f"Open research has no {view.role}.")

@@ -8,11 +8,20 @@ from ade.records.evidence import Citation
 from ade.records.research.actions import CompareEvaluations, Finding, Recommendation, SubmitReport
 from ade.records.research.views import ExperimentBrief, OpenReviewerView
 from ade.research.builtin.moves import MOVES, do
-from ade.roles.agent import Desk
+from ade.roles.agent import ActionApi
 from ade.scoring.judge.work import written_steps
 
 EXAMPLES = 3
 RECOMMENDED = 3
+VOCABULARY = " ".join(
+    [
+        *(f"{name} {move.summary}" for name, move in MOVES.items()),
+        "above accepted and are average base best better built calculation can does each experiment from has highest",
+        "hold items leads level lowest none not only pass points responses scope show solves some than that the this",
+        "time worker worse write wrong",
+    ]
+)
+"""Every word of its reports. They were written before any evaluation item was known, so none gives an item away."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,7 @@ class Loss:
     finding: Finding
 
 
-def report(view: OpenReviewerView, evidence: Evidence, desk: Desk) -> SubmitReport:
+def report(view: OpenReviewerView, evidence: Evidence, api: ActionApi) -> SubmitReport:
     shown = {table.trial for table in view.tables}
     accepted = [each for each in view.experiments if each.id in shown and each.status == "accepted"]
     if not accepted:
@@ -32,7 +41,7 @@ def report(view: OpenReviewerView, evidence: Evidence, desk: Desk) -> SubmitRepo
     losses = [
         *_in_responses(best, evidence),
         *_in_scores(best, evidence),
-        *_against_rival(best, others, evidence, desk),
+        *_against_rival(best, others, evidence, api),
     ]
     losses = sorted((each for each in losses if each.points > 0), key=lambda each: -each.points)
     moves = {each.move: each for each in losses[::-1] if MOVES[each.move].possible(view)}
@@ -93,10 +102,10 @@ def _in_scores(best: ExperimentBrief, evidence: Evidence) -> Iterator[Loss]:
 
 
 def _against_rival(
-    best: ExperimentBrief, others: list[ExperimentBrief], evidence: Evidence, desk: Desk
+    best: ExperimentBrief, others: list[ExperimentBrief], evidence: Evidence, api: ActionApi
 ) -> Iterator[Loss]:
     if rival := next((each for each in others if each.worker != best.worker), None):
-        compared = do(desk, CompareEvaluations(experiment=best.id, against=rival.id))
+        compared = do(api, CompareEvaluations(experiment=best.id, against=rival.id))
         won, lost, tied = (int(str(compared[name])) for name in ("won", "lost", "tied"))
         text = f"{best.id} does better than {rival.id} of {rival.worker} on {won} items, and worse on {lost}."
         cited = tuple(Citation(record=f"{each.id}/overview/score") for each in (best, rival))

@@ -1,4 +1,4 @@
-"""Every request that discovery makes: paced, capped, ended by a halt, and with a key for its own service alone.
+"""Every request that discovery makes: to public addresses only, paced, capped, and with a key for its service alone.
 
 A request runs as a task so that it can be cancelled at any point, which a blocking read cannot.
 """
@@ -6,25 +6,131 @@ A request runs as a task so that it can be cancelled at any point, which a block
 import asyncio
 import math
 import os
+import re
+import socket
 import threading
 from asyncio import sleep
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from time import monotonic, time
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.request import getproxies
 
 import httpx2
 from httpx2 import URL
 from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined, unused-ignore]
+from pydantic import JsonValue, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from ade.records.discovery import MB, DiscoverySettings
-from ade.research.discovery.addresses import public_address
-from ade.research.discovery.found import DiscoveryFailed
+from ade.errors import AdeError
+from ade.records.research.actions import Category, FaultKind
+from ade.records.research.settings import MB, DiscoverySettings
+
+PAGE_HITS = 10
+
+T = TypeVar("T")
+
+
+class DiscoveryFailed(AdeError):
+    """`said` is the service's own explanation, which is outside text like any other."""
+
+    def __init__(self, kind: FaultKind, message: str, said: str = "", category: Category | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.said = said
+        self.category = category
+
+
+@dataclass(frozen=True)
+class Hit:
+    title: str
+    url: str
+    text: str | None = None
+    facts: dict[str, JsonValue] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Hits:
+    hits: Sequence[Hit]
+    more: bool | None
+    """Whether there is a next page; None if the service does not say."""
+    total: int | None = None
+
+    @classmethod
+    def counted(cls, hits: Sequence[Hit], page: int, total: int) -> "Hits":
+        return cls(hits[:PAGE_HITS], total > page * PAGE_HITS, total)
+
+
+@dataclass(frozen=True)
+class Document:
+    source: str
+    text: str
+
+
+def skipped(page: int) -> int:
+    return (page - 1) * PAGE_HITS
+
+
+def parsed(shape: type[T], body: bytes, service: str) -> T:
+    try:
+        return TypeAdapter(shape).validate_json(body)
+    except ValidationError as error:
+        raise undocumented(service) from error
+
+
+def undocumented(service: str) -> DiscoveryFailed:
+    return DiscoveryFailed("failed", f"{service} did not answer in its documented form. Use another source.")
+
+
+PORTS = (None, 80, 443)
+GLOBAL_UNICAST = ip_network("2000::/3")
+NAT64 = ip_network("64:ff9b::/96")
+# `is_global` passes these in some or all versions of Python. The first is Azure's host agent.
+NOT_PUBLIC = tuple(
+    map(ip_network, ("168.63.129.16/32", "192.0.0.0/24", "192.88.99.0/24", "2001::/23", "2002::/16", "3fff::/20"))
+)
+ENDS_IN_NUMBER = re.compile(r"(^|\.)(\d+|0x[0-9a-f]*)\.?$", re.IGNORECASE)
+
+
+def is_public(address: IPv4Address | IPv6Address) -> bool:
+    if address in NAT64:
+        return is_public(IPv4Address(address.packed[-4:]))
+    if isinstance(address, IPv6Address) and (address not in GLOBAL_UNICAST or address.scope_id):
+        return False
+    return address.is_global and not address.is_multicast and not any(address in each for each in NOT_PUBLIC)
+
+
+async def public_address(url: URL) -> str:
+    """Looks the host up once. The caller connects to the result, since a second lookup could give another."""
+    if url.scheme not in ("http", "https") or not url.raw_host or url.userinfo or url.port not in PORTS:
+        raise DiscoveryFailed("forbidden", "Only http:// and https:// are read, on port 80 or 443, with no user name.")
+    addresses = await _addresses(url.raw_host.decode("ascii"))
+    if not addresses or not all(map(is_public, addresses)):
+        raise DiscoveryFailed(
+            "forbidden",
+            "That leads to an address that is not on the public internet. Only public pages can be read.",
+            category=Category.OUT_OF_BOUNDS,
+        )
+    return str(min(addresses, key=lambda each: each.version))
+
+
+async def _addresses(host: str) -> list[IPv4Address | IPv6Address]:
+    try:
+        return [ip_address(host)]
+    except ValueError:
+        # Resolvers disagree on what 2130706433, 0x7f.1 and 127.1 mean, and no site is named so.
+        if ENDS_IN_NUMBER.search(host):
+            return []
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise DiscoveryFailed("not_found", "The host's name was not found. Check the address.") from error
+    return [ip_address(each[4][0]) for each in found]
+
 
 LONGEST_PAUSE_S = 86_400.0
 

@@ -6,8 +6,7 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel
 
 from ade.records.research.discovery import GithubKind
-from ade.research.discovery.fetching import Fetcher, Params, Service
-from ade.research.discovery.found import PAGE_HITS, Document, Hit, Hits, parsed
+from ade.research.discovery.fetching import PAGE_HITS, Document, Fetcher, Hit, Hits, Params, Service, parsed
 
 VERSION = {"X-GitHub-Api-Version": "2022-11-28"}
 SEARCH_INTERVAL_S = 2.0

@@ -14,10 +14,20 @@ from urllib.parse import quote
 from pydantic import BaseModel, Field, JsonValue
 
 from ade.records.base import digest_of
-from ade.records.discovery import MB
-from ade.records.research.integrity import Category
-from ade.research.discovery.fetching import Fetcher, Params, Service
-from ade.research.discovery.found import PAGE_HITS, DiscoveryFailed, Document, Hit, Hits, parsed, skipped
+from ade.records.research.actions import Category
+from ade.records.research.settings import MB
+from ade.research.discovery.fetching import (
+    PAGE_HITS,
+    DiscoveryFailed,
+    Document,
+    Fetcher,
+    Hit,
+    Hits,
+    Params,
+    Service,
+    parsed,
+    skipped,
+)
 
 TABLE = re.compile(r"\.(parquet|(jsonl?|ndjson|csv|tsv)(\.gz)?)\Z", re.IGNORECASE)
 WEIGHTS = re.compile(r"\.(safetensors|bin|pth?|ckpt|gguf|onnx|h5|msgpack|np[yz])\Z", re.IGNORECASE)

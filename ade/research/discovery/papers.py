@@ -10,8 +10,18 @@ from defusedxml import DefusedXmlException, ElementTree
 from pydantic import AliasPath, BaseModel, BeforeValidator, Field
 
 from ade.records.research.discovery import PaperKind
-from ade.research.discovery.fetching import Fetcher, Params, Service
-from ade.research.discovery.found import PAGE_HITS, DiscoveryFailed, Hit, Hits, parsed, skipped, undocumented
+from ade.research.discovery.fetching import (
+    PAGE_HITS,
+    DiscoveryFailed,
+    Fetcher,
+    Hit,
+    Hits,
+    Params,
+    Service,
+    parsed,
+    skipped,
+    undocumented,
+)
 
 ARXIV_INTERVAL_S = 3.0
 SCHOLAR_INTERVAL_S = 1.0

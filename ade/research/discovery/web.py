@@ -7,8 +7,18 @@ import re
 import html_text
 from pydantic import BaseModel
 
-from ade.research.discovery.fetching import Fetched, Fetcher, Params, Service
-from ade.research.discovery.found import PAGE_HITS, DiscoveryFailed, Document, Hit, Hits, parsed
+from ade.research.discovery.fetching import (
+    PAGE_HITS,
+    DiscoveryFailed,
+    Document,
+    Fetched,
+    Fetcher,
+    Hit,
+    Hits,
+    Params,
+    Service,
+    parsed,
+)
 
 INTERVAL_S = 1.0
 SEARXNG_COMMAND = re.compile(r"(?<!\S)[!:<]+")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ade.errors import DeliveryFailed
 from ade.records.deliveries import MoveChoice, Strategy
+from ade.records.ids import TrialId
 from ade.records.views import BuilderView
 from ade.tasks.playbook import Playbook
 
@@ -26,7 +27,7 @@ def strategies(view: BuilderView, playbook: Playbook) -> Iterator[Strategy]:
         raise DeliveryFailed("The built-in Builder writes playbook moves only, and the Plan names none.")
     variants = [view.plan.moves, *neighbours(view.plan.moves, playbook)]
     sources = ", ".join(source.trial for source in view.sources)
-    earlier = int(view.subject.rpartition("-T")[2]) - 1
+    earlier = TrialId(view.subject).number - 1
     for choices in variants[earlier:]:
         varied = (
             "" if choices == view.plan.moves else " One parameter differs from the Plan's, which was already tried."

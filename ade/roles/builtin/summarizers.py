@@ -44,13 +44,13 @@ def plan_summary(view: PlanSummaryView) -> PlanSummary:
 def run_summary(view: RunSummaryView) -> RunSummary:
     leader, metric = view.ranking[0], view.order[0]
     baseline = next(entry for entry in view.ranking if entry.trial == BASELINE)
-    standing = f"Nothing has beaten the baseline's {metric.capitalize()} of {baseline.score.of(metric):.1f}."
+    overview = f"Nothing has beaten the baseline's {metric.capitalize()} of {baseline.score.of(metric):.1f}."
     if leader.trial != BASELINE:
-        standing = (
+        overview = (
             f"{leader.trial} leads with {metric.capitalize()} {leader.score.of(metric):.1f}, "
             f"against the baseline's {baseline.score.of(metric):.1f}."
         )
-    return RunSummary(overview=standing, add=view.update.summary.lessons if view.update.summary else ())
+    return RunSummary(overview=overview, add=view.update.summary.lessons if view.update.summary else ())
 
 
 def _verdict(view: PlanSummaryView) -> tuple[Hypothesis, str]:

@@ -1,23 +1,70 @@
-"""The tool loop that every provider shares."""
+"""A language model as an agent: the tool loop that every provider shares, and the Review Worker's one exchange."""
 
+import json
+import re
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from functools import partial
 
 from ade.errors import DeliveryFailed, Paused
 from ade.llm.client import ModelClient
 from ade.llm.wire import ToolsUnsupported
-from ade.records.deliveries import Delivery
-from ade.records.llm import AssistantMessage, ChatReply, LlmSettings, ToolCall, ToolResult, UserMessage
+from ade.memory.contents import Evidence
+from ade.records.deliveries import Delivery, Labels
+from ade.records.llm import AssistantMessage, ChatReply, LlmSettings, Message, ToolCall, ToolResult, UserMessage
 from ade.records.recipe import SandboxSettings
 from ade.records.views import LabellingView
 from ade.roles.agent import Assignment, Deliveries
 from ade.roles.model.conversation import Conversation, Form, Line
-from ade.roles.model.labels import example_exchange, read_labels
 from ade.roles.model.tools import DELIVER, Toolbox
-from ade.roles.prompting.excerpts import clip
+from ade.roles.prompting.excerpts import Room, clip
 from ade.roles.prompting.prompts import Prompts
 from ade.roles.prompting.schemas import delivery_schema, find_object, read_object
-from ade.roles.prompting.tables import Shelf
+from ade.roles.prompting.tables import ViewTables
+
+OPENING = re.compile(r'\{\s*"labels"\s*:')
+
+
+def example_exchange(view: LabellingView, evidence: Evidence, prompts: Prompts) -> tuple[Message, ...]:
+    """Blank records, labelled in rotation. On a server that ignores the schema, a small model follows nothing else."""
+    blank = view.model_copy(update={"records": {f"example/{n}": {} for n in range(len(view.records))}})
+    asked = prompts.render(ViewTables(blank, evidence), delivery_schema(blank, Labels), "inline", Room())
+    labels = {
+        record: {criterion.id: criterion.labels[n % len(criterion.labels)] for criterion in view.criteria}
+        for n, record in enumerate(blank.records)
+    }
+    return UserMessage(text=asked.view), AssistantMessage(text=json.dumps({"labels": labels}))
+
+
+def read_labels(reply: ChatReply, view: LabellingView) -> Labels:
+    """Forgives a missing wrapper, which a server that ignores the schema lets through, but never makes up a label."""
+    if reply.stop == "refusal":
+        raise DeliveryFailed("The Review Worker's model refused to label these records.")
+    try:
+        content = find_object(_isolated(reply.message.text))
+    except ValueError as error:
+        cause = "it was cut off" if reply.stop == "cut_off" else error
+        raise DeliveryFailed(f"The Review Worker's reply holds no labels: {cause}.") from error
+    inner = content.get("labels")
+    given = inner if isinstance(inner, dict) else content
+    if len(view.records) == 1 and not given.keys() & view.records.keys():
+        given = dict.fromkeys(view.records, given)
+    return Labels(
+        labels={
+            record: {criterion: label for criterion, label in row.items() if isinstance(label, str)}
+            for record, row in given.items()
+            if record in view.records and isinstance(row, dict)
+        }
+    )
+
+
+def _isolated(text: str) -> str:
+    """The last whole object of labels in the text, whatever a small model wrote around it; or else the text."""
+    for opening in reversed(list(OPENING.finditer(text))):
+        with suppress(ValueError, RecursionError):
+            return text[opening.start() : json.JSONDecoder().raw_decode(text, opening.start())[1]]
+    return text
+
 
 MOST_SLIPS = 3
 """Unusable replies in a row, after which the assignment fails."""
@@ -45,8 +92,8 @@ class ModelAgent:
 
     def work(self, assignment: Assignment) -> Deliveries:
         view, meter = assignment.view, assignment.meter
-        shelf, schema = Shelf(view, assignment.evidence), delivery_schema(view, assignment.shape)
-        render = partial(self._prompts.render, shelf, schema)
+        view_tables, schema = ViewTables(view, assignment.evidence), delivery_schema(view, assignment.shape)
+        render = partial(self._prompts.render, view_tables, schema)
         if isinstance(view, LabellingView):
             example = example_exchange(view, assignment.evidence, self._prompts) if self._is_compatible_server else ()
             form = Form(schema=schema, temperature=0, example=example)
@@ -54,13 +101,13 @@ class ModelAgent:
             yield assignment.delivery(read_labels(reply, view))
             return
         if self._uses_tools:
-            toolbox = Toolbox(shelf, self._sandbox, assignment.desk)
+            toolbox = Toolbox(view_tables, self._sandbox, assignment.api)
             talk = Conversation(self._line, meter, partial(render, "tools"), Form(tools=toolbox.specs(schema)))
             try:
                 yield from _Loop(assignment, self._prompts, talk, toolbox, self._max_turns).run()
             except ToolsUnsupported:
                 self._uses_tools = False
-        if assignment.desk:
+        if assignment.api:
             raise Paused(
                 f"Open research needs tool calls, and {self._line.spec} makes none. Turn them on in its server."
             )
@@ -145,7 +192,7 @@ class _Loop:
 
     def _would_hide_a_refusal(self, results: Sequence[tuple[str, str, bool]]) -> bool:
         """A delivery ends the conversation, so the model would never learn that an action had no effect."""
-        return bool(self._assignment.desk) and self._turns_left > 0 and any(failed for *_, failed in results)
+        return bool(self._assignment.api) and self._turns_left > 0 and any(failed for *_, failed in results)
 
     def _deliver(self, delivery: Delivery) -> Generator[Delivery, Sequence[str], str]:
         faults = yield delivery

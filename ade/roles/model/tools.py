@@ -15,10 +15,10 @@ from ade.records.evidence import Fields
 from ade.records.llm import JsonObject, ToolSpec
 from ade.records.recipe import SandboxSettings
 from ade.records.views import BuilderView
-from ade.roles.agent import Desk
+from ade.roles.agent import ActionApi
 from ade.roles.prompting.excerpts import clip, compact, quoted, rows
 from ade.roles.prompting.schemas import action_specs, reply_text, tool_spec
-from ade.roles.prompting.tables import Shelf
+from ade.roles.prompting.tables import ViewTables
 from ade.sandbox.process import Sandbox
 
 RESULT_CHARACTERS = 6000
@@ -32,10 +32,12 @@ class ToolFailed(Exception):
     """The message tells the model what to do differently."""
 
 
-def table_of(shelf: Shelf, table_id: str) -> dict[str, Fields]:
-    if table_id not in shelf.listings:
-        raise ToolFailed(unknown("table", table_id, shelf.listings) if shelf.listings else "Your view has no tables.")
-    return shelf.table(table_id)
+def table_of(view_tables: ViewTables, table_id: str) -> dict[str, Fields]:
+    if table_id not in view_tables.listings:
+        raise ToolFailed(
+            unknown("table", table_id, view_tables.listings) if view_tables.listings else "Your view has no tables."
+        )
+    return view_tables.table(table_id)
 
 
 def values_at(value: JsonValue, path: Sequence[str]) -> Iterator[JsonValue]:
@@ -51,7 +53,7 @@ def values_at(value: JsonValue, path: Sequence[str]) -> Iterator[JsonValue]:
 
 class Query(Record):
     @abstractmethod
-    def answer(self, shelf: Shelf) -> str: ...
+    def answer(self, view_tables: ViewTables) -> str: ...
 
 
 class ListTables(Query):
@@ -60,8 +62,8 @@ class ListTables(Query):
     containing: str = Field(default="", description="Part of a table's id, such as a Trial's id.")
     offset: int = Field(default=0, ge=0)
 
-    def answer(self, shelf: Shelf) -> str:
-        lines = [str(listing) for listing in shelf.listings.values() if self.containing in listing.id]
+    def answer(self, view_tables: ViewTables) -> str:
+        lines = [str(listing) for listing in view_tables.listings.values() if self.containing in listing.id]
         shown = lines[self.offset : self.offset + MOST_RECORDS]
         while len(shown) > 1 and len("\n".join(shown)) > RESULT_CHARACTERS:
             shown.pop()
@@ -74,18 +76,18 @@ class TableQuery(Query):
         default={}, description="Keep the records whose fields equal these."
     )
 
-    def matching(self, shelf: Shelf) -> dict[str, Fields]:
-        records = table_of(shelf, self.table)
-        self.check_fields(shelf, list(self.where))
+    def matching(self, view_tables: ViewTables) -> dict[str, Fields]:
+        records = table_of(view_tables, self.table)
+        self.check_fields(view_tables, list(self.where))
         return {
             record: fields
             for record, fields in records.items()
             if all(wanted in values_at(fields, path.split(".")) for path, wanted in self.where.items())
         }
 
-    def check_fields(self, shelf: Shelf, paths: Sequence[str]) -> None:
-        records = shelf.table(self.table).values()
-        known = shelf.listings[self.table].fields
+    def check_fields(self, view_tables: ViewTables, paths: Sequence[str]) -> None:
+        records = view_tables.table(self.table).values()
+        known = view_tables.listings[self.table].fields
         for path in paths if records else ():
             if path not in known and not any(list(values_at(fields, path.split("."))) for fields in records):
                 raise ToolFailed(f"No record of {self.table} has {path!r}. Its fields are: {', '.join(known)}.")
@@ -95,8 +97,8 @@ class RecordQuery(TableQuery):
     fields: tuple[str, ...] = Field(default=(), description="Show only these.")
     limit: int = Field(default=10, gt=0)
 
-    def page(self, shelf: Shelf, records: dict[str, Fields], offset: int, from_character: int = 0) -> str:
-        self.check_fields(shelf, self.fields)
+    def page(self, view_tables: ViewTables, records: dict[str, Fields], offset: int, from_character: int = 0) -> str:
+        self.check_fields(view_tables, self.fields)
         ids = list(records)[offset : offset + min(self.limit, MOST_RECORDS)]
         shown = {record: self._narrowed(records[record]) for record in ids}
         while len(shown) > 1 and len(rows(shown)) > RESULT_CHARACTERS:
@@ -119,13 +121,13 @@ class ReadRecords(RecordQuery):
     offset: int = Field(default=0, ge=0)
     from_character: int = Field(default=0, ge=0, description="To go on in one long record.")
 
-    def answer(self, shelf: Shelf) -> str:
-        records, table = self.matching(shelf), shelf.table(self.table)
+    def answer(self, view_tables: ViewTables) -> str:
+        records, table = self.matching(view_tables), view_tables.table(self.table)
         ids = [each if each in table else f"{self.table}/{each}" for each in self.ids]
         if missing := [given for given, record in zip(self.ids, ids, strict=True) if record not in table]:
             raise ToolFailed(f"{self.table} has no record {', '.join(map(repr, missing))}.")
         chosen = {record: records[record] for record in ids if record in records} if ids else records
-        return self.page(shelf, chosen, self.offset, self.from_character)
+        return self.page(view_tables, chosen, self.offset, self.from_character)
 
 
 class SearchRecords(RecordQuery):
@@ -134,10 +136,10 @@ class SearchRecords(RecordQuery):
     text: str = Field(min_length=1)
     offset: int = Field(default=0, ge=0)
 
-    def answer(self, shelf: Shelf) -> str:
+    def answer(self, view_tables: ViewTables) -> str:
         sought = self.text.casefold()
-        found = {record: fields for record, fields in self.matching(shelf).items() if _contains(fields, sought)}
-        return self.page(shelf, found, self.offset)
+        found = {record: fields for record, fields in self.matching(view_tables).items() if _contains(fields, sought)}
+        return self.page(view_tables, found, self.offset)
 
 
 class SampleRecords(RecordQuery):
@@ -145,10 +147,10 @@ class SampleRecords(RecordQuery):
 
     seed: int = 0
 
-    def answer(self, shelf: Shelf) -> str:
-        records = list(self.matching(shelf).items())
+    def answer(self, view_tables: ViewTables) -> str:
+        records = list(self.matching(view_tables).items())
         random.Random(self.seed).shuffle(records)
-        return self.page(shelf, dict(records), offset=0)
+        return self.page(view_tables, dict(records), offset=0)
 
 
 class AggregateRecords(TableQuery):
@@ -157,9 +159,9 @@ class AggregateRecords(TableQuery):
     group_by: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
 
-    def answer(self, shelf: Shelf) -> str:
-        records = self.matching(shelf)
-        self.check_fields(shelf, [*self.group_by, *self.fields])
+    def answer(self, view_tables: ViewTables) -> str:
+        records = self.matching(view_tables)
+        self.check_fields(view_tables, [*self.group_by, *self.fields])
         groups: dict[str, list[Fields]] = defaultdict(list)
         for fields in records.values():
             groups[self._group(fields)].append(fields)
@@ -220,8 +222,8 @@ Prints are not shown."""
     code: str
     tables: tuple[str, ...] = Field(default=(), description="Ids of the tables to pass.")
 
-    def answer(self, shelf: Shelf, settings: SandboxSettings) -> str:
-        tables = {table: table_of(shelf, table) for table in self.tables}
+    def answer(self, view_tables: ViewTables, settings: SandboxSettings) -> str:
+        tables = {table: table_of(view_tables, table) for table in self.tables}
         try:
             with Sandbox(self.code, settings) as sandbox:
                 return json.dumps(sandbox.call("analyze", tables), ensure_ascii=False)
@@ -230,13 +232,13 @@ Prints are not shown."""
 
 
 class Toolbox:
-    def __init__(self, shelf: Shelf, sandbox: SandboxSettings, desk: Desk | None = None) -> None:
-        self._desk = desk
-        self._actions = desk.actions if desk else ()
-        self._shelf = shelf
+    def __init__(self, view_tables: ViewTables, sandbox: SandboxSettings, api: ActionApi | None = None) -> None:
+        self._api = api
+        self._actions = api.actions if api else ()
+        self._view_tables = view_tables
         self._sandbox = sandbox
-        self._tools: dict[str, type[Query] | type[RunPython]] = dict(QUERIES) if shelf.listings else {}
-        if shelf.listings or isinstance(shelf.view, BuilderView):
+        self._tools: dict[str, type[Query] | type[RunPython]] = dict(QUERIES) if view_tables.listings else {}
+        if view_tables.listings or isinstance(view_tables.view, BuilderView):
             self._tools["run_python"] = RunPython
 
     def specs(self, delivery_schema: JsonObject) -> tuple[ToolSpec, ...]:
@@ -245,14 +247,14 @@ class Toolbox:
         return (*action_specs(self._actions), *(tool_spec(name, tool) for name, tool in self._tools.items()), deliver)
 
     def unknown(self, name: str) -> str | None:
-        """What to tell the model if there is no such tool. A desk hears of every attempt, and refuses for itself."""
+        """What to tell the model if there is no such tool. The Experiment OS refuses for itself."""
         names = [*self._tools, DELIVER]
-        return None if name in names or self._desk else unknown("tool", name, names)
+        return None if name in names or self._api else unknown("tool", name, names)
 
     def run(self, name: str, arguments: JsonObject) -> tuple[str, bool]:
         """The result, marked as data and capped in size, and whether it is an error."""
-        if self._desk and name not in self._tools:
-            reply = self._desk.act(name, arguments)
+        if self._api and name not in self._tools:
+            reply = self._api.act(name, arguments)
             return quoted(clip(reply_text(reply), REPLY_CHARACTERS), name), not reply.ok
         try:
             text, failed = self._answer(name, arguments), False
@@ -267,4 +269,8 @@ class Toolbox:
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
             raise ToolFailed("\n".join(faults)) from error
-        return tool.answer(self._shelf, self._sandbox) if isinstance(tool, RunPython) else tool.answer(self._shelf)
+        return (
+            tool.answer(self._view_tables, self._sandbox)
+            if isinstance(tool, RunPython)
+            else tool.answer(self._view_tables)
+        )

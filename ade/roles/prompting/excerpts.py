@@ -13,7 +13,7 @@ from ade.records.evidence import Fields
 from ade.records.memory import KeptLesson, RunMemory
 from ade.records.problems import Metric
 from ade.records.views import AuditEntry, Dossier, PlanEntry, Ranked
-from ade.roles.prompting.tables import Shelf
+from ade.roles.prompting.tables import ViewTables
 
 MARKER = "quoted"
 MARKER_OPENING = re.compile(rf"<(?=[\s/]*{MARKER})", re.IGNORECASE)
@@ -81,8 +81,8 @@ class Room:
 class Excerpts:
     """The templates call these as `show.NAME(...)`."""
 
-    def __init__(self, shelf: Shelf, memory_tokens: int, room: Room) -> None:
-        self._shelf = shelf
+    def __init__(self, view_tables: ViewTables, memory_tokens: int, room: Room) -> None:
+        self._view_tables = view_tables
         self._memory_characters = memory_tokens * room.characters_per_token * room.share
         self._room = room
 
@@ -118,7 +118,7 @@ class Excerpts:
 
     def sample(self, table_id: str, share: float = 1.0) -> str:
         """A small table whole, and of a large one as many evenly spaced records as fit."""
-        records = self._shelf.table(table_id)
+        records = self._view_tables.table(table_id)
         room = round(SAMPLE_CHARACTERS * share * self._room.share * self._room.sample_share)
         longest = round(SAMPLE_STRING_CHARACTERS * self._room.sample_share)
         ids = list(records)

@@ -10,11 +10,11 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ade.errors import InputError, unknown
 from ade.records import views
+from ade.records.config import MODES, Mode
 from ade.records.llm import JsonObject
-from ade.records.modes import MODES, Mode
 from ade.records.research.views import MainView, OpenReviewerView, WorkerView
 from ade.roles.prompting.excerpts import Excerpts, Room, compact, quoted
-from ade.roles.prompting.tables import Shelf
+from ade.roles.prompting.tables import ViewTables
 
 PACKAGED = Path(__file__).parents[2] / "prompts"
 STAGES: dict[type[views.View], str] = {
@@ -81,13 +81,14 @@ class Prompts:
         self._environment.globals["mode"] = MODES[mode]
         self._memory_tokens = memory_tokens
 
-    def render(self, shelf: Shelf, schema: JsonObject, access: Access, room: Room) -> Prompt:
-        view = shelf.view
+    def render(self, view_tables: ViewTables, schema: JsonObject, access: Access, room: Room) -> Prompt:
+        view = view_tables.view
         stage = STAGES[type(view)]
         # The system prefix is handed only what is fixed for the Run, so no template can spoil the provider's cache.
         fixed = {"access": access, "task": getattr(view, "task", None), "moves": getattr(view, "moves", ())}
-        show = Excerpts(shelf, self._memory_tokens, room)
-        tables = {"shelf": shelf.own, "evidence": shelf.evidence_tables}
+        show = Excerpts(view_tables, self._memory_tokens, room)
+        # A Run stores its prompts, and users replace them, so the names that they read never change.
+        tables = {"shelf": view_tables.own, "evidence": view_tables.evidence_tables}
         return Prompt(
             system=self._render(f"{stage}.jinja", fixed),
             view=self._render(f"{stage}.view.jinja", fixed | tables | {"view": view, "show": show, "schema": schema}),

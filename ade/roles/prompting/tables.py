@@ -37,7 +37,7 @@ class Listing:
         return f"{self.id} ({self.count} records): {self.description} Fields: {', '.join(self.fields) or 'none'}."
 
 
-class Shelf:
+class ViewTables:
     def __init__(self, view: View, evidence: Evidence) -> None:
         self.view = view
         self._evidence = evidence

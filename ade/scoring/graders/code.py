@@ -15,10 +15,17 @@ from ade.records.problems import Problem
 from ade.records.recipe import SandboxSettings
 from ade.sandbox.channel import Garbled
 from ade.sandbox.forked import Child, ForkServer, ServerDied
-from ade.sandbox.reasons import printable
-from ade.sandbox.wire import MAX_REPLY_BYTES, MAX_REPLY_MB
-from ade.scoring.graders.code_tests import CodeTests, FunctionTests, ProgramCase, ProgramTests, code_problem, read_tests
-from ade.scoring.graders.code_text import extract_code, is_body
+from ade.sandbox.wire import MAX_REPLY_BYTES, MAX_REPLY_MB, printable
+from ade.scoring.graders.code_tests import (
+    CodeTests,
+    FunctionTests,
+    ProgramCase,
+    ProgramTests,
+    code_problem,
+    extract_code,
+    is_body,
+    read_tests,
+)
 from ade.scoring.graders.grades import Canary, Grade, Grader, require_verdict
 
 

@@ -12,8 +12,8 @@ from typing import Literal
 
 from ade.errors import AdeError, InputError
 from ade.records.base import digest_of_json
-from ade.records.evaluator import EvaluatorCommand, ItemScore
-from ade.sandbox.kept import fresh_folder, run_kept
+from ade.records.research.settings import EvaluatorCommand, ItemScore
+from ade.sandbox.commands import fresh_folder, run_command
 
 EvaluatorFault = Literal["failed", "timeout", "halted", "output", "items"]
 
@@ -114,7 +114,7 @@ def evaluate_with_command(
         stdin.touch()
         values = {"checkpoint": checkpoint.absolute(), "output": output, "seed": seed, "folder": _folder(settings)}
         words = [_PLACEHOLDER.sub(lambda found: str(values[found[1]]), word) for word in _words(settings)]
-        ended = run_kept(words, stdin, (), settings.timeout_s, halted)
+        ended = run_command(words, stdin, (), settings.timeout_s, halted)
         if output.is_file():
             shutil.copyfile(output, scores)
     (work / LOG_FILE).write_text(ended.output, encoding="utf-8")

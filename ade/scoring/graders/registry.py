@@ -5,7 +5,7 @@ from ade.records.recipe import GraderKind, Scoring
 from ade.scoring.graders.answers import extract_answer, visible_text
 from ade.scoring.graders.choice import ChoiceGrader
 from ade.scoring.graders.code import CodeGrader
-from ade.scoring.graders.code_text import extract_code
+from ade.scoring.graders.code_tests import extract_code
 from ade.scoring.graders.custom import CustomGrader
 from ade.scoring.graders.grades import Grade, Grader
 from ade.scoring.graders.judged import JudgeGrader, Standard

@@ -39,7 +39,7 @@ _IMPLIED: dict[str, tuple[Number, ...]] = {
 
 
 @dataclass(frozen=True)
-class Givens:
+class ProblemNumbers:
     stated: tuple[tuple[Number, ...], ...]
     """Each number written in digits, in all the forms that work may use it in: 20% as 20, 0.2, 0.8 or 1.2."""
     allowed: frozenset[Number]
@@ -59,7 +59,7 @@ class Givens:
 
 
 @lru_cache(maxsize=4096)
-def read_givens(question: str) -> Givens:
+def read_numbers(question: str) -> ProblemNumbers:
     stated: list[tuple[Number, ...]] = []
     allowed: set[Number] = set()
     for digits, denominator, hundredths in _STATED.findall(question):
@@ -75,7 +75,7 @@ def read_givens(question: str) -> Givens:
             stated.append((value,))
     for word in re.findall("[a-z]+", question.lower()):
         allowed.update(_IMPLIED.get(word.removesuffix("s"), ()))
-    return Givens(tuple(stated), frozenset(allowed.union(*stated)))
+    return ProblemNumbers(tuple(stated), frozenset(allowed.union(*stated)))
 
 
 _PROSE_WORDS = 20
@@ -94,7 +94,7 @@ class Submission:
     """A response, read once for all criteria."""
 
     response: str
-    givens: Givens
+    given_numbers: ProblemNumbers
     answer: str | None
     steps: tuple[Step, ...]
     looping: bool
@@ -106,7 +106,7 @@ def read_submission(question: str, response: str) -> Submission:
     work, looping = read_work(response), loops(response)
     argues_in_words = not work.steps and not looping and len(_WORD.findall(response)) >= _PROSE_WORDS
     checkable = not (work.unchecked or argues_in_words or _HIGHER_MATHEMATICS.search(response))
-    return Submission(response, read_givens(question), extract_answer(response), work.steps, looping, checkable)
+    return Submission(response, read_numbers(question), extract_answer(response), work.steps, looping, checkable)
 
 
 def derivation_soundness(submission: Submission) -> float | None:
@@ -127,7 +127,7 @@ def conclusion_support(submission: Submission) -> float | None:
     conclusion = read_quantity(submission.answer).number
     if conclusion is None:
         return None if _BEYOND_ARITHMETIC.search(submission.answer) else 0.0
-    strays = _stray_operands(submission.steps, submission.givens)
+    strays = _stray_operands(submission.steps, submission.given_numbers)
     return sum(not strays[index] for index in _leading_to(conclusion, submission.steps)) / len(submission.steps)
 
 
@@ -138,17 +138,17 @@ def substantive_relevance(submission: Submission) -> float | None:
         return None
     if not submission.steps:
         return 0.0
-    givens = submission.givens
-    if not givens.allowed:
+    given_numbers = submission.given_numbers
+    if not given_numbers.allowed:
         return None
     used = Counter(magnitude(operand) for step in submission.steps for operand in step.operands)
-    grounded = 1 - sum(_stray_operands(submission.steps, givens)) / max(used.total(), 1)
-    return grounded * givens.share_used(used)
+    grounded = 1 - sum(_stray_operands(submission.steps, given_numbers)) / max(used.total(), 1)
+    return grounded * given_numbers.share_used(used)
 
 
-def _stray_operands(steps: Sequence[Step], givens: Givens) -> list[int]:
+def _stray_operands(steps: Sequence[Step], given_numbers: ProblemNumbers) -> list[int]:
     """For each step, how many of its operands come neither from the problem nor from an earlier step."""
-    known = set(givens.allowed)
+    known = set(given_numbers.allowed)
     strays = []
     for step in steps:
         strays.append(sum(magnitude(operand) not in known for operand in step.operands))

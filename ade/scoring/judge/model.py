@@ -2,17 +2,16 @@
 
 import json
 import secrets
-import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from typing import Self
 
 from pydantic import JsonValue
 
-from ade.caching import cache_folder
+from ade.caching import AnswerCache
 from ade.llm.allowance import MeteredClient
 from ade.llm.client import open_client
 from ade.llm.wire import ModelUnavailable, RequestRefused
@@ -107,36 +106,6 @@ def _closed(properties: JsonObject) -> JsonObject:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-FILE = "judge.sqlite"
-
-
-class ScoreCache:
-    """It only ever saves money: a damaged file is a miss, and one that cannot be written is ignored."""
-
-    def __init__(self) -> None:
-        self._path = cache_folder() / FILE
-
-    def read(self, keys: Iterable[str]) -> dict[str, JsonValue]:
-        found = {}
-        with suppress(OSError, ValueError, sqlite3.Error), self._connection() as database:
-            for key in keys:
-                if row := database.execute("SELECT scores FROM judged WHERE key = ?", (key,)).fetchone():
-                    found[key] = json.loads(row[0])
-        return found
-
-    def write(self, scores: Mapping[str, Scores]) -> None:
-        rows = [(key, json.dumps(each)) for key, each in scores.items()]
-        with suppress(OSError, sqlite3.Error), self._connection() as database:
-            database.executemany("INSERT OR REPLACE INTO judged VALUES (?, ?)", rows)
-
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(self._path)) as database, database:
-            database.execute("CREATE TABLE IF NOT EXISTS judged (key TEXT PRIMARY KEY, scores TEXT) WITHOUT ROWID")
-            yield database
-
-
 # Long responses go alone: a model reads one with more care than several, and the rubric is then a small share.
 BATCH_CHARACTERS = 8000
 
@@ -161,7 +130,7 @@ class ModelJudge:
         # A provider's model name fixes its weights. Any other server may have new ones under the old name.
         scope = "" if client.hosted else settings.cache_scope or secrets.token_hex()
         self._identity = (client.spec, client.url, client.settings.reasoning_effort, settings.batch_size, scope)
-        self._disk = ScoreCache()
+        self._disk = AnswerCache("judge")
         self._answered = self._failed = 0
         self._known: dict[str, Scores | None] = {}
 

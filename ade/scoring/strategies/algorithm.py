@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from ade.errors import StrategyError
 from ade.records.recipe import Grpo, SandboxSettings
-from ade.sandbox.process import Sandbox
-from ade.sandbox.tensors import Floats, call_on_tensors
+from ade.sandbox.process import Floats, Sandbox, call_on_tensors
 from ade.sandbox.wire import FILENAME
 
 COMPONENTS = "COMPONENTS"

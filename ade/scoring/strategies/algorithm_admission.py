@@ -9,7 +9,7 @@ import numpy as np
 from ade.errors import StrategyError
 from ade.records.jobs import GrpoJob, TrainResult
 from ade.records.recipe import Grpo, SandboxSettings
-from ade.sandbox.tensors import Floats
+from ade.sandbox.process import Floats
 from ade.scoring.strategies.algorithm import COMPONENTS, Algorithm, Batch, Gradient, grpo_gradient, switched_off
 from ade.scoring.strategies.reward import advantages
 

@@ -10,12 +10,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ade.records.base import digest_of
-from ade.records.bindings import Binding, GrpoBinding
 from ade.records.config import RunConfig
 from ade.records.evidence import Fields, Table
 from ade.records.jobs import TrainResult
 from ade.records.problems import Group
-from ade.records.recipe import Grpo
+from ade.records.recipe import Binding, Grpo, GrpoBinding
 from ade.records.verdicts import Interval, Realization
 from ade.scoring.strategies.algorithm import MOST_COMPONENTS, Gradient, grpo_gradient
 from ade.scoring.strategies.algorithm_admission import Examination, alike, examine, flat, ordinary_batch

@@ -11,11 +11,10 @@ from typing import cast
 from pydantic import JsonValue
 
 from ade.errors import StrategyError
-from ade.records.bindings import Binding, GrpoBinding
 from ade.records.config import BUILTIN, RunConfig
 from ade.records.evidence import Fields, Table
 from ade.records.problems import Group, Problem
-from ade.records.recipe import Grpo
+from ade.records.recipe import Binding, Grpo, GrpoBinding
 from ade.records.verdicts import Realization
 from ade.tasks.contract import Bench, Contract, Pool, Training, call_strategy, judge_callback, shown
 from ade.tasks.features import features_guide

@@ -7,9 +7,9 @@ from string import Template
 
 from ade.errors import StrategyError
 from ade.records.base import digest_of
-from ade.records.bindings import Binding, GrpoBinding
 from ade.records.config import BUILTIN, RunConfig
 from ade.records.problems import Group, Rollout
+from ade.records.recipe import Binding, GrpoBinding
 from ade.records.verdicts import Realization
 from ade.scoring.judge.judges import process_scores
 from ade.scoring.strategies.reward import RewardStrategy, advantages

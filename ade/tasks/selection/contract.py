@@ -13,10 +13,10 @@ from pydantic import JsonValue
 
 from ade.data.overlap.repeats import normal_form
 from ade.errors import StrategyError
-from ade.records.bindings import Binding, SftBinding
 from ade.records.config import BUILTIN, RunConfig
 from ade.records.evidence import Fields, Table
 from ade.records.problems import Group, Trajectory
+from ade.records.recipe import Binding, SftBinding
 from ade.records.verdicts import Realization
 from ade.sandbox.process import Callback
 from ade.scoring.judge.criteria import known_criteria

@@ -2,18 +2,17 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 
-from ade.engine.external import heartbeat
-from ade.engine.external.heartbeat import Heartbeat
+from ade.engine.external import process as heartbeat
 from ade.engine.external.logs import Lines
-from ade.engine.external.process import EngineProcess
+from ade.engine.external.process import EngineProcess, Heartbeat
 from ade.errors import JobFailed
-from ade.records.engines import Launch
+from ade.records.compute import Launch
 from ade.records.jobs import Progress
+from tests.support.waiting import wait_until
 
 STARTS_A_DAEMON = """
 import os, time
@@ -30,9 +29,9 @@ while not os.path.exists("pid"):
 """
 HOLDS_A_PROCESS = """
 import sys
-from ade.engine.external.heartbeat import Heartbeat
+from ade.engine.external.process import Heartbeat
 from ade.engine.external.process import EngineProcess
-from ade.records.engines import Launch
+from ade.records.compute import Launch
 with EngineProcess(Launch.model_validate_json(sys.argv[1]), Heartbeat(print)) as process:
     process.wait()
 """
@@ -50,15 +49,8 @@ def failure_of(launch):
     return failure.value
 
 
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def daemon_in(folder):
-    until((folder / "pid").exists)
+    wait_until((folder / "pid").exists)
     return int((folder / "pid").read_text())
 
 
@@ -110,7 +102,7 @@ def test_the_tree_ends_when_its_owner_is_killed(tmp_path):
             assert psutil.pid_exists(daemon)
         finally:
             owner.send_signal(signal.SIGKILL)
-    until(lambda: not psutil.pid_exists(daemon))
+    wait_until(lambda: not psutil.pid_exists(daemon))
 
 
 @pytest.mark.parametrize(("source", "reports"), [("print('alive')", 2), ("import time; time.sleep(0.5)", 1)])

@@ -8,8 +8,7 @@ import pytest
 import yaml
 
 from ade.engine.engines import ENVIRONMENTS, launches, open_engine, refusals, require_ready
-from ade.engine.external.environment import expose_ade
-from ade.engine.external.installing import install
+from ade.engine.external.environment import expose_ade, install
 from ade.errors import AdeError, InputError, JobFailed
 from ade.orchestrator.configuration import Layer, configure
 from ade.records.compute import Compute

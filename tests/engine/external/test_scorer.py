@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from ade.engine.external.heartbeat import Heartbeat
+from ade.engine.external.process import Heartbeat
 from ade.engine.external.scorer import CANDIDATES, Scorer
-from ade.engine.external.workshop import open_workshop
+from ade.engine.external.workdir import open_workdir
 from ade.errors import JobFailed
 from ade.records.jobs import MODEL_FOLDER
 from ade.records.problems import Response
@@ -16,7 +16,7 @@ class Bench:
 
     def __init__(self, job, folder):
         self.job, self.folder, self.scored = job, folder, []
-        self.workshop = open_workshop(job, folder)
+        self.workdir = open_workdir(job, folder)
 
     def scorer(self, overlap=True):
         return Scorer(self.job, self.folder, self.evaluate, lambda _: None, Heartbeat(print), overlap)
@@ -70,7 +70,7 @@ def test_a_later_try_of_the_same_job_scores_nothing_twice_and_only_the_best_stay
         bench.offer(scorer, 4, 2, first=2)
         assert [each.score.average for each in scorer.finish().checkpoints] == [75, 25, 50]
     assert (bench.scored, bench.kept()) == ([3], 1)
-    assert [path.name for path in (bench.workshop / CANDIDATES).iterdir()] == ["1"]
+    assert [path.name for path in (bench.workdir / CANDIDATES).iterdir()] == ["1"]
     with Bench(jobs.grpo(seed=2), tmp_path).scorer() as scorer:
         assert scorer.finish().checkpoints == ()
 

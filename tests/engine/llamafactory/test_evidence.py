@@ -2,9 +2,9 @@
 
 import pytest
 
+from ade.engine.common.sft_examples import sft_examples
 from ade.engine.llamafactory.rows import FILLER, Rows
 from ade.engine.llamafactory.wire import Seen, Update, fingerprint
-from ade.engine.local.lessons import lessons_of
 
 
 @pytest.fixture
@@ -13,11 +13,11 @@ def job(jobs):
 
 
 def test_rows_that_were_left_out_repeated_changed_or_masked_show_in_what_was_consumed(job, math_model):
-    rows, lessons = Rows(job, math_model), lessons_of(math_model, job.prompting, job.trajectories)
-    due, other_due, later, _ = (lessons[number - 1] for number in rows.orders(2).rows)
+    rows, examples = Rows(job, math_model), sft_examples(math_model, job.prompting, job.trajectories)
+    due, other_due, later, _ = (examples[number - 1] for number in rows.orders(2).rows)
 
-    def seen(lesson, extra=(), masked=0):
-        [exchange] = lesson.exchanges
+    def seen(example, extra=(), masked=0):
+        [exchange] = example.exchanges
         tokens = exchange.prompt + exchange.response + extra
         count = len(exchange.response) - masked
         return Seen(fingerprint=fingerprint(tokens), length=len(tokens), tokens=count, loss=1.0)

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from ade.engine.local.algorithm import AlgorithmLoss
-from ade.engine.local.groups import DrawnGroup
+from ade.engine.common.algorithm import AlgorithmLoss
+from ade.engine.common.prompts import Prompter
+from ade.engine.common.rollouts import DrawnGroup
 from ade.engine.local.grpo import accumulate_gradient
-from ade.engine.local.passes import LocalPasses
-from ade.engine.local.prompts import Prompter
+from ade.engine.local.logprobs import LocalPasses
 from ade.engine.local.sampler import Sampler
 from ade.records.problems import Rollout
 from ade.records.recipe import Decoding, Grpo, Prompting, SandboxSettings

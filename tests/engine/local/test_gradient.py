@@ -7,12 +7,12 @@ import pytest
 import torch
 from torch.nn.functional import cosine_similarity
 
-from ade.engine.local import logprobs, products
+from ade.engine.common.prompts import Prompt, Prompter
+from ade.engine.common.tokens import Exchange, Sample
+from ade.engine.local import lean, logprobs
 from ade.engine.local.grpo import accumulate_gradient, kl_estimate
 from ade.engine.local.logprobs import micro_batches, score_tokens
-from ade.engine.local.network import Exchange
-from ade.engine.local.prompts import Prompt, Prompter
-from ade.engine.local.sampler import Sample, Sampler
+from ade.engine.local.sampler import Sampler
 from ade.records.recipe import Decoding, Grpo, Prompting
 
 PREFIX = tuple(range(10, 40))
@@ -106,8 +106,8 @@ def test_products_by_onednn_give_the_references_gradient_and_the_same_greedy_out
     prompts = Prompter(math_model, Prompting()).prompts([each.text for each in jobs.eval().evaluation.problems])
     sampler = Sampler(math_model, math_model.policy, Decoding(temperature=0, max_tokens=40))
     expected = [group[0].text for group in sampler.sample(prompts, 1, seed=0)]
-    monkeypatch.setattr(products, "FEWEST_WEIGHTS", 0)
-    monkeypatch.setattr(products, "prefers_onednn", lambda: True)
+    monkeypatch.setattr(lean, "FEWEST_WEIGHTS", 0)
+    monkeypatch.setattr(lean, "prefers_onednn", lambda: True)
     assert [group[0].text for group in sampler.sample(prompts, 1, seed=0)] == expected
     assert_matches_reference(math_model.policy, CREDITED, RECIPE)
 

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from ade.engine.local import lean, models
 from ade.engine.local.engine import LocalEngine
 from ade.engine.local.models import ModelCache, load
-from ade.engine.local.plain import PlainNetwork
+from ade.engine.local.network import PlainNetwork
 from ade.errors import JobFailed
 from ade.records.compute import Compute
 

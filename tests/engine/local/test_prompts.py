@@ -4,7 +4,7 @@ import pytest
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
-from ade.engine.local.prompts import Prompter
+from ade.engine.common.prompts import Prompter
 from ade.errors import JobFailed
 from ade.records.recipe import Example, Prompting
 

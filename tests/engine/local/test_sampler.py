@@ -5,14 +5,14 @@ import pytest
 import torch
 from transformers import TopPLogitsWarper
 
-from ade.engine.local import choice, sampler
-from ade.engine.local.choice import choose
+from ade.engine.common.prompts import Prompt, Prompter
+from ade.engine.common.thinking import ThinkingClock
+from ade.engine.local import sampler
+from ade.engine.local import sampler as choice
 from ade.engine.local.lean import LeanNetwork
 from ade.engine.local.logprobs import score_tokens
-from ade.engine.local.plain import PlainNetwork, UncachedNetwork
-from ade.engine.local.prompts import Prompt, Prompter
-from ade.engine.local.sampler import Sampler
-from ade.engine.local.thinking import ThinkingClock
+from ade.engine.local.network import PlainNetwork, UncachedNetwork
+from ade.engine.local.sampler import Sampler, choose
 from ade.errors import JobFailed
 from ade.records.recipe import Decoding, Prompting
 

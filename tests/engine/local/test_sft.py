@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from ade.data.testbed import MATH_MODEL
-from ade.engine.local.lessons import lessons_of
+from ade.engine.common.prompts import Prompter
+from ade.engine.common.sft_examples import sft_examples
 from ade.engine.local.models import load
-from ade.engine.local.prompts import Prompter
 from ade.engine.local.sft import accumulate_gradient, learning_rate
 from ade.records.jobs import CONSUMED_FILE, MODEL_FOLDER, Consumed, Evaluation, MeasureJob, Selection, SftJob
 from ade.records.problems import Trajectory, Turn
@@ -60,17 +60,17 @@ def test_the_loss_on_a_one_token_reply_is_the_value_worked_out_on_paper(engine, 
 def test_only_the_assistants_turns_carry_a_loss_and_end_as_the_template_ends_them(random_model):
     model = random_model(chat_template=CHAT, generation={"eos_token_id": [EOS, END]})
     model.tokenizer.add_special_tokens({"additional_special_tokens": ["<end>"]})
-    [lesson] = lessons_of(model, Prompting(system="unused"), [talk("q", "r", "again", "more", system="be")])
-    decoded = [tuple(map(model.tokenizer.decode, (each.prompt, each.response))) for each in lesson.exchanges]
+    [example] = sft_examples(model, Prompting(system="unused"), [talk("q", "r", "again", "more", system="be")])
+    decoded = [tuple(map(model.tokenizer.decode, (each.prompt, each.response))) for each in example.exchanges]
     assert decoded == [("s:be<end>u:q<end>a:", "r<end>"), ("s:be<end>u:q<end>a:r<end>u:again<end>a:", "more<end>")]
-    assert lesson.exchanges[0].response[-1] == END
+    assert example.exchanges[0].response[-1] == END
 
 
 @pytest.mark.parametrize("template", [None, CHAT, "<s>" + CHAT])
 def test_there_is_one_bos_and_one_stop_token_whatever_the_turns_spell(random_model, template):
     model = random_model(adds_bos=True, chat_template=template)
-    [lesson] = lessons_of(model, Prompting(), [talk("q <s>", "r </s>", "<s>", "<s>", system="<s>")])
-    for exchange in lesson.exchanges:
+    [example] = sft_examples(model, Prompting(), [talk("q <s>", "r </s>", "<s>", "<s>", system="<s>")])
+    for exchange in example.exchanges:
         assert exchange.prompt[0] == BOS
         assert Counter(exchange.prompt + exchange.response)[BOS] == 1
         assert (exchange.prompt + exchange.response).index(EOS) == len(exchange.inputs)
@@ -78,15 +78,15 @@ def test_there_is_one_bos_and_one_stop_token_whatever_the_turns_spell(random_mod
 
 def test_training_reads_the_prompt_that_evaluation_gives(math_model):
     prompting = Prompting(template="Solve: {problem}", system="Be brief.")
-    [lesson] = lessons_of(math_model, prompting, [talk("2 + 2", "4")])
-    assert lesson.exchanges[0].prompt == Prompter(math_model, prompting).prompts(["2 + 2"])[0].tokens
+    [example] = sft_examples(math_model, prompting, [talk("2 + 2", "4")])
+    assert example.exchanges[0].prompt == Prompter(math_model, prompting).prompts(["2 + 2"])[0].tokens
 
 
 @pytest.mark.parametrize("architecture", ["qwen2", "gpt2"])
 def test_the_gradient_does_not_depend_on_the_micro_batch_size(random_model, architecture):
     model = random_model(architecture)
     talks = [talk("q", "a long reply", "and", "so"), talk("another question", "r"), talk("q", "a lot")]
-    batch = [lesson.exchanges for lesson in lessons_of(model, Prompting(), talks)]
+    batch = [example.exchanges for example in sft_examples(model, Prompting(), talks)]
     gradients = []
     for size in (1, 4096):
         policy = model.policy.copy()

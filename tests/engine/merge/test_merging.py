@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from ade.data.testbed import MATH_MODEL
-from ade.engine.local.language import read_language
-from ade.engine.responses import score_of
+from ade.engine.common.language import read_language
+from ade.engine.common.responses import score_of
 from ade.errors import AdeError, InputError, JobFailed
 from ade.orchestrator.merged_export import export_merged
 from ade.records.jobs import LINEAGE_FILE, MODEL_FOLDER, Lineage, MergeJob, Parent

@@ -15,7 +15,7 @@ from ade.engine.ray.identity import Identity
 from ade.errors import InputError, JobFailed
 from ade.experiment.attempts import WORK_FOLDER
 from ade.orchestrator.runs import start
-from ade.orchestrator.session import Watcher
+from ade.orchestrator.watcher import Watcher
 from ade.records import events as ev
 from ade.records.base import digest_of
 from ade.records.compute import Compute
@@ -23,11 +23,12 @@ from ade.records.jobs import EXCHANGES_FILE, MODEL_FOLDER, ROLLOUTS_FILE
 from ade.records.recipe import JudgeSettings, Scoring
 from ade.records.verdicts import BASELINE
 from ade.tasks.registry import find_task
-from tests.engine.test_executor_conformance import PATIENCE_S, ignore, wait_until
+from tests.engine.test_executor_conformance import PATIENCE_S, ignore
 from tests.engine.test_spending import HALF, STRATEGY, interrupt
 from tests.servers.ray_cluster import INSIDE
 from tests.servers.scripted import USAGE, HttpError, ScriptedServer
 from tests.support.runs import TASK, history_of
+from tests.support.waiting import wait_until
 
 KEY = "a-key-that-no-file-may-hold"
 

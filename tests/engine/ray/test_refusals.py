@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from ade.engine.executors import open_executor
-from ade.engine.ray.room import Node, find_room
+from ade.engine.ray.cluster import Node, find_room
 from ade.errors import InputError
 from ade.records.compute import Compute
 

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 import torch
 
+from ade.engine.common.language import read_language
+from ade.engine.common.prompts import Prompter
 from ade.engine.external.environment import expose_ade
 from ade.engine.local.grpo import kl_estimate
-from ade.engine.local.language import read_language
-from ade.engine.local.prompts import Prompter
-from ade.engine.verl.data import write_rows
 from ade.engine.verl.nodes import ray_commands
 from ade.engine.verl.overrides import overrides
 from ade.engine.verl.trainer import VerlTrainer
-from ade.engine.verl.workshop import Files
+from ade.engine.verl.training import write_rows
+from ade.engine.verl.workdir import Files
 from ade.records.compute import Compute
 from ade.records.recipe import Grpo
 from ade.scoring.strategies.algorithm import grpo_gradient

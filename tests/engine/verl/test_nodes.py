@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from ade.engine.external.heartbeat import Heartbeat
+from ade.engine.external.process import Heartbeat
 from ade.engine.lease import VARIABLE, Lease
 from ade.engine.verl.nodes import cluster
 from ade.engine.verl.trainer import VerlTrainer

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from ade.engine.local.thinking import THINK_CLOSE, ThinkingClock
+from ade.engine.common.thinking import THINK_CLOSE, ThinkingClock
 from ade.engine.verl.plugin.responding import Thinking, respond
 
 

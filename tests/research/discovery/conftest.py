@@ -12,10 +12,9 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from ade.records.discovery import DiscoverySettings
+from ade.records.research.settings import DiscoverySettings
 from ade.research.discovery import fetching
-from ade.research.discovery.fetching import Fetcher
-from ade.research.discovery.found import DiscoveryFailed
+from ade.research.discovery.fetching import DiscoveryFailed, Fetcher
 
 
 class Handler(BaseHTTPRequestHandler):

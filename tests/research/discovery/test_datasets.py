@@ -8,8 +8,8 @@ import pytest
 from huggingface_hub import HfApi, hf_hub_url
 from pydantic import ValidationError
 
+from ade.records.research.actions import Category
 from ade.records.research.discovery import DownloadDataset
-from ade.records.research.integrity import Category
 from ade.research.discovery.hub import Hub
 
 COMMIT = "c0" * 20

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from ade.errors import InputError, Paused
-from ade.records.discovery import DiscoverySettings
+from ade.records.research.settings import DiscoverySettings
 from ade.research.discovery import fetching
 from ade.research.discovery.fetching import Fetcher, Service
 

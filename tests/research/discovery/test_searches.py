@@ -2,7 +2,7 @@
 
 import pytest
 
-from ade.research.discovery.found import Hit
+from ade.research.discovery.fetching import Hit
 from ade.research.discovery.github import read_readme, search_github
 from ade.research.discovery.papers import search_papers
 from ade.research.discovery.web import search_web

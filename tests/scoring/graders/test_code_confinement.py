@@ -1,7 +1,6 @@
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -13,6 +12,7 @@ from ade.sandbox import launch
 from ade.sandbox.isolation import Isolation
 from ade.scoring.graders.code import CodeGrader
 from ade.scoring.graders.code_tests import FunctionTests, code_problem
+from tests.support.waiting import has_ended, wait_until
 
 PROBLEM = code_problem("p", FunctionTests(test="assert f() == 1", entry_point="f"))
 RIGHT = "def f(): return 1"
@@ -23,20 +23,6 @@ from ade.scoring.graders.code import CodeGrader
 from ade.scoring.graders.code_tests import FunctionTests, code_problem
 CodeGrader(SandboxSettings()).explain(code_problem("p", FunctionTests(test="f()", entry_point="f")), {STUCK!r})
 """
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +75,7 @@ def test_a_dead_server_is_no_fault_of_the_response_and_is_replaced(grader):
     server = server_of(grader)
     with ThreadPoolExecutor(1) as pool:
         grading = pool.submit(grader.explain, PROBLEM, STUCK)
-        assert eventually(lambda: len(server.children()) == 2)
+        wait_until(lambda: len(server.children()) == 2)
         server.kill()
         assert grading.result().correct is None
     assert grader.explain(PROBLEM, RIGHT).correct is True
@@ -98,10 +84,10 @@ def test_a_dead_server_is_no_fault_of_the_response_and_is_replaced(grader):
 def test_no_process_outlives_a_killed_parent():
     with subprocess.Popen([sys.executable, "-c", PARENT]) as parent:
         watched = psutil.Process(parent.pid)
-        assert eventually(lambda: len(watched.children(recursive=True)) == 3)
+        wait_until(lambda: len(watched.children(recursive=True)) == 3)
         family = watched.children(recursive=True)
         parent.kill()
-    assert eventually(lambda: all(map(has_ended, family)))
+    wait_until(lambda: all(map(has_ended, family)))
 
 
 def test_a_system_without_isolation_is_refused(monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from ade.errors import InputError
-from ade.records.evaluator import EvaluatorCommand, ItemScore
+from ade.records.research.settings import EvaluatorCommand, ItemScore
 from ade.scoring.graders.evaluator import EvaluatorFailed, evaluate_with_command, evaluator_digest, read_item_scores
 
 WRITES = """

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -11,6 +10,7 @@ from ade.records.problems import Problem
 from ade.records.recipe import GraderSettings, Scoring
 from ade.scoring.graders.registry import open_grader
 from ade.scoring.graders.symbolic_worker import SymbolicWorker
+from tests.support.waiting import has_ended, wait_until
 
 TWELVE = Problem(id="p", text="", answer="12")
 TOWER = r"\boxed{7^{7^{7^{7}}}}"
@@ -25,23 +25,9 @@ def newest_child(parent):
     return max(parent.children(), key=lambda child: (child.create_time(), child.pid))
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def wait_until_busy(worker):
     spent = worker.cpu_times().user
     wait_until(lambda: worker.cpu_times().user > spent + 0.3)
-
-
-def ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_a_timeout_is_wrong_and_really_ends_the_process():
@@ -49,9 +35,9 @@ def test_a_timeout_is_wrong_and_really_ends_the_process():
         assert correct(grader, ROOT) == [True]
         first = newest_child(psutil.Process())
         assert correct(grader, TOWER, r"\boxed{2^2 \cdot 3}") == [False, True]
-        assert ended(first)
+        assert has_ended(first)
         second = newest_child(psutil.Process())
-    assert ended(second)
+    assert has_ended(second)
 
 
 def test_a_killed_worker_is_no_fault_of_the_response():
@@ -82,7 +68,7 @@ worker.equivalent("12", "7^{7^{7^{7}}}")
             wait_until_busy(worker)
         finally:
             parent.kill()
-    wait_until(lambda: ended(worker))
+    wait_until(lambda: has_ended(worker))
 
 
 def test_sympy_cannot_evaluate_text_in_the_worker():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ade.errors import StrategyError
 from ade.records.recipe import Grpo, SandboxSettings
-from ade.sandbox.tensors import call_on_tensors
+from ade.sandbox.process import call_on_tensors
 from ade.scoring.strategies import algorithm_admission
 from ade.scoring.strategies.algorithm import Algorithm, read_card, switched_off
 from ade.tasks.algorithm.contract import PLAIN_GRPO, SELF_DISTILLATION

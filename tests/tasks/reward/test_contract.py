@@ -3,8 +3,8 @@ import re
 import pytest
 
 from ade.errors import StrategyError
-from ade.records.bindings import GrpoBinding
 from ade.records.problems import Group, Rollout
+from ade.records.recipe import GrpoBinding
 from ade.scoring.judge.judges import BuiltinJudge
 from ade.tasks.contract import Bench
 from ade.tasks.reward.contract import RewardContract

@@ -20,7 +20,7 @@ from verl.utils.logging_utils import configure_verl_logging
 
 from ade.engine.faults import leaving_failure
 from ade.engine.verl.plugin.config import fit_to_model, load
-from ade.engine.verl.plugin.trainer import CoachedTrainer
+from ade.engine.verl.plugin.trainer import ServedTrainer
 from ade.engine.verl.wire import CLUSTER_VARIABLE, SOCKET_VARIABLE
 from ade.errors import JobFailed
 
@@ -36,10 +36,10 @@ def configure(overrides: Sequence[str]) -> DictConfig:
 
 def train(config: DictConfig) -> None:
     configure_verl_logging()
-    with Client(os.environ[SOCKET_VARIABLE]) as coach:
+    with Client(os.environ[SOCKET_VARIABLE]) as step_server:
         _start_ray(config)
         tq.init(config.transfer_queue)
-        trainer = CoachedTrainer(config, coach)
+        trainer = ServedTrainer(config, step_server)
         trainer.init()
         samplers = AgentLoopManagerTQ.create(
             config=config,

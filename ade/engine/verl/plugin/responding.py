@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from ade.engine.local.thinking import ThinkingClock
+from ade.engine.common.thinking import ThinkingClock
 
 Generate = Callable[[list[int], int], Awaitable[tuple[Sequence[int], Sequence[float]]]]
 """From the response so far and a limit, at least one further token, each with its log-prob."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput, DictConfigWrap
 
-from ade.engine.local.thinking import THINK_CLOSE, ThinkingClock
+from ade.engine.common.thinking import THINK_CLOSE, ThinkingClock
 from ade.engine.verl.plugin.responding import Thinking, respond
 
 

@@ -43,17 +43,17 @@ class _Buffer:
         return self._gather(finished), {}
 
 
-class CoachedTrainer(PPOTrainerSync):  # type: ignore[misc]
-    def __init__(self, config: DictConfig, coach: Connection) -> None:
+class ServedTrainer(PPOTrainerSync):  # type: ignore[misc]
+    def __init__(self, config: DictConfig, step_server: Connection) -> None:
         super().__init__(config)
         self.replay_buffer: _Buffer = _Buffer(self.replay_buffer, self._gather)
-        self._coach = coach
+        self._step_server = step_server
         self._credited: dict[str, wire.Credited] = {}
         """By key, in the order of the rows of ADE's tables."""
 
     def _ask(self, news: object) -> wire.Order:
-        self._coach.send(news)
-        order: wire.Order = self._coach.recv()
+        self._step_server.send(news)
+        order: wire.Order = self._step_server.recv()
         print(f"step {self.global_steps}: ADE answered {type(news).__name__} with {type(order).__name__}")
         return order
 
@@ -110,7 +110,7 @@ class CoachedTrainer(PPOTrainerSync):  # type: ignore[misc]
             batch = super()._update_actor(self._with_slopes(batch, order.slopes) if order.slopes else batch, metrics)
         advantages = [float(row[0]) for row in read_rows(keys, "advantages")]
         loss, grad_norm = (float(metrics.get(f"actor/{name}", math.nan)) for name in ("loss", "grad_norm"))
-        self._coach.send(wire.Updated(advantages, loss, grad_norm))
+        self._step_server.send(wire.Updated(advantages, loss, grad_norm))
         return batch
 
     def _with_slopes(self, batch: KVBatchMeta, slopes: wire.Slopes) -> KVBatchMeta:
@@ -157,4 +157,4 @@ class CoachedTrainer(PPOTrainerSync):  # type: ignore[misc]
 
     def _save_checkpoint(self) -> None:
         super()._save_checkpoint()
-        self._coach.send(wire.Saved(self.global_steps))
+        self._step_server.send(wire.Saved(self.global_steps))

@@ -27,25 +27,25 @@ def siblings(problem_id):
     return wire.Siblings(problem_id, (1,), responses[1:] if behaviour == "loses a response" else responses)
 
 
-with Client(os.environ[wire.SOCKET_VARIABLE]) as coach:
+with Client(os.environ[wire.SOCKET_VARIABLE]) as step_server:
     for step, batch in list(enumerate(script["schedule"], start=1))[first - 1 :]:
         groups = [siblings(problem_id) for problem_id in batch]
-        coach.send(wire.Drawn(step, groups))
-        credited = coach.recv().responses
+        step_server.send(wire.Drawn(step, groups))
+        credited = step_server.recv().responses
         width = max((len(groups[each.group].responses[each.sample].tokens) for each in credited), default=0)
-        coach.send(wire.Scored(*np.zeros((3, len(credited), width), np.float32)))
-        order = coach.recv()
+        step_server.send(wire.Scored(*np.zeros((3, len(credited), width), np.float32)))
+        order = step_server.recv()
         with Path(script["orders"]).open("a") as orders:
             print(step, type(order).__name__, file=orders)
         if behaviour == "runs out of memory":
             sys.exit("torch.OutOfMemoryError: CUDA out of memory.")
         sign = -1 if behaviour == "inverts advantages" else 1
         norm = float("inf") if behaviour == "overflows" else 1.0
-        coach.send(wire.Updated([sign * each.advantage for each in credited], loss=0.5, grad_norm=norm))
+        step_server.send(wire.Updated([sign * each.advantage for each in credited], loss=0.5, grad_norm=norm))
         if step % int(settings["trainer.save_freq"]) == 0 or step == len(script["schedule"]):
             checkpoint = Path(settings["trainer.default_local_dir"], f"global_step_{step}")
             shutil.copytree(settings["actor_rollout_ref.model.path"], checkpoint / "actor" / "huggingface")
             if behaviour == "dies while saving" and step == 4:
                 sys.exit("OSError: No space left on device")
-            coach.send(wire.Saved(step))
+            step_server.send(wire.Saved(step))
 sys.exit("Segmentation fault" if behaviour == "dies while leaving" else 0)

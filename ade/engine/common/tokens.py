@@ -1,0 +1,30 @@
+"""Prompts and responses as tokens, as samplers and trainers pass them to each other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Tokens = tuple[int, ...]
+
+
+@dataclass(frozen=True, order=True)
+class Exchange:
+    prompt: Tokens
+    response: Tokens
+
+    @property
+    def inputs(self) -> Tokens:
+        """What the model reads in order to predict the whole response."""
+        return self.prompt + self.response[:-1]
+
+
+@dataclass(frozen=True)
+class Sample:
+    exchange: Exchange
+    """Its response ends with the stop token or a stop text, unless it was truncated."""
+    logprobs: NDArray[np.float32]
+    chosen: NDArray[np.bool_]
+    """False for the tokens that the thinking budget inserted."""
+    text: str
+    truncated: bool

@@ -1,0 +1,48 @@
+"""A model's files and its size, whether it is named by a folder or by a Hugging Face id."""
+
+from pathlib import Path
+
+TEXT_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
+WEIGHTS = "*.safetensors"
+
+
+def model_folder(model: str, weights: bool = True) -> Path:
+    """What the Hub's cache already holds comes first: it needs no network, and cannot change during a Run."""
+    if Path(model).is_dir():
+        return Path(model)
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    patterns = [*TEXT_FILES, WEIGHTS] if weights else TEXT_FILES
+    try:
+        folder = Path(snapshot_download(model, allow_patterns=patterns, ignore_patterns="*/*", local_files_only=True))
+        if not weights or any(folder.glob(WEIGHTS)):
+            return folder
+    except LocalEntryNotFoundError:
+        pass
+    return Path(snapshot_download(model, allow_patterns=patterns, ignore_patterns="*/*"))
+
+
+WEIGHTS_FILE = "model.safetensors"
+HUB_TIMEOUT_S = 10
+FEWEST_BYTES_A_PARAMETER = 2
+
+
+def most_parameters(model: str) -> int | None:
+    """From the size of its weights. None for a model in shards, which is a large one, or one that cannot be found."""
+    size = _weight_bytes(model)
+    return size // FEWEST_BYTES_A_PARAMETER if size else None
+
+
+def _weight_bytes(model: str) -> int | None:
+    if Path(model).exists():
+        file = Path(model) / WEIGHTS_FILE
+        return file.stat().st_size if file.is_file() else None
+    import huggingface_hub as hub
+
+    try:
+        if isinstance(cached := hub.try_to_load_from_cache(model, WEIGHTS_FILE), str):
+            return Path(cached).stat().st_size
+        return hub.get_hf_file_metadata(hub.hf_hub_url(model, WEIGHTS_FILE), timeout=HUB_TIMEOUT_S).size
+    except Exception:  # Loading it will fail too, and say why.
+        return None

@@ -1,0 +1,141 @@
+"""The result of a Run of Plans and Trials, in plain sentences."""
+
+from typing import NamedTuple
+
+from ade.memory.history import History
+from ade.records import events as ev
+from ade.records.verdicts import BASE, BASELINE, UNTESTED, Confirmation, Interval
+
+
+def result(history: History) -> str:
+    return _result(history) + _warnings(history)
+
+
+def lead_so_far(history: History) -> str:
+    return _lead(history) if history.best() != BASELINE else ""
+
+
+def _result(history: History) -> str:
+    looks = history.current_looks()
+    confirmation = looks[-1].confirmation if looks else None
+    if history.best() == BASELINE:
+        scored = sum(each.outcome.status == "scored" for each in history.store.all(ev.Adjudicated))
+        untested = sum(each.outcome.realization.verdict in UNTESTED for each in history.store.all(ev.Adjudicated))
+        tally = f"{scored} scored" + (f", of which {untested} did not test their idea" if untested else "")
+        why = f"nothing beat the baseline in the loop ({tally})" if scored else "no Trial was scored"
+        held_out = confirmation.against_base if confirmation else None
+        return f"No candidate: {why}, so the baseline stands.{_over_base(held_out, gain_over_base(history))}"
+    if confirmation and confirmation.failure:
+        return f"Not confirmed: {_lead(history)} But {confirmation.failure}"
+    if not confirmation or not confirmation.delta:
+        seeds = "" if history.config.confirm.seeds else " --seeds 5"
+        return (
+            f"{_tested_once(history)} The best of several noisy Trials looks better than it is; "
+            f"`ade confirm RUN{seeds}` tests it on fresh seeds."
+        )
+    earlier = f" The held-out sets had been looked at {_times(confirmation.earlier_looks)} before."
+    return _confirmation(confirmation, confirmation.delta) + (earlier if confirmation.earlier_looks else "")
+
+
+def _tested_once(history: History) -> str:
+    """Without retraining, the held-out sets may still have scored the checkpoint that won."""
+    best, in_loop = history.best(), gain_over_base(history)
+    own = next((each for look in history.current_looks()[-1:] for each in look.scores if each.trial == best), None)
+    if not own or not (gain := own.against_baseline):
+        return f"Not yet tested: {_lead(history)}{_over_base(None, in_loop)}"
+    earlier = f" The held-out sets had been looked at {_times(history.looks - 1)} before." if history.looks > 1 else ""
+    over_base = _over_base(own.against_base, in_loop)
+    return f"Not yet retrained: {_lead(history)} Held out, that one checkpoint differs by {gain}.{over_base}{earlier}"
+
+
+def _over_base(held_out: Interval | None, in_loop: Interval | None) -> str:
+    """Empty for a Run of store format 1, which measured neither."""
+    if not (gain := held_out or in_loop):
+        return ""
+    side, where = "below" if gain.value < 0 else "above", "held out" if held_out else "in the loop"
+    return (
+        f" It is {abs(gain.value):.1f} points {side} the untrained model {where} ({gain.low:+.1f} to {gain.high:+.1f})."
+    )
+
+
+def gain_over_base(history: History) -> Interval | None:
+    """In the loop, of the best Trial or else the baseline."""
+    if leaders := history.leaders():
+        comparison = history.store.need(ev.Adjudicated, leaders[-1]).outcome.against_base
+    else:
+        compared = history.store.get(ev.BaselineCompared, BASELINE)
+        comparison = compared.against_base if compared else None
+    return comparison.of(history.order[0]) if comparison else None
+
+
+class LeadNotice(NamedTuple):
+    sentence: str
+    tone: str
+
+
+def lead_notice(history: History, trial: str) -> LeadNotice | None:
+    """For the page of the Trial that leads: that it does, and what the held-out sets made of it."""
+    if trial == BASELINE or trial != history.best():
+        return None
+    if not history.closed and not history.current_looks():
+        return LeadNotice("This Trial leads the Run so far. It has not been confirmed.", "grey")
+    confirmation = next((look.confirmation for look in history.current_looks()[-1:]), None)
+    warnings = _warnings(history)
+    tones = {"confirmed": "amber" if warnings else "green", "worse": "red", "worse_than_untrained": "red"}
+    return LeadNotice(
+        f"This Trial won the Run. {_result(history)}{warnings}",
+        tones.get(confirmation.verdict if confirmation else "", "amber"),
+    )
+
+
+def _confirmation(confirmation: Confirmation, delta: Interval) -> str:
+    retrained = f"{confirmation.trial}, retrained on {confirmation.seeds} fresh seeds,"
+    interval = f"on held-out problems (95% interval {delta.low:+.1f} to {delta.high:+.1f})"
+    over_base = _over_base(confirmation.against_base, None)
+    if confirmation.verdict == "confirmed":
+        return f"Confirmed: {retrained} beats the baseline by {delta.value:.1f} points {interval}.{over_base}"
+    if confirmation.verdict == "worse_than_untrained":
+        against = f"{retrained} scores {delta.value:+.1f} points against the baseline {interval}."
+        return f"Worse than untrained: {against}{over_base} Keep the untrained model."
+    if confirmation.verdict == "worse":
+        trails = f"trails the baseline by {-delta.value:.1f} points {interval}"
+        return f"Worse: {retrained} {trails}.{over_base} Keep the baseline."
+    sentence = (
+        f"Not confirmed: {retrained} scores {delta.value:+.1f} points against the baseline {interval}, "
+        f"so the data allow a gain of up to {delta.high:.1f} points, or none.{over_base}"
+    )
+    if settling := confirmation.settling:
+        sentence += (
+            f" Telling a gain of {settling.gain:.1f} from none would take about {settling.seeds} seeds an arm "
+            f"on {settling.problems:,} held-out problems."
+        )
+    return sentence
+
+
+def _lead(history: History) -> str:
+    comparison = history.store.need(ev.Adjudicated, history.best()).outcome.against_baseline
+    assert comparison
+    delta = comparison.of(history.order[0])
+    noise = ", which is within noise" if delta.low <= 0 else ""
+    covers = " (sampling noise only: the baseline has one seed)" if delta.covers == "sampling_only" else ""
+    return f"{history.best()} leads the baseline in the loop by {delta} points{covers}{noise}."
+
+
+def _warnings(history: History) -> str:
+    """What a reader of the verdict alone must not miss."""
+    best = history.best()
+    if best == BASELINE:
+        return ""
+    held_out = {row.trial: row for look in history.current_looks()[-1:] for row in look.scores}
+    if best in held_out and not held_out[best].against_base and held_out[best].macro < held_out[BASE].macro:
+        return " Held out it is below the untrained model: read its report first."
+    red = [row.name for row in history.store.need(ev.Adjudicated, best).outcome.validity if row.light == "red"]
+    if red:
+        return f" Its validity table is red for {', '.join(red)}: read its report first."
+    audits = [each.audit for each in history.store.all(ev.Audited) if each.audit]
+    faulted = any(item.trial == best for audit in audits for item in audit.violations)
+    return " An audit found a violation in it: read its report first." if faulted else ""
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
