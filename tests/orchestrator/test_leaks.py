@@ -12,7 +12,7 @@ from langsmith.utils import get_env_var
 
 from ade.errors import Paused
 from ade.orchestrator.runs import Run, start
-from ade.sandbox import kept
+from ade.sandbox import commands
 from ade.tasks.registry import find_task
 from tests.support.runs import TASK, history_of, in_process, problem_sets
 
@@ -84,7 +84,7 @@ def test_langsmiths_variables_send_nothing(quick, monkeypatch):
     assert (len(run.summary.trials), asked) == (1, [])
 
 
-@pytest.mark.skipif(not kept.can_hide(), reason="this system has no Landlock")
+@pytest.mark.skipif(not commands.can_hide(), reason="this system has no Landlock")
 def test_an_agent_can_neither_read_what_a_task_read_nor_change_the_task(task_file, ade_command):
     code = f"""
 for name, mode in (({str(task_file.with_name("problems.json"))!r}, "r"), ({str(task_file)!r}, "a")):

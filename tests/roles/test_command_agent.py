@@ -154,7 +154,7 @@ def test_hidden_files_are_out_of_reach_and_all_else_is_the_users(research, tmp_p
     (tmp_path / "link.jsonl").symlink_to(held_out)
     (tmp_path / "latest").symlink_to(run)
     monkeypatch.setenv("HOME", str(home))
-    with held_out.open() as opened, kept.fresh_folder() as another_roles, ScriptedServer(None) as server:
+    with held_out.open() as opened, commands.fresh_folder() as another_roles, ScriptedServer(None) as server:
         (another_roles / "view.json").write_text("text")
         parent = f"/proc/{os.getpid()}"
         closed = [run / "run.db", held_out, tmp_path / "link.jsonl", tmp_path / "latest/run.db"]

@@ -8,7 +8,7 @@ from ade.records.llm import AssistantMessage, ChatReply, Usage
 from ade.records.problems import Process
 from ade.records.recipe import JudgeSettings
 from ade.scoring.judge.judges import open_judge, process_scores, read_request
-from ade.scoring.judge.model import BATCH_CHARACTERS, FILE
+from ade.scoring.judge.model import BATCH_CHARACTERS
 from tests.servers.judging import items_of, scoring
 from tests.servers.scripted import APIS, USAGE, HttpError, ScriptedServer, spec_for
 
@@ -92,7 +92,7 @@ def test_nothing_is_paid_for_twice_until_the_model_or_the_rubric_changes(server)
 
 
 def test_a_damaged_cache_is_a_miss(server, cache):
-    (cache / FILE).write_text("not a database" * 100)
+    (cache / "judge.sqlite").write_text("not a database" * 100)
     with judge_of(server) as judge:
         assert scores(judge, ["1"]) == scores(judge, ["1"]) == [1]
     assert len(server.requests) == 1
