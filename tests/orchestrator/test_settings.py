@@ -14,7 +14,7 @@ from ade.records.config import RunConfig
 from ade.tasks.registry import find_task
 from tests.support.runs import in_process
 
-ONLY_CHECKS = ("setting_rules.py", "configuration.py", "test_settings.py")
+ONLY_CHECKS = ("setting_rules.py", "configuration.py", "contract_loop.py", "open_research.py", "test_settings.py")
 """What these read of a configuration has no effect on a Run."""
 READ_ELSEWHERE = {
     "by a model or a command, which a fork can bring in": [

@@ -96,8 +96,7 @@ def in_process(around=None):
             scratch = stack.enter_context(tempfile.TemporaryDirectory())
             stack.enter_context(mock.patch.dict(os.environ, ADE_CACHE=scratch))
         executor = partial(InProcessExecutor, around or (lambda job, run: run(job)), jobs)
-        for module in ("working", "warm"):
-            stack.enter_context(mock.patch(f"ade.orchestrator.{module}.open_executor", lambda _: executor()))
+        stack.enter_context(mock.patch("ade.orchestrator.working.open_executor", lambda _: executor()))
         yield jobs
 
 
