@@ -58,7 +58,7 @@ def test_each_example_conforms(name, executor):
 
 
 def test_the_contract_in_the_guide_conforms(tmp_path, executor):
-    guide = (EXAMPLES.parent / "docs" / "tasks.md").read_text()
+    guide = (EXAMPLES.parent / "docs" / "guides" / "tasks.md").read_text()
     (file := tmp_path / "score.py").write_text(re.search(r"````python\n(.*?)````", guide, re.DOTALL)[1])
     assert faults(task_checks(ade.find_task(str(file)), executor)) == ""
 
