@@ -1,4 +1,7 @@
-"""Paired intervals that treat both training seeds and problems as random. `docs/statistics.md` derives them."""
+"""Paired intervals that treat both training seeds and problems as random.
+
+`docs/how-it-works/statistics.md` derives them.
+"""
 
 import math
 from collections.abc import Sequence

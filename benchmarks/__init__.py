@@ -1,1 +1,1 @@
-"""Measurements that take too long for tests. `docs/statistics.md` has their figures."""
+"""Measurements that take too long for tests. The pages in `docs/how-it-works/` have their figures."""

@@ -76,7 +76,7 @@ def run_trial(context: Context, trial: str) -> None:
 
 @cache
 def trial_graph() -> CompiledStateGraph[TrialState, Context, TrialState, TrialState]:
-    """`docs/architecture.md` is drawn from it."""
+    """`docs/how-it-works/architecture.md` is drawn from it."""
     graph = StateGraph(TrialState, context_schema=Context)
     for stage in (freeze, build, execute, package, design_review, label, analyze, audit_trial, adjudicate, publish):
         graph.add_node(stage.__name__, partial(_run_stage, stage))

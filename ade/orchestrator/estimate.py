@@ -13,7 +13,7 @@ from ade.records.recipe import GrpoBinding, SftBinding
 from ade.tasks.contract import Pool
 from ade.tasks.task import Task
 
-# For one Trial on `tiny`, rounded from the Run that docs/agents.md describes.
+# For one Trial on `tiny`, rounded from the Run that docs/guides/agents.md describes.
 PER_TRIAL: dict[Role, Usage] = {
     "coordinator": Usage(input=8_400, cached_input=6_300, output=750),
     "builder": Usage(input=7_800, cached_input=3_000, output=1_300),

@@ -1,4 +1,7 @@
-"""A Run's configuration, and the modes that organise its research. `docs/configuration.md` lists every key."""
+"""A Run's configuration, and the modes that organise its research.
+
+`docs/reference/configuration.md` lists every key.
+"""
 
 import json
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""The `paper` profiles, and the `gpu` profiles that cut them down. `docs/profiles.md` has them as a table."""
+"""The `paper` profiles, and the `gpu` profiles that cut them down. `docs/reference/profiles.md` lists them."""
 
 from collections.abc import Mapping
 

@@ -76,7 +76,9 @@ def find_room(compute: Compute, nodes: Sequence[Node]) -> Room:
 
 CONNECT_TIMEOUT_S = 10
 ANSWER_TIMEOUT_S = 180
-SET_UP = "ADE never starts a cluster: docs/cluster.md shows how to, and RAY_ADDRESS names its head as HOST:PORT."
+SET_UP = (
+    "ADE never starts a cluster: docs/guides/scale-up.md shows how to, and RAY_ADDRESS names its head as HOST:PORT."
+)
 
 
 def survey(compute: Compute) -> tuple[Room, Identity]:
