@@ -25,6 +25,8 @@ bench: .venv/.installed
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[bench]"
 	$(BIN)/python -m benchmarks.default_run
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.efficiency
+	$(BIN)/python -m benchmarks.memory
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

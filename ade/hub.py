@@ -1,6 +1,10 @@
 """A model's files and its size, whether it is named by a folder or by a Hugging Face id."""
 
+import json
+import re
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 TEXT_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
 WEIGHTS = "*.safetensors"
@@ -46,3 +50,22 @@ def _weight_bytes(model: str) -> int | None:
         return hub.get_hf_file_metadata(hub.hf_hub_url(model, WEIGHTS_FILE), timeout=HUB_TIMEOUT_S).size
     except Exception:  # Loading it will fail too, and say why.
         return None
+
+
+def config_at_hand(model: str) -> dict[str, Any] | None:
+    """Its `config.json`, if that needs no download."""
+    import huggingface_hub as hub
+
+    with suppress(OSError, ValueError):
+        found = (
+            Path(model) / "config.json" if Path(model).is_dir() else hub.try_to_load_from_cache(model, "config.json")
+        )
+        if isinstance(found, str | Path):
+            return dict(json.loads(Path(found).read_bytes()))
+    return None
+
+
+def parameters_in_name(model: str) -> int | None:
+    """As in `Qwen3-4B-Base` or `SmolLM2-360M`."""
+    size = re.search(r"(?<![\w.])(\d+(?:\.\d+)?)([BM])(?![a-z])", Path(model).name, re.IGNORECASE)
+    return round(float(size[1]) * {"B": 1e9, "M": 1e6}[size[2].upper()]) if size else None

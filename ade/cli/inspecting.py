@@ -43,6 +43,7 @@ def register(commands: Commands) -> None:
     which = export.add_mutually_exclusive_group()
     which.add_argument("--trial", help="another Trial than the best")
     which.add_argument("--merge-top", metavar="N", type=int, help="merge the best N checkpoints, and score the merge")
+    export.add_argument("--adapter", action="store_true", help="a LoRA adapter for peft, in place of the merged model")
     export.add_argument(
         "--merge-method", choices=("linear", "slerp", "ties", "dare"), help="with --merge-top (default: linear)"
     )
@@ -130,7 +131,7 @@ def _export(args: argparse.Namespace) -> int:
         return _export_merged(args)
     if args.merge_method:
         raise InputError("--merge-method needs --merge-top N.")
-    trial = Run(args.run).export(args.folder, args.trial)
+    trial = Run(args.run).export(args.folder, args.trial, adapter=args.adapter)
     if args.json:
         print(json.dumps({"trial": trial, "folder": str(args.folder)}))
     else:
@@ -139,6 +140,8 @@ def _export(args: argparse.Namespace) -> int:
 
 
 def _export_merged(args: argparse.Namespace) -> int:
+    if args.adapter:
+        raise InputError("A merge of several checkpoints is a whole model. Leave out --adapter.")
     from ade.memory.history import History
     from ade.memory.store import Store
     from ade.orchestrator.merged_export import export_merged

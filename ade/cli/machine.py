@@ -3,16 +3,21 @@
 import argparse
 import json
 import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from ade.cli.options import Commands, add_agent_options, add_command, add_compute_options, add_task_options, configured
 from ade.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from ade.records.operating import Check
 
 
 def register(commands: Commands) -> None:
     doctor = add_command(
         commands, "doctor", "check Python, torch, the device, the engine, the sandbox and the configured models"
     )
-    add_task_options(doctor, default_task="reward-math")
+    add_task_options(doctor, default_task="reward-math", bare_train="make a few real updates of each kind")
     add_agent_options(doctor)
     add_compute_options(doctor)
     doctor.set_defaults(handler=_doctor)
@@ -27,16 +32,27 @@ def register(commands: Commands) -> None:
 
 
 def _doctor(args: argparse.Namespace) -> int:
-    from ade.orchestrator.doctor import examine
     from ade.report.text import printable
 
-    checks = examine(*configured(args))
+    checks = []
+    for check in _checks(args):
+        checks.append(check)
+        if not args.json:
+            print(printable(f"{'ok' if check.ok else 'FAILED':<7}{check.name}: {check.detail}"), flush=True)
     if args.json:
         print(json.dumps([check.model_dump() for check in checks], indent=2))
-    else:
-        for check in checks:
-            print(printable(f"{'ok' if check.ok else 'FAILED':<7}{check.name}: {check.detail}"))
     return 0 if all(check.ok for check in checks) else 1
+
+
+def _checks(args: argparse.Namespace) -> "Iterable[Check]":
+    if args.train is True:
+        from ade.orchestrator.training_check import check_training
+
+        args.train = None
+        return check_training(configured(args)[1])
+    from ade.orchestrator.doctor import examine
+
+    return examine(*configured(args))
 
 
 def _install(args: argparse.Namespace) -> int:

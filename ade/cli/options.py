@@ -52,7 +52,10 @@ def add_run_folder(command: argparse.ArgumentParser) -> None:
     command.add_argument("run", metavar="RUN", type=Path, help="a Run's folder")
 
 
-def add_task_options(command: argparse.ArgumentParser, default_task: str | None = None) -> None:
+def add_task_options(
+    command: argparse.ArgumentParser, default_task: str | None = None, bare_train: str | None = None
+) -> None:
+    """`bare_train` says what `--train` does with no file, where it then does something."""
     add = command.add_argument
     add("--task", metavar="NAME", required=not default_task, default=default_task, help=TASK_HELP)
     add(
@@ -63,7 +66,10 @@ def add_task_options(command: argparse.ArgumentParser, default_task: str | None 
     add("--config", metavar="F", type=Path, help="a TOML or YAML file of settings")
     add("--set", metavar="K=V", action="append", default=[], help="one setting, such as grpo.steps=10; may be repeated")
     add("--model", metavar="ID_OR_DIR", help="a Hugging Face causal model")
-    add("--train", metavar="F", help="your training data; alone, it is split by seed")
+    if bare_train:
+        add("--train", metavar="F", nargs="?", const=True, help=f"with no file, {bare_train}; or your training data")
+    else:
+        add("--train", metavar="F", help="your training data; alone, it is split by seed")
     add("--val", metavar="F", help="your in-loop problems")
     add("--test", metavar="F", action="append", help="a held-out set; may be repeated")
     add_column_option(command)

@@ -33,29 +33,35 @@ def open_engine(compute: Compute) -> Engine:
     from ade.engine.external.engine import HeavyEngine
     from ade.engine.local.engine import LocalEngine
 
-    trainer = _trainer(compute)
-    if trainer is None and compute.engine.sampler == "local" and not compute.engine.vllm.url:
+    if not _trainers(compute) and compute.engine.sampler == "local" and not compute.engine.vllm.url:
         return LocalEngine(compute)
-    return HeavyEngine(compute, trainer, environments_of(compute))
+    return HeavyEngine(compute, _trainers(compute), environments_of(compute))
 
 
 def environments_of(compute: Compute) -> list[Environment]:
     """Those that every Run with these settings needs."""
-    trainer = _trainer(compute)
-    return [*([trainer.environment] if trainer else []), *([VLLM] if compute.engine.sampler == "vllm" else [])]
+    trainers = [trainer.environment for trainer in _trainers(compute).values()]
+    return [*trainers, *([VLLM] if compute.engine.sampler == "vllm" else [])]
+
+
+def mismatch(config: RunConfig, method: MethodName) -> str | None:
+    """Why the method's engine cannot train by it."""
+    name = config.compute.engine.of(method)
+    if name not in TRAINERS or TRAINERS[name].method == method:
+        return None
+    able = " or ".join([*(name for name, each in TRAINERS.items() if each.method == method), "local"])
+    does = f"{name} trains by {TRAINERS[name].method.upper()}"
+    return f"{config.task} trains by {method.upper()}, and in ADE {does} only. Give --engine {able}."
 
 
 def refusals(config: RunConfig, method: MethodName) -> list[str]:
     """Why no machine could run this configuration, each reason with its cure."""
-    compute, trainer = config.compute, _trainer(config.compute)
-    if trainer is None:
-        lora = "The local engine trains every weight. Unset sft.lora_rank, or give --engine llamafactory."
-        return [*([lora] if method == "sft" and config.sft.lora_rank else []), *_hardware_refusals(compute)]
-    if trainer.method != method:
-        able = " or ".join([*(name for name, each in TRAINERS.items() if each.method == method), "local"])
-        does = f"{compute.engine.name} trains by {trainer.method.upper()}"
-        return [f"{config.task} trains by {method.upper()}, and in ADE {does} only. Give --engine {able}."]
-    return [*_hardware_refusals(compute), *trainer.refusals(config)]
+    if wrong := mismatch(config, method):
+        return [wrong]
+    faults, trainer = _hardware_refusals(config.compute), _trainers(config.compute).get(method)
+    if method == "sft" and config.sft.lora_rank and config.sft.added_tokens:
+        faults.append("LoRA leaves the embeddings as they are, so it cannot learn sft.added_tokens. Unset either.")
+    return [*faults, *(trainer.refusals(config) if trainer else ())]
 
 
 def cluster_refusals(compute: Compute) -> list[str]:
@@ -73,7 +79,7 @@ def _hardware_refusals(compute: Compute) -> list[str]:
         faults.append("vLLM needs a GPU. Set compute.device to cuda, or compute.engine.sampler to local.")
     if not gpus.on_gpu(compute):
         return faults
-    if settings.name in TRAINERS and settings.scoring_gpus >= compute.gpus_per_node:
+    if _trainers(compute) and settings.scoring_gpus >= compute.gpus_per_node:
         faults.append(
             f"compute.engine.scoring_gpus is {settings.scoring_gpus}, which leaves none of a machine's "
             f"{compute.gpus_per_node} GPUs to train on. Lower it, or raise compute.gpus."
@@ -105,31 +111,39 @@ def require_ready(config: RunConfig, method: MethodName) -> None:
 
 def launches(compute: Compute, job: Job, folder: Path) -> list[Launch]:
     """Every process that the job would start, with its configs. Nothing is run, read or written."""
-    trainer = _trainer(compute)
     match job:
         case MergeJob():
             return [merge_launch(job, folder)]
         case EvalJob():
             return _serving(compute, job, job.model, job.evaluation, gpus.held(compute), folder)
-        case GrpoJob() | SftJob() if trainer:
+        case GrpoJob() | SftJob() if trainer := _trainers(compute).get(job.kind):
             launch = trainer.launch(job, folder)
             found = [launch.model_copy(update={"companions": ()}), *launch.companions]
             if job.selection and job.selection.scores:
                 checkpoint, scoring = workdir_of(folder) / CANDIDATES / "STEP", workdir_of(folder) / SCORING
                 held = gpus.for_scoring(compute)
-                found += _serving(compute, job, str(checkpoint), job.selection.evaluation, held, scoring)
+                rank = job.recipe.lora_rank
+                model, adapter = (job.model, (str(checkpoint), rank)) if rank else (str(checkpoint), None)
+                found += _serving(compute, job, model, job.selection.evaluation, held, scoring, adapter)
             return found
     return []
 
 
 def _serving(
-    compute: Compute, job: BaseJob[Any], model: str, evaluation: Evaluation, held: gpus.Gpus, folder: Path
+    compute: Compute,
+    job: BaseJob[Any],
+    model: str,
+    evaluation: Evaluation,
+    held: gpus.Gpus,
+    folder: Path,
+    adapter: tuple[str, int] | None = None,
 ) -> list[Launch]:
     """With no tokenizer at hand, the longest prompt is taken to be as long as a training prompt may be."""
     context = job.prompting.max_tokens + evaluation.decoding.max_tokens
-    return [serve_launch(model, compute.engine.vllm, held, folder, context)] if compute.engine.sampler == "vllm" else []
+    if compute.engine.sampler != "vllm":
+        return []
+    return [serve_launch(model, compute.engine.vllm, held, folder, context, adapter=adapter)]
 
 
-def _trainer(compute: Compute) -> Trainer | None:
-    trainer = TRAINERS.get(compute.engine.name)
-    return trainer(compute) if trainer else None
+def _trainers(compute: Compute) -> dict[MethodName, Trainer]:
+    return {each.method: each(compute) for name, each in TRAINERS.items() if compute.engine.of(each.method) == name}

@@ -119,3 +119,11 @@ def _lock(folder: Path, kind: int, held: ExitStack) -> None:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     held.callback(os.close, descriptor)
     fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+
+
+def memory_of(gpu: Gpu) -> int | None:
+    """In bytes. None for a MIG slice, for which nvidia-smi has no such query."""
+    query = ["nvidia-smi", f"--id={gpu.uuid}", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    with suppress(OSError, ValueError, subprocess.TimeoutExpired):
+        return int(subprocess.run(query, capture_output=True, text=True, timeout=LISTING_TIMEOUT_S).stdout) << 20
+    return None

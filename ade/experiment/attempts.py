@@ -12,6 +12,7 @@ from typing import Any, Generic, cast
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
+from ade.engine.memory import trained_parameters
 from ade.errors import JobFailed, Paused
 from ade.experiment.cache import CachedResult
 from ade.experiment.context import Context, Halted
@@ -37,13 +38,19 @@ class DiskFull(Paused):
         super().__init__(f"The disk is full: {detail} ({free:,.0f} MB are free under {folder}). Make room.")
 
 
+def checkpoint_bytes(history: History) -> int:
+    if not (measured := history.store.get(ev.ModelMeasured, ev.RUN)):
+        return 0
+    rank = history.config.grpo.lora_rank or history.config.sft.lora_rank
+    return 4 * trained_parameters(measured.shape, rank) if rank and measured.shape else measured.checkpoint_bytes
+
+
 def require_room(history: History, after: JobFailed | None = None) -> None:
     """For a checkpoint and a margin. `after` is a crash, whose half-written files may have been removed since."""
     folder, margin = history.store.folder, history.config.operator.min_free_mb
     if after and any(os.strerror(code) in str(after) for code in FULL):
         raise DiskFull(folder, "a job could not write its files") from after
-    measured = history.store.get(ev.ModelMeasured, ev.RUN)
-    needed = margin * MEGABYTE + (measured.checkpoint_bytes if measured else 0)
+    needed = margin * MEGABYTE + checkpoint_bytes(history)
     if shutil.disk_usage(folder).free < needed:
         detail = f"a job needs {needed / MEGABYTE:,.0f} MB, with the {margin} of operator.min_free_mb"
         raise DiskFull(folder, detail) from after
@@ -90,8 +97,8 @@ def run_job(context: Context, step: str, job: BaseJob[R], cache_for: str | None 
     """`cache_for` is the digest of the job's model. The job's folder is removed once the caller has stored it."""
     folder = context.store.folder / WORK_FOLDER / digest_of(step)[:16]
     folder.mkdir(parents=True, exist_ok=True)
-    platform = context.store.need(ev.ModelMeasured, ev.RUN).platform
-    cached = CachedResult(job, cache_for, platform) if cache_for else None
+    job = in_precision(context.history, job)
+    cached = CachedResult(job, cache_for, context.store.need(ev.ModelMeasured, ev.RUN).platform) if cache_for else None
     result = cached.restore(folder) if cached else None
     reused = result is not None
     if result is None:
@@ -100,6 +107,11 @@ def run_job(context: Context, step: str, job: BaseJob[R], cache_for: str | None 
             cached.keep(result, folder)
     yield Finished(result, folder, reused)
     shutil.rmtree(folder)
+
+
+def in_precision(history: History, job: BaseJob[R]) -> BaseJob[R]:
+    """That of the Run's first job, so that no arm differs from another by the machine on which it ran."""
+    return job.model_copy(update={"precision": history.store.need(ev.ModelMeasured, ev.RUN).precision})
 
 
 def in_attempts(context: Context, step: str, job: BaseJob[R], folder: Path) -> R:

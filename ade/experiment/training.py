@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from ade.engine.common.adapters import is_adapter
 from ade.engine.common.responses import by_problem
 from ade.experiment.attempts import run_job
 from ade.experiment.context import Context
@@ -31,8 +32,10 @@ def selection_for(context: Context, seed_name: str) -> Selection:
 
 
 def evaluation_job(config: RunConfig, model: str, problems: Sequence[Problem], samples: int, *purpose: str) -> EvalJob:
+    """`model` may also be the folder of an adapter for the Run's model."""
     evaluation = _evaluation(config, problems, samples, *purpose)
-    return EvalJob(model=model, prompting=config.prompt, scoring=config.scoring, evaluation=evaluation)
+    model, adapter = (locate_model(config.model), model) if is_adapter(model) else (model, None)
+    return EvalJob(model=model, adapter=adapter, prompting=config.prompt, scoring=config.scoring, evaluation=evaluation)
 
 
 def _evaluation(config: RunConfig, problems: Sequence[Problem], samples: int, *purpose: str) -> Evaluation:

@@ -102,7 +102,7 @@ def run_alone(run: RunJob, job: MeasureJob) -> MeasureResult:
 
 
 def _measured(result: MeasureResult, tokens: dict[str, int], earlier_notes: Sequence[str]) -> ev.ModelMeasured:
-    notes = list(earlier_notes)
+    notes = [*earlier_notes, *result.notes]
     if unspelled := sum(count > 0 for count in result.unknown_tokens):
         notes.append(f"The model's tokenizer cannot spell {unspelled} of the problems.")
     return ev.ModelMeasured(
@@ -110,6 +110,10 @@ def _measured(result: MeasureResult, tokens: dict[str, int], earlier_notes: Sequ
         model_digest=result.model_digest,
         platform=result.platform,
         checkpoint_bytes=result.checkpoint_bytes,
+        precision=result.precision,
+        shape=result.shape,
+        device=result.device,
+        shared_tokens=result.shared_tokens,
         prompt_tokens=tokens,
         notes=tuple(notes),
         own_prompt_tokens=fmean(result.prompt_tokens or [0]) - result.shared_tokens,

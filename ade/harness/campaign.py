@@ -131,7 +131,9 @@ def _refuse_a_collapse(context: Context) -> None:
         rate = getattr(config, method).learning_rate
         own = context.task.profiles[config.profile].settings.get(method)
         usual = own.get("learning_rate") if isinstance(own, dict) else None
-        lower = usual if isinstance(usual, float) and usual < rate else rate / 10
+        lower = (
+            usual if not getattr(config, method).lora_rank and isinstance(usual, float) and usual < rate else rate / 10
+        )
         signs = "".join(f" Validity is red for {row.name}: {row.reading}." for row in red)
         raise Refused(
             f"The baseline has collapsed: it scores {trained.average:.1f}, and the untrained model "

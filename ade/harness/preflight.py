@@ -7,15 +7,18 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ade import stats
-from ade.experiment.attempts import run_job
+from ade.engine import memory
+from ade.errors import Refused
+from ade.experiment.attempts import checkpoint_bytes, run_job
 from ade.experiment.context import Context
-from ade.experiment.methods.method import Done, Forecast
+from ade.experiment.methods.method import Done, Forecast, TrainingJob
 from ade.experiment.retries import canary_misses
 from ade.experiment.training import evaluate, load_responses
 from ade.harness.training import FIRST_RATES, sweeps, training_job
 from ade.records import events as ev
+from ade.records.compute import MemoryPlan
 from ade.records.ids import TrainingId
-from ade.records.jobs import TrainResult
+from ade.records.jobs import GrpoJob, TrainResult
 from ade.records.problems import Problem, Response, Rollout
 from ade.records.verdicts import BASE, BASELINE, GradedSample, Preflight, Preview
 
@@ -47,7 +50,8 @@ def preflight(context: Context) -> Preflight:
     if done := store.get(ev.Preflighted, ev.RUN):
         return done.preflight
     method = context.method
-    job = method.rehearsal(training_job(context, TrainingId.of(BASELINE, "preflight")), context.pool)
+    whole = training_job(context, TrainingId.of(BASELINE, "preflight"))
+    planned, job = _planned(context, whole), method.rehearsal(whole, context.pool)
     with run_job(context, "pre-flight", job) as finished:
         rehearsed = Done(job, finished.result, (finished.folder / method.record_file).read_bytes())
     forecast = method.forecast(config, rehearsed)
@@ -68,11 +72,26 @@ def preflight(context: Context) -> Preflight:
         detectable_held_out=held_out,
         seconds=seconds,
         disk_bytes=disk_bytes,
+        memory=planned,
         preview=Preview(prompt=measured.first_prompt, target=measured.first_target, samples=samples),
     )
     rollouts = store.files.put(rehearsed.record)
     store.append(ev.Preflighted(key=ev.RUN, preflight=result, rollouts=rollouts, seconds=rehearsed.result.seconds))
     return result
+
+
+def _planned(context: Context, job: TrainingJob) -> MemoryPlan | None:
+    """None for a heavy engine, which fits a training to its GPUs by itself."""
+    measured = context.store.need(ev.ModelMeasured, ev.RUN)
+    if context.config.compute.engine.of(job.kind) != "local" or not measured.shape or not measured.device:
+        return None
+    rows = job.problems if isinstance(job, GrpoJob) else job.trajectories
+    work = memory.work_of(job, [context.pool.tokens[row.id] for row in rows], measured.shared_tokens)
+    if lacking := memory.shortfall(measured.shape, work, measured.precision, measured.device):
+        reason, settings = lacking
+        flags = [word for setting in settings for word in ("--set", setting)]
+        raise Refused(f"Pre-flight stopped the Run, because it would run out of memory. {reason}", flags)
+    return memory.plan(measured.shape, work, measured.precision, measured.device)
 
 
 def _pace(seconds: float, responses: Sequence[Response], prompt_tokens: float, reply_tokens: float | None) -> _Pace:
@@ -137,7 +156,7 @@ def _cost(context: Context, forecast: Forecast, rehearsed: TrainResult, pace: _P
         row_seconds = FORWARD_SHARE * forecast.update_seconds / forecast.stored_samples
         parts.append(len(context.pool.tokens) * row_seconds / workers)
 
-    checkpoint = context.store.need(ev.ModelMeasured, ev.RUN).checkpoint_bytes
+    checkpoint = checkpoint_bytes(context.history)
     samples = (seeds + trials) * (forecast.stored_samples + evaluated) + held_out
     disk = checkpoint * (seeds + trials + COPIES_WHILE_TRAINING * workers) + samples * BYTES_PER_STORED_SAMPLE
     return sum(parts), round(disk)

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import yaml
 from pydantic import BaseModel, JsonValue, ValidationError
@@ -15,6 +15,7 @@ from ade.errors import InputError, unknown
 from ade.orchestrator.kinds import kind_of_task
 from ade.orchestrator.setting_rules import idle_settings
 from ade.records.config import BUILTIN, RunConfig
+from ade.records.recipe import LORA_RATE_FACTOR, Grpo, Sft
 from ade.tasks.task import PACKAGED_MODELS, Profile, Task
 
 Values = Mapping[str, JsonValue]
@@ -184,6 +185,11 @@ def _over_the_profile(profile: Profile, given: Values) -> dict[str, JsonValue]:
     if _holds(given, ["scoring", "grader", "source"]) and not _holds(given, ["scoring", "grader", "kind"]):
         given = merged({"scoring": {"grader": {"kind": "custom"}}}, given)
     values = merged(profile.for_own_data if own_data and profile.for_own_data else profile.settings, given)
+    for method, recipe in (("grpo", Grpo()), ("sft", Sft())):
+        section = values.get(method)
+        if isinstance(section, dict) and section.get("lora_rank") and not _holds(given, [method, "learning_rate"]):
+            usual = cast("float", section.get("learning_rate", recipe.learning_rate))
+            values[method] = {**section, "learning_rate": float(f"{LORA_RATE_FACTOR * usual:g}")}
     if isinstance(automatic := values.get("automatic"), list):
         values["automatic"] = [key for key in automatic if not _holds(given, str(key).split("."))]
     return values

@@ -14,21 +14,15 @@ from ade.errors import AdeError, StrategyError
 from ade.experiment.tuning import measure, once
 from ade.llm.client import open_client
 from ade.orchestrator.agents import check_agent_specs, models_of
-from ade.records.base import Record
 from ade.records.compute import Compute
 from ade.records.config import RunConfig
+from ade.records.operating import Check
 from ade.sandbox.isolation import isolation
 from ade.sandbox.process import Sandbox
 from ade.tasks.run_data import run_data
 from ade.tasks.task import Task
 
 READS_A_FILE = "def read(path):\n    return open(path).read(1)\n"
-
-
-class Check(Record):
-    name: str
-    ok: bool
-    detail: str
 
 
 def examine(task: Task, config: RunConfig) -> list[Check]:

@@ -16,7 +16,7 @@ from ade.errors import InputError
 from ade.experiment.training import evaluation_job
 from ade.orchestrator.agents import check_agent_specs, frozen_prompts, judge_lacks, key_lacks
 from ade.orchestrator.creation import require_data
-from ade.orchestrator.estimate import Budget, Estimate, Sizes
+from ade.orchestrator.estimate import Budget, Estimate, Sizes, memory_forecast
 from ade.orchestrator.kinds import kind_of
 from ade.records.base import Record
 from ade.records.compute import Launch
@@ -147,6 +147,10 @@ def dry_run(task: Task, config: RunConfig, out: Path | None) -> DryRun:
     forecast = kind.forecast(
         task, config, sizes, evaluation_job(config, locate_model(config.model), [stand_in], samples)
     )
+    for training in forecast.trainings:
+        limit = config.sft.max_tokens if training.kind == "sft" else config.prompt.max_tokens
+        if foreseen := memory_forecast(config, training, min(sizes.tokens_each or limit, limit)):
+            (notes if foreseen[1] else lacks).append(foreseen[0])
     gpus = _gpus(config)
     if gpus and config.lanes > compute.workers:
         notes.append(f"The lanes take turns. --set compute.workers={config.lanes} gives each GPUs of its own.")

@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass
 
-from ade.experiment.methods import method_of
+from ade.engine import memory
+from ade.engine.external.gpus import on_gpu
+from ade.engine.gpus import memory_of, visible_gpus
+from ade.experiment.methods import METHODS
+from ade.hub import config_at_hand, parameters_in_name
 from ade.llm.client import is_model
 from ade.records.base import Record, derive_seed
+from ade.records.compute import Device, Precision
 from ade.records.config import ROLES, Role, RunConfig, Spender
-from ade.records.jobs import EvalJob, Job, Selection
+from ade.records.jobs import GrpoJob, Selection, SftJob
 from ade.records.llm import Usage
 from ade.records.problems import Problem, Trajectory
-from ade.records.recipe import GrpoBinding, SftBinding
+from ade.records.recipe import GrpoBinding, MethodName, SftBinding
 from ade.tasks.contract import Pool
-from ade.tasks.task import Task
+from ade.tasks.task import Task, locate_model
 
 # For one Trial on `tiny`, rounded from the Run that docs/guides/agents.md describes.
 PER_TRIAL: dict[Role, Usage] = {
@@ -102,9 +107,12 @@ def _line(config: RunConfig, role: Spender, model: str, each: Usage, times: floa
 
 
 SEED_NAME = "dry-run"
+USUAL_GPU_BYTES = 80 * 10**9
 
 
-def typical_trainings(task: Task, config: RunConfig, pool_size: int, scoring: EvalJob) -> dict[str, Job]:
+def typical_training(
+    config: RunConfig, method: MethodName, pool_size: int, selection: Selection
+) -> tuple[GrpoJob | SftJob, Pool]:
     """With stand-ins for the data, on which no command depends."""
     names = [str(number) for number in range(max(pool_size, config.grpo.prompts_per_step, config.selection.size))]
     problems = tuple(Problem(id=name, text="", answer="") for name in names)
@@ -112,10 +120,8 @@ def typical_trainings(task: Task, config: RunConfig, pool_size: int, scoring: Ev
         problems, dict.fromkeys(names, 0), tuple(Trajectory(id=name, problem_id=name, turns=()) for name in names)
     )
     chosen = SftBinding(trajectory_ids=tuple(names[: config.selection.size]))
-    binding = chosen if task.contract.method == "sft" else GrpoBinding()
-    method, selection = method_of(task), Selection(evaluation=scoring.evaluation, order=task.order)
-    training = method.job(config, pool, binding, selection, derive_seed(config.seed, "train", SEED_NAME))
-    return {"pre-flight": method.rehearsal(training, pool), "training": training}
+    binding = chosen if method == "sft" else GrpoBinding()
+    return METHODS[method].job(config, pool, binding, selection, derive_seed(config.seed, "train", SEED_NAME)), pool
 
 
 class Budget(Record):
@@ -127,3 +133,22 @@ class Budget(Record):
     reviews: int
     seconds: float | None
     usd: float | None
+
+
+def memory_forecast(config: RunConfig, job: GrpoJob | SftJob, row_tokens: int) -> tuple[str, bool] | None:
+    """What a training on the local engine needs, in words, and whether it fits. Nothing is downloaded for it."""
+    compute, model = config.compute, locate_model(config.model)
+    described, named = config_at_hand(model), parameters_in_name(model)
+    shape = memory.shape_of(described) if described else memory.typical_shape(named) if named else None
+    if compute.engine.of(job.kind) != "local" or not shape:
+        return None
+    device, assumed = memory.cpu_device(compute), [] if described else ["the size in the model's name"]
+    if on_gpu(compute):
+        found = [memory_of(gpu) for gpu in visible_gpus()[:1] if compute.executor == "local"]
+        assumed += [] if any(found) else [f"a GPU of {memory.gigabytes(USUAL_GPU_BYTES)}"]
+        device = Device(is_gpu=True, memory_bytes=(next(iter(found), None) or USUAL_GPU_BYTES) // compute.jobs_per_gpu)
+    usual: Precision = "bfloat16" if device.is_gpu else "float32"
+    precision, work = usual if compute.precision == "auto" else compute.precision, memory.work_of(job, [row_tokens])
+    lacking = memory.shortfall(shape, work, precision, device)
+    said = lacking[0] if lacking else memory.describe(memory.plan(shape, work, precision, device))
+    return f"{job.kind.upper()}: {said}" + (f" That goes by {' and '.join(assumed)}." if assumed else ""), not lacking

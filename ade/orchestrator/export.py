@@ -6,20 +6,56 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ade.engine.common.adapters import is_adapter, name_base
 from ade.errors import AdeError, InputError
 from ade.memory.files import is_litter, missing_folders
 from ade.memory.history import History
 from ade.orchestrator.kinds import kind_of
+from ade.records import events as ev
 
 
-def export(history: History, folder: Path, subject: str | None) -> str:
+def export(history: History, folder: Path, subject: str | None, adapter: bool = False) -> str:
     """Returns the Trial or experiment that was exported: the Run's result, unless another is named."""
-    chosen = kind_of(history.config).export(history, subject)
+    chosen = kind_of(history.config).export(history, subject, adapter)
+    checkpoint = history.checkpoint(chosen.training)
+    if adapter and not is_adapter(checkpoint):
+        raise InputError(
+            f"{chosen.subject} is a whole model. Only a Trial trained with grpo.lora_rank or sft.lora_rank keeps an "
+            "adapter. Leave out --adapter."
+        )
     with filling(folder) as scratch:
-        copy_model(history.checkpoint(chosen.training), scratch)
+        if adapter:
+            _write_adapter(history, checkpoint, scratch)
+        else:
+            write_whole_model(history, checkpoint, scratch)
         for name, text in chosen.files.items():
             (scratch / name).write_text(text, encoding="utf-8")
     return chosen.subject
+
+
+def write_whole_model(history: History, checkpoint: Path, folder: Path) -> None:
+    if not is_adapter(checkpoint):
+        copy_model(checkpoint, folder)
+        return
+    from ade.engine.local.models import merge_adapter
+
+    merge_adapter(_base(history), checkpoint, folder, history.store.need(ev.ModelMeasured, ev.RUN).model_digest)
+
+
+def _write_adapter(history: History, checkpoint: Path, folder: Path) -> None:
+    from ade.engine.common.language import read_language
+
+    copy_model(checkpoint, folder)
+    name_base(folder, base := _base(history))
+    read_language(base).dress(folder)
+
+
+def _base(history: History) -> str:
+    from ade.engine.common.language import quieten
+    from ade.tasks.task import locate_model
+
+    quieten()
+    return locate_model(history.config.model)
 
 
 def require_empty(folder: Path) -> None:

@@ -6,15 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from ade import stats
+from ade.engine.common.adapters import is_adapter
 from ade.engine.common.responses import by_problem, score_of
 from ade.engine.engines import merging_lacks
 from ade.engine.executors import open_executor
 from ade.errors import AdeError, InputError
+from ade.experiment.attempts import in_precision
 from ade.experiment.comparison import scores
 from ade.experiment.training import evaluation_job
 from ade.memory.contents import load_problems
 from ade.memory.history import History
-from ade.orchestrator.export import copy_model, filling, require_empty
+from ade.orchestrator.export import copy_model, filling, require_empty, write_whole_model
 from ade.orchestrator.kinds import kind_of
 from ade.records import events as ev
 from ade.records.base import Record, derive_seed
@@ -59,11 +61,7 @@ def export_merged(history: History, folder: Path, top: int, method: MergeMethod)
         Parent(name=trial, checkpoint=store.need(ev.Trained, training).checkpoint)
         for trial, training in zip(trials, trainings, strict=True)
     ]
-    job = MergeJob(
-        model=locate_model(config.model),
-        lineage=Lineage(method=method, parents=tuple(parents), seed=derive_seed(config.seed, "merge")),
-        folders=tuple(str(history.checkpoint(training).resolve()) for training in trainings),
-    )
+    lineage = Lineage(method=method, parents=tuple(parents), seed=derive_seed(config.seed, "merge"))
     problems = load_problems(store.files, history.started.in_loop)
     with (
         filling(folder) as written,
@@ -73,11 +71,19 @@ def export_merged(history: History, folder: Path, top: int, method: MergeMethod)
         merging, scoring = Path(scratch) / "merge", Path(scratch) / "score"
         merging.mkdir()
         scoring.mkdir()
+        folders = [history.checkpoint(training).resolve() for training in trainings]
+        for place, checkpoint in enumerate(folders):
+            if is_adapter(checkpoint):
+                folders[place] = Path(scratch) / f"parent-{place}"
+                write_whole_model(history, checkpoint, folders[place])
+        job = MergeJob(model=locate_model(config.model), lineage=lineage, folders=tuple(map(str, folders)))
         executor.run(job, merging, lambda _: None)
         # With the parents' own evaluation seed, so that the weights are all that differs.
         seed_name, samples = trainings[0].seed_name, config.evaluation.in_loop_samples
         evaluation = evaluation_job(config, str(merging / MODEL_FOLDER), problems, samples, "score", seed_name)
-        merged = _compared(history, job.lineage, evaluation, executor.run(evaluation, scoring, lambda _: None))
+        merged = _compared(
+            history, job.lineage, evaluation, executor.run(in_precision(history, evaluation), scoring, lambda _: None)
+        )
         copy_model(merging / MODEL_FOLDER, written)
         (written / "strategies").mkdir()
         for trial in trials:

@@ -82,9 +82,12 @@ class Run:
             if asked := kind_of(history.config).ask_confirmation(history, seeds, (watcher or Watcher()).say):
                 work(history, asked, watcher)
 
-    def export(self, folder: str | PathLike[str], trial: str | None = None) -> str:
-        """Writes a Trial's strategy and model, the best one's by default, and returns that Trial's id."""
-        return export(self._history(), Path(folder), trial)
+    def export(self, folder: str | PathLike[str], trial: str | None = None, *, adapter: bool = False) -> str:
+        """Writes a Trial's strategy and model, the best one's by default, and returns that Trial's id.
+
+        A LoRA adapter is merged into its model, unless `adapter` asks for it alone.
+        """
+        return export(self._history(), Path(folder), trial, adapter)
 
     def audit(self) -> list[str]:
         """Every stored file that has changed and every invariant that is broken. None, in a sound Run."""

@@ -41,9 +41,9 @@ def _by_scoring(config: RunConfig) -> Iterator[Rule]:
 
 def _by_compute(config: RunConfig) -> Iterator[Rule]:
     compute, engine = config.compute, config.compute.engine
-    for name in {"verl", "llamafactory"} - {engine.name}:
+    for name in {"verl", "llamafactory"} - engine.names:
         yield (f"compute.engine.{name}",), f"the engine is {engine.name}. Give --engine {name}"
-    if engine.name == "local":
+    if engine.names == {"local"}:
         yield ("compute.engine.scoring_gpus",), "the local engine scores on the GPU that it trains on"
     if engine.sampler != "vllm":
         started = ("gpu_memory", "tensor_parallel", "start_timeout_s", "arguments")

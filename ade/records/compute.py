@@ -19,6 +19,7 @@ class VerlSettings(Record):
 
 
 EngineName = Literal["local", "verl", "llamafactory"]
+Precision = Literal["float32", "bfloat16"]
 
 
 class VllmSettings(Record):
@@ -40,6 +41,8 @@ class LlamaFactorySettings(Record):
 
 class EngineSettings(Record):
     name: EngineName = Field(default="local", description="What trains; `--engine` sets it.")
+    grpo: Literal["local", "verl"] | None = Field(default=None, description="In place of `name`, for GRPO alone.")
+    sft: Literal["local", "llamafactory"] | None = Field(default=None, description="In place of `name`, for SFT alone.")
     sampler: Literal["local", "vllm"] = Field(default="local", description="What samples in an evaluation.")
     scoring_gpus: int = Field(
         default=0, ge=0, description="Of a job's GPUs, those that score checkpoints while a heavy engine trains."
@@ -47,6 +50,13 @@ class EngineSettings(Record):
     vllm: VllmSettings = VllmSettings()
     verl: VerlSettings = VerlSettings()
     llamafactory: LlamaFactorySettings = LlamaFactorySettings()
+
+    def of(self, method: Literal["grpo", "sft"]) -> EngineName:
+        return (self.grpo if method == "grpo" else self.sft) or self.name
+
+    @property
+    def names(self) -> set[EngineName]:
+        return {self.of("grpo"), self.of("sft")}
 
 
 class Launch(Record):
@@ -64,6 +74,11 @@ class Launch(Record):
 
 class Compute(Record):
     device: Literal["auto", "cpu", "cuda"] = Field(default="auto", description="`auto` takes a GPU if there is one.")
+    precision: Precision | Literal["auto"] = Field(
+        default="auto",
+        description="Of the local engine's products. `auto` takes bfloat16 where the device has it and the model has "
+        "10M weights or more.",
+    )
     workers: int = Field(default=1, gt=0, description="Jobs that run at once.")
     threads: int | None = Field(default=None, gt=0, description="CPU threads for each worker; all cores if unset.")
     gpus: int = Field(default=1, gt=0, description="GPUs that each job holds in all, where the device is a GPU.")
@@ -100,4 +115,32 @@ class Compute(Record):
 
     def for_measuring(self) -> "Compute":
         """One worker on this machine's CPU, which can count tokens while a Run holds every GPU."""
-        return Compute(device="cpu", threads=self.threads)
+        return Compute(device="cpu", threads=self.threads, precision="float32")
+
+
+class Device(Record):
+    """What one job may use."""
+
+    is_gpu: bool
+    memory_bytes: int
+
+
+class Shape(Record):
+    """The sizes of a model that decide how much memory it needs."""
+
+    parameters: int
+    layers: int
+    width: int
+    mlp_width: int
+    query_width: int
+    key_width: int
+    vocabulary: int
+
+
+class MemoryPlan(Record):
+    """How one training is fitted to its device."""
+
+    peak_bytes: int
+    device: Device
+    micro_batch_tokens: int
+    checkpointing: bool = Field(description="Whether the backward pass computes each layer's activations again.")

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ade.errors import InputError
 from ade.records.base import Record
+from ade.records.compute import Device, Precision, Shape
 from ade.records.config import Choice, Role, RunConfig, Spender
 from ade.records.deliveries import Analysis, Audit, Plan, ReviewDesign, Strategy
 from ade.records.evidence import TableRef
@@ -123,6 +124,11 @@ class ModelMeasured(Event):
     prompt_tokens: dict[str, int]
     """For the training problems, or the whole trajectories, that fit the token limit."""
     notes: tuple[str, ...]
+    precision: Precision = "float32"
+    """Every job of the Run computes in it, wherever the Run is resumed."""
+    shape: Shape | None = None
+    device: Device | None = None
+    shared_tokens: int = 0
     own_prompt_tokens: float = 0.0
     """The mean of a prompt, less the beginning that all of them share."""
     reads_date: bool = False

@@ -6,6 +6,7 @@ from typing import Annotated, Generic, Literal, Self, TypeVar
 from pydantic import Field, model_validator
 
 from ade.records.base import Record, digest_of
+from ade.records.compute import Device, Precision, Shape
 from ade.records.llm import Usage
 from ade.records.problems import Metric, Problem, Response, Score, Trajectory
 from ade.records.recipe import Decoding, Grpo, Prompting, Scoring, Sft
@@ -28,6 +29,7 @@ class BaseJob(Record, Generic[R]):
 
     model: str = Field(description="A Hugging Face id or a folder.")
     prompting: Prompting
+    precision: Precision | None = Field(default=None, description="The Run's; without one, the engine chooses.")
     judge_allowance: int | None = Field(default=None, ge=0, description="Bounds the Judge's tokens that it reports.")
 
     @property
@@ -36,7 +38,7 @@ class BaseJob(Record, Generic[R]):
 
     def key(self, model_digest: str) -> str:
         """Names the job by what affects its result: the model's content, not where it lies."""
-        return digest_of(model_digest + self.model_dump_json(exclude={"model", "judge_allowance"}))
+        return digest_of(model_digest + self.model_dump_json(exclude={"model", "adapter", "judge_allowance"}))
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -59,7 +61,10 @@ class MeasureResult(Record):
     reply_tokens: tuple[int, ...] = Field(default=(), description="Of each trajectory's longest assistant turn.")
     losses: tuple[float | None, ...] = Field(default=(), description="Of each trajectory, if the job asks for them.")
     shared_tokens: int = Field(default=0, description="The beginning that all prompts have, and pay for once.")
-    parameters: int = 0
+    shape: Shape
+    device: Device
+    precision: Precision
+    notes: tuple[str, ...] = Field(default=(), description="What will make the model slower than it might be.")
     has_chat_template: bool = True
     thinks: bool = Field(default=False, description="Whether its chat template knows of `<think>` spans.")
     reads_date: bool = False
@@ -96,8 +101,17 @@ class EvalResult(Record):
 
 class EvalJob(BaseJob[EvalResult]):
     kind: Literal["eval"] = "eval"
+    adapter: str | None = Field(default=None, description="A folder with a LoRA adapter for `model`.")
     scoring: Scoring
     evaluation: Evaluation
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return (self.model, *filter(None, [self.adapter]))
+
+    def relocated(self, places: Mapping[str, str]) -> Self:
+        adapter = self.adapter and places.get(self.adapter, self.adapter)
+        return super().relocated(places).model_copy(update={"adapter": adapter})
 
     @property
     def calls_judge(self) -> bool:
@@ -176,6 +190,7 @@ class TrainResult(Record):
     sft_steps: tuple[SftStep, ...] = Field(default=(), description="Of an SFT job.")
     checkpoints: tuple[CheckpointScore, ...]
     selected_step: int | None
+    peak_bytes: int | None = Field(default=None, description="The most that the local engine's worker has held.")
     probe_pushes: tuple[float, ...] = Field(
         default=(), description="What an algorithm strategy made of the probe batch after the last update."
     )
@@ -198,6 +213,7 @@ class GrpoJob(BaseJob[TrainResult]):
     reward_source: str | None = Field(description="A reward strategy; without one the reward is the outcome.")
     algorithm_source: str | None = Field(default=None, description="An algorithm strategy; without one, plain GRPO.")
     selection: Selection | None = Field(description="Without one, no checkpoint is scored or kept.")
+    merges_adapter: bool = Field(default=False, description="Under LoRA, leave a whole model and not the adapter.")
     seed: int
 
     @property
@@ -213,6 +229,7 @@ class SftJob(BaseJob[TrainResult]):
     recipe: Sft
     trajectories: tuple[Trajectory, ...] = Field(min_length=1)
     selection: Selection | None = Field(description="Without one, no checkpoint is scored or kept.")
+    merges_adapter: bool = Field(default=False, description="Under LoRA, leave a whole model and not the adapter.")
     seed: int
 
     @property

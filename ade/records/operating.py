@@ -37,3 +37,11 @@ class Order(Request):
 
 class Receipt(Record):
     message: str
+
+
+class Check(Record):
+    """One line of `ade doctor`."""
+
+    name: str
+    ok: bool
+    detail: str

@@ -8,6 +8,11 @@ from pydantic import Field
 from ade.records.base import Record
 from ade.records.llm import LlmSettings
 
+LORA = "Train a LoRA adapter of this rank. Unless you set `learning_rate`, that is then 10 times the profile's."
+LORA_RATE_FACTOR = 10
+LORA_SCALE = 2
+"""An adapter's alpha over its rank."""
+
 
 class Example(Record):
     problem: str
@@ -49,8 +54,9 @@ class Grpo(Record):
     std_floor: float = Field(default=0.05, ge=0, description="Advantages are `(r - mean) / max(std, floor)`.")
     checkpoint_every: int = Field(default=5, gt=0, description="Steps between scored checkpoints.")
     micro_batch_tokens: int = Field(
-        default=4096, gt=0, description="Bounds memory; the gradient does not depend on it."
+        default=4096, gt=0, description="The most in one pass; the local engine takes fewer if memory is short."
     )
+    lora_rank: int | None = Field(default=None, gt=0, description=LORA)
     dynamic_sampling: bool = Field(default=False, description="Draw more prompts until a step's groups have a spread.")
     max_draws: int = Field(default=4, ge=1, description="With dynamic sampling, batches of prompts drawn for one step.")
 
@@ -67,11 +73,9 @@ class Sft(Record):
     )
     patience: int | None = Field(default=4, gt=0, description="Stop after this many epochs without a gain.")
     micro_batch_tokens: int = Field(
-        default=4096, gt=0, description="Bounds memory; the gradient does not depend on it."
+        default=4096, gt=0, description="The most in one pass; the local engine takes fewer if memory is short."
     )
-    lora_rank: int | None = Field(
-        default=None, gt=0, description="Train a LoRA adapter of this rank; needs LLaMA-Factory."
-    )
+    lora_rank: int | None = Field(default=None, gt=0, description=LORA)
     added_tokens: tuple[str, ...] = Field(
         default=(), description="Texts that become one token each, such as `<think>`."
     )

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from ade.records.base import Record
+from ade.records.compute import MemoryPlan
 from ade.records.problems import Metric, Score
 
 BASE = "base"
@@ -156,4 +157,5 @@ class Preflight(Record):
     detectable_held_out: float | None
     seconds: float
     disk_bytes: int
+    memory: MemoryPlan | None = None
     preview: Preview | None = None

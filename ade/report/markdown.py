@@ -68,11 +68,12 @@ def calls(turns: Sequence[tuple[ev.ModelCalled, Exchange]]) -> str:
     return render("calls", calls=shown)
 
 
-def model_card(history: History, trial: str) -> str:
+def model_card(history: History, trial: str, adapter: bool) -> str:
     evaluated = history.store.need(ev.Evaluated, history.training(trial))
     prompt = history.config.prompt.model_dump_json(indent=2, exclude={"max_tokens"})
     summary = summarize(history, live=False)
-    return render("model_card", trial=trial, evaluated=evaluated, config=history.config, prompt=prompt, summary=summary)
+    facts = {"evaluated": evaluated, "config": history.config, "prompt": prompt, "summary": summary}
+    return render("model_card", trial=trial, adapter=adapter, **facts)
 
 
 def render(name: str, **values: object) -> str:

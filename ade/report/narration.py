@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from ade.engine import memory
 from ade.memory.history import History
 from ade.records import events as ev
-from ade.records.config import MODES, Choice
+from ade.records.config import MODES, Choice, RunConfig
 from ade.records.ids import TrainingId
 from ade.records.verdicts import BASE, BASELINE, Preflight, Preview
 from ade.report.kinds import reports_of
@@ -24,7 +25,9 @@ def narrate(history: History, event: ev.Event) -> Iterator[str]:
             yield from (*event.notes, *_chosen(event.choices))
         case ev.Configured():
             yield from _chosen(event.choices)
-        case ev.ModelMeasured() | ev.GraderTested():
+        case ev.ModelMeasured():
+            yield from (*event.notes, *_how_it_trains(history.config, event))
+        case ev.GraderTested():
             yield from event.notes
         case ev.RateTried():
             yield f"Sweep, learning rate {event.rate:g}: Average {event.score.average:.1f}"
@@ -94,12 +97,24 @@ def _may_look(history: History) -> bool:
     return bool(history.started.held_out) and not history.cancelling
 
 
+def _how_it_trains(config: RunConfig, measured: ev.ModelMeasured) -> Iterator[str]:
+    if measured.precision == "bfloat16":
+        yield "It computes in bfloat16, with float32 attention scores, log-probs and optimizer."
+    for method, recipe in (("grpo", config.grpo), ("sft", config.sft)):
+        if recipe.lora_rank:
+            swept = f"{method}.learning_rate" in config.automatic
+            rate = "a learning rate from the sweep" if swept else f"learning rate {recipe.learning_rate:g}"
+            yield f"{method.upper()} trains a LoRA adapter of rank {recipe.lora_rank}, at {rate}."
+
+
 def _preflight(preflight: Preflight) -> Iterator[str]:
     held_out = f" and {preflight.detectable_held_out:.1f} in confirmation" if preflight.detectable_held_out else ""
     yield (
         f"Pre-flight passed. Smallest detectable gain: about {preflight.detectable_in_loop:.1f} points in the loop"
         f"{held_out}. Expect about {duration(preflight.seconds)} and {size(preflight.disk_bytes)}."
     )
+    if preflight.memory:
+        yield memory.describe(preflight.memory)
     for row in preflight.validity:
         if row.light in ("amber", "red"):
             yield f"Pre-flight is {row.light} for {row.name}: {row.reading}. {row.likely_cause}"

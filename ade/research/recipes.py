@@ -65,4 +65,5 @@ def job_of(
         else GrpoBinding(reward_source=request.reward)
     )
     job = METHODS[binding.method].job(config_for(request, config), pool, binding, selection, seed)
-    return job.model_copy(update={"model": model})
+    # Later experiments start from this one's weights, and merge them.
+    return job.model_copy(update={"model": model, "merges_adapter": True})

@@ -17,7 +17,16 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from ade.sandbox import confine
-from ade.sandbox.wire import FILENAME, MAX_REPLY_BYTES, MAX_REPLY_MB, STACK_SIGNAL, Unsendable, encode, explain
+from ade.sandbox.wire import (
+    FILENAME,
+    MAX_REPLY_BYTES,
+    MAX_REPLY_MB,
+    STACK_SIGNAL,
+    TooLarge,
+    Unsendable,
+    encode,
+    explain,
+)
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -113,6 +122,12 @@ class Server:
             try:
                 request = _reply("callback", position, arguments, keywords)
             except Unsendable as error:
+                match arguments:
+                    case [[_, _, *_] as requests] if isinstance(error, TooLarge) and not keywords:
+                        # The Judge answers each request by itself, so a long list can go in parts.
+                        half = len(requests) // 2
+                        parts: list[Any] = [await call_back(requests[:half]), await call_back(requests[half:])]
+                        return parts[0] + parts[1]
                 raise TypeError(f"this function cannot be given {error}") from None
             with self._callback_lock:
                 self._send(request)
@@ -139,7 +154,7 @@ def _reply(*message: object) -> bytes:
     except (TypeError, ValueError) as error:
         raise Unsendable(f"a value that JSON cannot hold ({error}). Use plain keys and numbers.") from None
     if len(line) > MAX_REPLY_BYTES:
-        raise Unsendable(f"more than {MAX_REPLY_MB} MB. Leave out what the contract does not ask for.")
+        raise TooLarge(f"more than {MAX_REPLY_MB} MB. Leave out what the contract does not ask for.")
     return line
 
 

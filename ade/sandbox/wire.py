@@ -28,6 +28,10 @@ class Unsendable(Exception):
     """A value cannot cross the pipe. The message completes "returned ..."."""
 
 
+class TooLarge(Unsendable):
+    pass
+
+
 def encode(*message: object) -> bytes:
     """NaN and the infinities cross as they are, so that the caller can name them."""
     return _encoder.encode(message).encode() + b"\n"

@@ -15,7 +15,7 @@ from ade.hub import most_parameters
 from ade.records.config import Choice, RunConfig
 from ade.records.jobs import MeasureResult
 from ade.records.problems import Problem
-from ade.records.recipe import GraderKind, MethodName
+from ade.records.recipe import LORA_RATE_FACTOR, GraderKind, MethodName
 from ade.scoring.graders.registry import training_target
 from ade.tasks.pools import TrainingData
 from ade.tasks.task import locate_model
@@ -80,7 +80,8 @@ def data_choices(config: RunConfig, method: MethodName, data: TrainingData) -> l
 def model_choices(config: RunConfig, method: MethodName, data: TrainingData, model: MeasureResult) -> list[Choice]:
     """`model` has measured the `targets`, and the prompts that will be asked."""
     start, most = RATES[method]
-    rate = float(f"{min(start * math.sqrt(REFERENCE_PARAMETERS / model.parameters), most):.0e}")
+    factor = LORA_RATE_FACTOR if getattr(config, method).lora_rank else 1
+    rate = float(f"{factor * min(start * math.sqrt(REFERENCE_PARAMETERS / model.shape.parameters), most):.0e}")
     found = [
         _length(config, method, model),
         Choice(key=f"{method}.learning_rate", value=rate, reason="where the sweep starts, for a model of this size"),
@@ -206,5 +207,5 @@ def _for_a_base_model(config: RunConfig, replies: Sequence[str]) -> Iterator[Cho
     reason = "the model has no chat template"
     yield Choice(key="prompt.template", value=template, reason=reason)
     one_line = config.scoring.grader.kind in SHORT_ANSWERS and not any("\n" in reply for reply in replies)
-    if one_line and config.compute.engine.name != "verl":
+    if one_line and "verl" not in config.compute.engine.names:
         yield Choice(key="prompt.stop", value=["\n"], reason=f"{reason}, and each answer is one line")

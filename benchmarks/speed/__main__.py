@@ -43,6 +43,7 @@ def main() -> None:
     parser.add_argument("--profile", choices=SIZES, action="append")
     parser.add_argument("--work", choices=KINDS, action="append")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--precision", choices=("float32", "bfloat16"), default="float32")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
@@ -51,7 +52,7 @@ def main() -> None:
     compute = Compute(device=args.device, threads=args.threads)
     for profile in args.profile or SIZES:
         for kind in args.work or KINDS:
-            cells = compare(KINDS[kind](profile), compute, args.rounds)
+            cells = compare(KINDS[kind](profile).model_copy(update={"precision": args.precision}), compute, args.rounds)
             print(f"| {' | '.join([profile, kind, *cells])} |", flush=True)
 
 

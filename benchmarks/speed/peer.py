@@ -1,6 +1,7 @@
 """The peer's side: TRL's trainers and `generate`, on the engine's own tokens and with its grader.
 
 Activation checkpointing, logging, saving and the reference model are off, and AdamW is fused.
+Precision and LoRA are the job's.
 """
 
 import time
@@ -12,6 +13,7 @@ from typing import Any
 import datasets
 import torch
 import transformers
+from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
@@ -20,6 +22,7 @@ from ade.engine.common.prompts import Prompter
 from ade.engine.common.sft_examples import sft_examples
 from ade.records.compute import Compute
 from ade.records.jobs import EvalJob, GrpoJob, SftJob
+from ade.records.recipe import LORA_SCALE
 from ade.scoring.graders.registry import open_grader
 from benchmarks.speed.setups import Setup
 from benchmarks.speed.work import Done, Work
@@ -49,15 +52,20 @@ def do(job: Work, compute: Compute, folder: Path, setup: Setup) -> Done:
     tokenizer = language.tokenizer
     tokenizer.eos_token = tokenizer.eos_token or tokenizer.convert_ids_to_tokens(language.stop_ids[0])
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    model: Any = AutoModelForCausalLM.from_pretrained(job.model, dtype=torch.float32)
+    narrow = job.precision == "bfloat16"
+    rank = None if isinstance(job, EvalJob) else job.recipe.lora_rank
+    frozen = narrow and (rank or isinstance(job, EvalJob))
+    model: Any = AutoModelForCausalLM.from_pretrained(job.model, dtype=torch.bfloat16 if frozen else torch.float32)
     model.generation_config = language.generation_config()
     if isinstance(job, EvalJob):
-        with torch.autocast(compute.device, torch.bfloat16, enabled=on_gpu):
-            return _evaluate(job, model.to(compute.device), language, setup)
+        return _evaluate(job, model.to(compute.device), language, setup)
+    if rank:
+        lora = LoraConfig(r=rank, lora_alpha=LORA_SCALE * rank, target_modules="all-linear", task_type="CAUSAL_LM")
+        model = get_peft_model(model, lora)
     arguments = {
         "output_dir": str(folder),
         "use_cpu": not on_gpu,
-        "bf16": on_gpu,
+        "bf16": narrow,
         "activation_checkpointing": False,
         "optim": "adamw_torch_fused",
         "learning_rate": job.recipe.learning_rate,

@@ -2,12 +2,15 @@
 
 import random
 from collections.abc import Callable
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from ade.experiment.training import evaluation_job
 from ade.orchestrator.configuration import Layer, configure
 from ade.records.config import RunConfig
 from ade.records.jobs import EvalJob, GrpoJob, SftJob
+from ade.records.recipe import Prompting
 from ade.tasks.registry import find_task
 from ade.tasks.task import Profile, locate_model
 
@@ -40,7 +43,7 @@ def _setting(task_name: str, profile: str) -> tuple[RunConfig, Profile]:
     return configure(task, [Layer("The benchmark", {"profile": profile})]), task.profiles[profile]
 
 
-def grpo(profile: str) -> GrpoJob:
+def grpo(profile: str, lora_rank: int | None = None) -> GrpoJob:
     (config, source), size = _setting("reward-math", profile), SIZES[profile]
     width = size.prompts_per_step
     problems = random.Random(0).sample(source.problems().train, size.steps * width)
@@ -48,7 +51,7 @@ def grpo(profile: str) -> GrpoJob:
         model=locate_model(config.model),
         prompting=config.prompt,
         scoring=config.scoring,
-        recipe=config.grpo.model_copy(update={"steps": size.steps, "prompts_per_step": width}),
+        recipe=config.grpo.model_copy(update={"steps": size.steps, "prompts_per_step": width, "lora_rank": lora_rank}),
         max_tokens=config.max_tokens,
         problems=tuple(problems),
         schedule=tuple(tuple(each.id for each in problems[at : at + width]) for at in range(0, len(problems), width)),
@@ -58,14 +61,26 @@ def grpo(profile: str) -> GrpoJob:
     )
 
 
-def sft(profile: str) -> SftJob:
+def grpo_apart(profile: str, lora_rank: int | None = None) -> GrpoJob:
+    """Each prompt has worked examples of its own, so they share only the few tokens that open a chat."""
+    job = grpo(profile, lora_rank)
+    shown = iter(_setting("reward-math", profile)[1].problems().in_loop)
+    problems = []
+    for each in job.problems:
+        examples = "".join(f"{one.text}\n{one.solution}\n\n" for one in islice(shown, len(job.prompting.examples)))
+        problems.append(each.model_copy(update={"text": examples + each.text}))
+    prompting = Prompting(system="") if job.prompting.examples else job.prompting
+    return job.model_copy(update={"problems": tuple(problems), "prompting": prompting})
+
+
+def sft(profile: str, lora_rank: int | None = None) -> SftJob:
     config, source = _setting("selection-math", profile)
     assert source.trajectories
     return SftJob(
         model=locate_model(config.model),
         prompting=config.prompt,
         scoring=config.scoring,
-        recipe=config.sft.model_copy(update={"epochs": 1}),
+        recipe=config.sft.model_copy(update={"epochs": 1, "lora_rank": lora_rank}),
         trajectories=tuple(random.Random(0).sample(source.trajectories(), SIZES[profile].trajectories)),
         selection=None,
         seed=0,
@@ -78,4 +93,12 @@ def evaluation(profile: str) -> EvalJob:
     return evaluation_job(config, locate_model(config.model), problems, config.evaluation.in_loop_samples, "score")
 
 
-KINDS: dict[str, Callable[[str], Work]] = {"grpo": grpo, "sft": sft, "evaluation": evaluation}
+RANK = 8
+KINDS: dict[str, Callable[[str], Work]] = {
+    "grpo": grpo,
+    "grpo-apart": grpo_apart,
+    "grpo-apart-lora": partial(grpo_apart, lora_rank=RANK),
+    "sft": sft,
+    "sft-lora": partial(sft, lora_rank=RANK),
+    "evaluation": evaluation,
+}

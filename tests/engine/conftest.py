@@ -6,6 +6,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from ade.data.testbed import MATH_MAX_TOKENS, MATH_MODEL, arithmetic
+from ade.engine.common.adapters import is_adapter
 from ade.engine.engines import open_engine
 from ade.engine.local.engine import LocalEngine
 from ade.engine.local.models import load
@@ -28,11 +29,23 @@ from tests.engine.stand_ins import Sampling, stand_in
 SPECIAL_TOKENS = ["<s>", "</s>", "<end>"]
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 128}
 GROUPED = {**SHAPE, "intermediate_size": 48, "num_key_value_heads": 2}
+GEMMA = {**GROUPED, "head_dim": 16, "query_pre_attn_scalar": 24, "sliding_window": 6, "pad_token_id": 1}
+GEMMA["layer_types"] = ["sliding_attention", "full_attention"]
 ARCHITECTURES = {
     "gpt2": SHAPE,
     "llama": GROUPED,
     "qwen2": GROUPED,
     "mistral": {**GROUPED, "sliding_window": 6},
+    "qwen3": {**GROUPED, "head_dim": 16},
+    "smollm3": {**GROUPED, "no_rope_layers": [1, 0], "pad_token_id": 1},
+    "gemma": {**GROUPED, "head_dim": 16, "pad_token_id": 1},
+    "gemma2": {**GEMMA, "attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
+    "gemma3_text": GEMMA,
+    "gemma3": {
+        "text_config": {**GEMMA, "vocab_size": 259},
+        "vision_config": {**SHAPE, "intermediate_size": 8, "image_size": 32},
+    },
+    "granite": {**GROUPED, "logits_scaling": 2.0},
     "mamba": {"hidden_size": 16, "num_hidden_layers": 1, "state_size": 4},
     "bart": {"d_model": 32, "decoder_layers": 1, "encoder_layers": 1, "decoder_ffn_dim": 32, "init_std": 0.3},
     "bert": {**SHAPE, "intermediate_size": 32},
@@ -84,10 +97,10 @@ def save_model(tmp_path_factory, engine):
 def random_model(save_model):
     loaded = {}
 
-    def get(architecture="gpt2", **settings):
-        key = repr((architecture, settings))
+    def get(architecture="gpt2", precision="float32", **settings):
+        key = repr((architecture, precision, settings))
         if key not in loaded:
-            loaded[key] = load(str(save_model(architecture, **settings)), torch.device("cpu"))
+            loaded[key] = load(str(save_model(architecture, **settings)), torch.device("cpu"), precision)
         return loaded[key]
 
     return get
@@ -113,7 +126,8 @@ class Jobs:
 
     def eval(self, model=MATH_MODEL, scoring=None, **evaluation):
         evaluation = self.evaluation(**evaluation)
-        return EvalJob(model=str(model), prompting=Prompting(), scoring=scoring or Scoring(), evaluation=evaluation)
+        where = {"model": str(MATH_MODEL), "adapter": str(model)} if is_adapter(model) else {"model": str(model)}
+        return EvalJob(**where, prompting=Prompting(), scoring=scoring or Scoring(), evaluation=evaluation)
 
     def grpo(self, model=MATH_MODEL, **settings):
         recipe = {"steps": 2, "prompts_per_step": 4, "group_size": 4, "learning_rate": 1e-4, "checkpoint_every": 2}
@@ -166,7 +180,9 @@ def outcome():
     def read(result, folder):
         files = {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
         times = {"__all__": {"seconds"}}
-        return result.model_dump(exclude={"seconds": True, "steps": times, "sft_steps": times}), files
+        return result.model_dump(
+            exclude={"seconds": True, "peak_bytes": True, "steps": times, "sft_steps": times}
+        ), files
 
     return read
 

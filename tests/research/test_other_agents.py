@@ -174,7 +174,7 @@ def test_a_model_plays_every_seat_and_its_teacher_is_billed(lab, monkeypatch):
     submitted = threading.Event()
 
     def respond(seen):
-        seat = next((name for name in turns if f"# Your seat: {name}" in seen.request.system), None)
+        seat = next((name for name in turns if f"# Your role: {name}" in seen.request.system), None)
         if seat == "Worker" and "no result yet" in seen.request.messages[-1].text:
             submitted.set()
         return next(turns[seat]) if seat else r"1 + 1 = 2. \boxed{2}"
@@ -197,7 +197,7 @@ def test_a_model_plays_every_seat_and_its_teacher_is_billed(lab, monkeypatch):
     assert {"coordinator", "worker", "reviewer", "teacher"} <= set(summary.cost.by_role)
     assert (summary.research.experiments[0].status, summary.research.reviews_published) == ("accepted", 1)
     assert any("Not delivered" in each.request.messages[-1].text for each in server.requests)
-    told = {MARKER in json.dumps(each.body) for each in server.requests if "seat: Reviewer" not in each.request.system}
+    told = {MARKER in json.dumps(each.body) for each in server.requests if "role: Reviewer" not in each.request.system}
     assert told == {False}
     assert any(MARKER in json.dumps(each.body) for each in server.requests)
 

@@ -1,5 +1,6 @@
 """What the loops rely on in any `Agent`. Each one is given the assignments of real Runs again."""
 
+import copy
 import json
 import shlex
 import sys
@@ -43,10 +44,14 @@ class Replayed:
     def act(self, name, arguments):
         key = json.dumps([name, arguments], sort_keys=True)
         if self._api:
-            reply = self._api.act(name, arguments)
-            self._replies.setdefault(key, reply)
-            return reply
-        return self._replies[key]
+            self._replies.setdefault(key, []).append(self._api.act(name, arguments))
+            return self._replies[key][-1]
+        return self._replies[key].pop(0)
+
+    def again(self):
+        replayed = copy.copy(self)
+        replayed._api, replayed._replies = None, {key: list(each) for key, each in self._replies.items()}
+        return replayed
 
     def recap(self):
         return ()
@@ -65,8 +70,6 @@ class Recorder(Player):
         with closing(self.agent.work(assignment)) as deliveries:
             delivery = next(deliveries)
             self.kept.setdefault(type(assignment.view), (assignment, delivery.content))
-            if api:
-                api._api = None
             with suppress(StopIteration):
                 while True:
                     delivery = deliveries.send((yield delivery))
@@ -142,8 +145,12 @@ def playing(request, recorded, tmp_path_factory):
         yield agent, [assignment for assignment, _ in played]
 
 
+def again(assignment, meter=None):
+    return replace(assignment, meter=meter or Meter(), api=assignment.api and assignment.api.again())
+
+
 def first_delivery(agent, assignment, meter=None):
-    with closing(agent.work(replace(assignment, meter=meter or Meter()))) as deliveries:
+    with closing(agent.work(again(assignment, meter))) as deliveries:
         return next(deliveries)
 
 
@@ -161,7 +168,7 @@ def test_a_delivery_names_its_assignment_and_has_its_shape(playing):
 def test_after_a_rejection_it_delivers_again_or_gives_up(playing):
     agent, assignments = playing
     for each in assignments:
-        with closing(agent.work(replace(each, meter=Meter()))) as deliveries:
+        with closing(agent.work(again(each))) as deliveries:
             next(deliveries)
             with suppress(StopIteration, DeliveryFailed):
                 assert is_for(deliveries.send(("Say more.",)), each)

@@ -1,6 +1,7 @@
 """A model without its weights: reading its files, and all that is needed to write prompts and read responses."""
 
 import copy
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from typing import Self, TypeVar
 
 import huggingface_hub
 import torch
+import transformers
 from huggingface_hub.errors import HfHubHTTPError
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig, PreTrainedTokenizerBase
 
@@ -19,6 +21,12 @@ T = TypeVar("T")
 CONFIG_FILE = "config.json"
 HUB_TIMEOUT_S = 10
 CURE = "Give a folder that transformers saved a causal language model and its tokenizer to, or a Hugging Face id."
+
+
+def quieten() -> None:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -71,7 +71,7 @@ class Scorer:
         self._thread.shutdown()
 
     def offer(self, step: int, checkpoint: Path) -> None:
-        """Takes away a complete Hugging Face folder. Offer it only once training could resume from this step."""
+        """Takes away a complete model or adapter. Offer it only once training could resume from this step."""
         if self._job.selection is None or step <= self._best.last_step or step in self._waiting():
             shutil.rmtree(checkpoint)
         else:
@@ -108,7 +108,8 @@ class Scorer:
     def _score(self, step: int) -> None:
         selection, model, earlier = self._job.selection, self._held / str(step), self._best.selected_step
         assert selection is not None
-        self._dress(model)
+        if not self._job.recipe.lora_rank:
+            self._dress(model)
         best = (
             self._judge(step, model, selection) if selection.scores else BestSoFar(selected_step=step, last_step=step)
         )
@@ -120,7 +121,9 @@ class Scorer:
     def _judge(self, step: int, model: Path, selection: Selection) -> BestSoFar:
         job = self._job
         evaluation = EvalJob(
-            model=str(model),
+            model=job.model if job.recipe.lora_rank else str(model),
+            adapter=str(model) if job.recipe.lora_rank else None,
+            precision=job.precision,
             prompting=job.prompting,
             scoring=job.scoring,
             evaluation=selection.evaluation,

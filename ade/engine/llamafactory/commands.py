@@ -15,6 +15,7 @@ from ade.engine.external.workdir import model_argument
 from ade.engine.llamafactory.wire import ORDERS_FILE
 from ade.records.compute import Compute, Launch, LlamaFactorySettings
 from ade.records.jobs import SftJob
+from ade.records.recipe import LORA_SCALE
 
 LLAMAFACTORY = Environment(
     "llamafactory",
@@ -27,7 +28,6 @@ DATA_FOLDER = "data"
 OUTPUT_FOLDER = "output"
 PLUG_IN_FOLDER = "plug-in"
 SITE_CUSTOMIZE = "from ade.engine.llamafactory.hook import install\n\ninstall()\n"
-LORA_SCALE = 2
 
 
 @dataclass(frozen=True)
@@ -90,25 +90,6 @@ def train_launches(job: SftJob, compute: Compute, workdir: Path, layout: Layout,
     return [first, *(first.model_copy(update={**each, "files": {}, "inputs": {}}) for each in further)]
 
 
-def export_launch(job: SftJob, workdir: Path, checkpoint: Path, target: Path) -> Launch:
-    """Folds a LoRA adapter into the model, on the CPU. In float32, since its changes are below bfloat16's grain."""
-    config = {
-        **_model_config(job),
-        "adapter_name_or_path": str(checkpoint.relative_to(workdir)),
-        "export_dir": str(target),
-        "export_device": "cpu",
-        "infer_dtype": "float32",
-    }
-    return Launch(
-        name="LLaMA-Factory's export of a LoRA checkpoint",
-        command=(LLAMAFACTORY.program("llamafactory-cli"), "export", "export.yaml"),
-        variables=LLAMAFACTORY.variables() | gpus.Gpus(()).variables(),
-        files={workdir / "export.yaml": yaml.safe_dump(config, sort_keys=False)},
-        log=workdir / "export.log",
-        memory_advice="It needs 4 bytes of the machine's memory for each weight: run fewer workers.",
-    )
-
-
 def deepspeed_config(settings: LlamaFactorySettings) -> dict[str, JsonValue]:
     zero: dict[str, JsonValue] = {"stage": settings.zero_stage, "reduce_bucket_size": "auto"}
     if settings.zero_stage == 3:
@@ -136,19 +117,13 @@ def _place(node: int, processes: tuple[int, ...]) -> dict[str, str]:
     return {"NODE_RANK": str(node), "NPROC_PER_NODE": str(processes[node])}
 
 
-def _model_config(job: SftJob) -> dict[str, JsonValue]:
-    return {
+def _train_config(job: SftJob, compute: Compute, workdir: Path, layout: Layout) -> dict[str, JsonValue]:
+    recipe, on_gpu = job.recipe, gpus.on_gpu(compute)
+    config: dict[str, JsonValue] = {
         "model_name_or_path": model_argument(job.model),
         "trust_remote_code": False,
         "template": "empty",
         "finetuning_type": "lora" if job.recipe.lora_rank else "full",
-    }
-
-
-def _train_config(job: SftJob, compute: Compute, workdir: Path, layout: Layout) -> dict[str, JsonValue]:
-    recipe, on_gpu = job.recipe, gpus.on_gpu(compute)
-    config: dict[str, JsonValue] = {
-        **_model_config(job),
         "stage": "sft",
         "do_train": True,
         "dataset": "ade",

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import ClassVar
 
+from ade.engine.common.adapters import WEIGHTS_FILE
 from ade.engine.common.sft_schedule import steps_per_epoch
 from ade.engine.external import gpus
 from ade.engine.external.environment import Environment, expose_ade
@@ -37,8 +38,6 @@ class LlamaFactory:
 
     def refusals(self, config: RunConfig) -> list[str]:
         recipe, settings, faults = config.sft, config.compute.engine.llamafactory, []
-        if recipe.lora_rank and recipe.added_tokens:
-            faults.append("LoRA leaves the embeddings as they are, so it cannot learn sft.added_tokens. Unset either.")
         for token in recipe.added_tokens:
             if "," in token or token != token.strip():
                 faults.append(f"LLaMA-Factory cannot add {token!r}, for its comma or outer space. Use --engine local.")
@@ -52,9 +51,6 @@ class LlamaFactory:
         recipe, workdir = job.recipe, workdir_of(folder)
         layout = Layout.of(self.processes(), recipe.batch_size, recipe.max_tokens, recipe.micro_batch_tokens)
         first, *others = commands.train_launches(job, self._compute, workdir, layout, Rendezvous())
-        if recipe.lora_rank and job.selection:
-            checkpoint = workdir / OUTPUT_FOLDER / f"checkpoint-{steps_per_epoch(job)}"
-            others.append(commands.export_launch(job, workdir, checkpoint, workdir / OFFERED_FOLDER))
         return first.model_copy(update={"companions": tuple(others)})
 
     def processes(self) -> tuple[int, ...]:
@@ -150,10 +146,9 @@ class _Follower:
         target = self._workdir / OFFERED_FOLDER
         shutil.rmtree(target, ignore_errors=True)
         if self._job.recipe.lora_rank:
-            export = commands.export_launch(self._job, self._workdir, checkpoint, target)
-            with EngineProcess(export, self._training.report) as process:
-                process.wait()
-            (target / "Modelfile").unlink(missing_ok=True)  # For Ollama, with a prompt format that is not the model's.
+            from ade.engine.local.lora import extract_adapter
+
+            extract_adapter([checkpoint / WEIGHTS_FILE], target)
         else:
             target.mkdir()
             for file in (file for pattern in WEIGHT_FILES for file in checkpoint.glob(pattern)):

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ade.engine.local.models import LoadedModel, Policy
+from ade.engine.local.learner import Learner
 from ade.records.base import Record, digest_of
 from ade.records.jobs import MODEL_FOLDER, CheckpointScore, Consumed, SftStep, StepMetrics, TrainResult
 from ade.records.problems import Metric, Rollout, Score
@@ -33,13 +33,10 @@ class Checkpoints:
     Every random draw is seeded by its step, so weights and optimizer are all the state there is.
     """
 
-    def __init__(
-        self, folder: Path, job_key: str, policy: Policy, optimizer: torch.optim.Optimizer, log_file: str
-    ) -> None:
+    def __init__(self, folder: Path, job_key: str, learner: Learner, log_file: str) -> None:
         self._folder = folder
         self._job_key = job_key
-        self._policy = policy
-        self._optimizer = optimizer
+        self._learner = learner
         self._started = time.perf_counter()
         self._steps: list[StepMetrics | SftStep] = []
         self._scores: list[CheckpointScore] = []
@@ -64,7 +61,7 @@ class Checkpoints:
 
     def _select(self) -> None:
         self._selected_step = self.steps_done
-        weights = self._policy.model.named_parameters()
+        weights = self._learner.weights.items()
         self._selected_weights = {name: weight.detach().to("cpu", copy=True) for name, weight in weights}
 
     def offer(self, score: Score, order: tuple[Metric, Metric]) -> None:
@@ -87,8 +84,8 @@ class Checkpoints:
         )
         state = {
             "bookmark": bookmark.model_dump_json(),
-            "weights": self._policy.model.state_dict(),
-            "optimizer": self._optimizer.state_dict(),
+            "weights": {name: weight.detach() for name, weight in self._learner.weights.items()},
+            "optimizer": self._learner.optimizer.state_dict(),
             "selected": self._selected_weights,
         }
         partial = self._folder / (RESUME_FILE + PARTIAL)
@@ -98,14 +95,14 @@ class Checkpoints:
             os.fsync(file.fileno())
         partial.replace(self._folder / RESUME_FILE)
 
-    def finish(self, model: LoadedModel) -> TrainResult:
+    def finish(self) -> TrainResult:
         """The state to resume from goes last, so that a job killed in here loses nothing."""
         target, partial = self._folder / MODEL_FOLDER, self._folder / (MODEL_FOLDER + PARTIAL)
         for stale in (target, partial):
             shutil.rmtree(stale, ignore_errors=True)
         if self._selected_step is not None:
-            self._policy.model.load_state_dict(self._selected_weights, strict=False)  # Tied weights are named once.
-            model.save(self._policy, partial)
+            self._learner.restore(self._selected_weights)
+            self._learner.save(partial)
             partial.rename(target)
         (self._folder / RESUME_FILE).unlink(missing_ok=True)
         return self._result()
@@ -121,8 +118,8 @@ class Checkpoints:
         if not state or not bookmark or (bookmark.job_key, bookmark.log_digest) != (self._job_key, logged):
             path.unlink()
             return 0
-        self._policy.model.load_state_dict(state["weights"])
-        self._optimizer.load_state_dict(state["optimizer"])
+        self._learner.restore(state["weights"])
+        self._learner.optimizer.load_state_dict(state["optimizer"])
         self._selected_weights = state["selected"]
         self._selected_step = bookmark.so_far.selected_step
         self._steps = [*bookmark.so_far.steps, *bookmark.so_far.sft_steps]

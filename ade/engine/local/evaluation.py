@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from ade.engine.common.prompts import Prompter
 from ade.engine.common.responses import Written, graded
-from ade.engine.local.models import LoadedModel, Policy
+from ade.engine.local.models import LoadedModel
+from ade.engine.local.policy import Policy
 from ade.engine.local.sampler import Sampler
 from ade.records.jobs import Evaluation
 from ade.records.problems import Response

@@ -11,8 +11,9 @@ An algorithm strategy may replace the advantages, the loss or both; `algorithm.p
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -20,30 +21,37 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ade.engine.common.algorithm import AlgorithmLoss
+from ade.engine.common.algorithm import AlgorithmLoss, TokenScores
 from ade.engine.common.prompts import Prompter
 from ade.engine.common.responses import Spending, score_of
 from ade.engine.common.rollouts import DrawnGroup, Measures, RolloutCollector, Update, credited, step_metrics
-from ade.engine.common.tokens import Sample
+from ade.engine.common.tokens import Exchange, Sample
 from ade.engine.local.checkpoints import Checkpoints
 from ade.engine.local.evaluation import evaluate
-from ade.engine.local.logprobs import Entropy, LocalPasses, micro_batches, score_tokens
-from ade.engine.local.models import LoadedModel, Policy
-from ade.engine.local.sampler import Sampler
+from ade.engine.local.learner import Learner
+from ade.engine.local.logprobs import Entropy, Loss, ScoredTokens, micro_batches, score_tokens
+from ade.engine.local.models import LoadedModel
+from ade.engine.local.policy import Policy
+from ade.engine.local.sampler import Sampler, shared_length
+from ade.engine.memory import require_room, work_of
 from ade.engine.protocols import Report
 from ade.records.base import derive_seed
+from ade.records.compute import Device
 from ade.records.jobs import ROLLOUTS_FILE, GrpoJob, Progress, StepMetrics, TrainResult
 from ade.records.problems import Problem, Rollout
 from ade.records.recipe import Decoding, Grpo
-from ade.scoring.strategies.algorithm import MAX_LOG_RATIO, Algorithm
+from ade.sandbox.process import Floats
+from ade.scoring.strategies.algorithm import MAX_LOG_RATIO, Algorithm, Gradient
+
+MEASURED_PROMPTS = 512
 
 
-def train(job: GrpoJob, model: LoadedModel, folder: Path, report: Report) -> TrainResult:
+def train(job: GrpoJob, model: LoadedModel, device: Device, folder: Path, report: Report) -> TrainResult:
     steps = min(job.recipe.steps, len(job.schedule))
     spending = Spending(folder)
     with ExitStack() as resources:
-        trainer = _Trainer(job, model, spending, resources)
-        checkpoints = Checkpoints(folder, job.key(model.digest), trainer.policy, trainer.optimizer, ROLLOUTS_FILE)
+        trainer = _Trainer(job, model, device, spending, resources)
+        checkpoints = Checkpoints(folder, job.key(model.digest), trainer.learner, ROLLOUTS_FILE)
         report(Progress(stage="train", done=checkpoints.steps_done, total=steps))
         for step in range(checkpoints.steps_done + 1, steps + 1):
             checkpoints.record(*trainer.step(step))
@@ -52,34 +60,40 @@ def train(job: GrpoJob, model: LoadedModel, folder: Path, report: Report) -> Tra
                     checkpoints.keep_last()
                 elif selection:
                     grader = trainer.collector.grader
-                    responses = evaluate(model, trainer.policy, trainer.prompter, grader, selection.evaluation)
+                    responses = evaluate(model, trainer.learner.policy, trainer.prompter, grader, selection.evaluation)
                     checkpoints.offer(score_of(responses), selection.order)
                 checkpoints.save()
             report(Progress(stage="train", done=step, total=steps))
         probed = trainer.algorithm.probe() if trainer.algorithm else ()
-    return checkpoints.finish(model).model_copy(update={"judge_usage": spending.take(), "probe_pushes": probed})
+    return checkpoints.finish().model_copy(update={"judge_usage": spending.take(), "probe_pushes": probed})
 
 
 class _Trainer:
-    def __init__(self, job: GrpoJob, model: LoadedModel, spending: Spending, resources: ExitStack) -> None:
+    def __init__(
+        self, job: GrpoJob, model: LoadedModel, device: Device, spending: Spending, resources: ExitStack
+    ) -> None:
         self._job = job
         self._recipe = recipe = job.recipe
-        self._reference = model.policy
-        self.policy = model.policy.copy()
-        self.optimizer = torch.optim.AdamW(
-            self.policy.model.parameters(), lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
-        )
         self.prompter = Prompter(model, job.prompting)
+        prompts = [
+            each.tokens for each in self.prompter.prompts([each.text for each in job.problems[:MEASURED_PROMPTS]])
+        ]
+        work = work_of(job, list(map(len, prompts)), shared_length(model.policy, prompts))
+        plan = require_room(model.shape, work, model.precision, device)
+        # Under LoRA the starting model is the same weights, with the adapter off.
+        self._reference = model.policy
+        trained = model if recipe.lora_rank else replace(model, policy=model.policy.copy())
+        self.learner = Learner(trained, recipe, job.seed, plan)
         self.collector = RolloutCollector(job, spending, resources)
         self.algorithm = None
         if job.algorithm_source is not None:
             algorithm = resources.enter_context(Algorithm(job.algorithm_source, recipe, job.scoring.sandbox))
-            passes = LocalPasses(self.policy, self._reference, recipe)
+            passes = LocalPasses(self.learner, self._reference, recipe)
             self.algorithm = AlgorithmLoss(algorithm, passes, self.prompter, model.context_tokens, recipe)
         decoding = Decoding(
             temperature=recipe.temperature, max_tokens=job.max_tokens, thinking_budget=job.thinking_budget
         )
-        self._sampler = Sampler(model, self.policy, decoding)
+        self._sampler = Sampler(model, self.learner.policy, decoding)
 
     def step(self, step: int) -> tuple[StepMetrics, list[Rollout]]:
         started = time.perf_counter()
@@ -97,20 +111,18 @@ class _Trainer:
         if self.algorithm:
             measures = self.algorithm.accumulate_gradient(groups)
         else:
-            measures = accumulate_gradient(self.policy, self._reference, credited(groups), self._recipe)
-        weights = [weight for weight in self.policy.model.parameters() if weight.grad is not None]
-        if not weights:
+            samples = credited(groups)
+            measures = self.learner.fitted(
+                lambda policy, tokens: accumulate_gradient(policy, self._reference, samples, self._recipe, tokens)
+            )
+        if (grad_norm := self.learner.update(measures.loss)) is None:
             return Update.without_gradient(measures, groups)
-        grad_norm = float(torch.nn.utils.clip_grad_norm_(weights, self._recipe.max_grad_norm))
         is_finite = math.isfinite(grad_norm) and math.isfinite(measures.loss)
-        if is_finite:
-            self.optimizer.step()
-        self.optimizer.zero_grad()
         return Update(measures, grad_norm, skipped=None if is_finite else "non_finite")
 
 
 def accumulate_gradient(
-    policy: Policy, reference: Policy, samples: Sequence[tuple[Sample, float]], recipe: Grpo
+    policy: Policy, reference: Policy, samples: Sequence[tuple[Sample, float]], recipe: Grpo, micro_batch_tokens: int
 ) -> Measures:
     """Adds the loss's gradient to the policy's weights, from samples and their advantages."""
     total_tokens = sum(int(sample.chosen.sum()) for sample, _ in samples)
@@ -121,39 +133,95 @@ def accumulate_gradient(
     teaching = [(sample, advantage) for sample, advantage in samples if regularized or advantage != 0]
     idle = [(sample, advantage) for sample, advantage in samples if not regularized and advantage == 0]
     sums = torch.zeros(4, dtype=torch.float64, device=policy.model.device)
-    for part, needs_gradient in ((teaching, True), (idle, False)):
-        for indices in micro_batches(policy, [sample.exchange for sample, _ in part], recipe.micro_batch_tokens):
-            with torch.set_grad_enabled(needs_gradient):
-                loss, *others = _token_terms(policy, reference, [part[index] for index in indices], recipe)
-            if needs_gradient:
-                (loss.sum() / total_tokens).backward()
-            sums += torch.stack([loss, *others]).detach().sum(dim=1, dtype=torch.float64)
+    for part, weight in ((teaching, 1 / total_tokens), (idle, 0.0)):
+        for indices in micro_batches(policy, [sample.exchange for sample, _ in part], micro_batch_tokens):
+            terms = _token_terms(policy, reference, [part[index] for index in indices], recipe, weight)
+            sums += terms.sum(dim=1, dtype=torch.float64)
     return Measures(*(sums / total_tokens).tolist())
 
 
 def _token_terms(
-    policy: Policy, reference: Policy, batch: list[tuple[Sample, float]], recipe: Grpo
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The loss, KL, entropy and sampler-trainer gap of each token that the model chose."""
-    exchanges = [sample.exchange for sample, _ in batch]
-    with torch.no_grad():
-        starting = score_tokens(reference, exchanges, recipe.temperature, entropy="none")
-    entropy_use: Entropy = "differentiable" if recipe.entropy_bonus else "measured"
-    current = score_tokens(policy, exchanges, recipe.temperature, entropy_use)
-
-    device = policy.model.device
+    policy: Policy, reference: Policy, batch: list[tuple[Sample, float]], recipe: Grpo, weight: float
+) -> Tensor:
+    """The loss, KL, entropy and sampler-trainer gap of each token that the model chose. Each has `weight`."""
+    exchanges, device = [sample.exchange for sample, _ in batch], policy.model.device
+    starting = score_tokens(reference, exchanges, recipe.temperature, entropy="none").logprobs
     chosen = torch.from_numpy(np.concatenate([sample.chosen for sample, _ in batch])).to(device)
-    sampled = torch.from_numpy(np.concatenate([sample.logprobs for sample, _ in batch])).to(device)[chosen]
-    advantage = torch.tensor([value for sample, value in batch for _ in sample.exchange.response]).to(sampled)[chosen]
-    logprobs, entropy = current.logprobs[chosen], current.entropy[chosen]
+    sampled = torch.from_numpy(np.concatenate([sample.logprobs for sample, _ in batch])).to(device)
+    advantage = torch.tensor([value for sample, value in batch for _ in sample.exchange.response]).to(sampled)
 
-    kl = kl_estimate(logprobs, starting.logprobs[chosen])
-    ratio = (logprobs - logprobs.detach()).exp()
-    loss = -advantage * ratio + recipe.kl_weight * kl - recipe.entropy_bonus * entropy
-    return loss, kl, entropy, (logprobs - sampled).abs()
+    def losses(places: Tensor | slice, scores: ScoredTokens) -> Tensor:
+        ratio = (scores.logprobs - scores.logprobs.detach()).exp()
+        kl = kl_estimate(scores.logprobs, starting[places])
+        return (-advantage[places] * ratio + recipe.kl_weight * kl - recipe.entropy_bonus * scores.entropy)[
+            chosen[places]
+        ]
+
+    entropy: Entropy = "differentiable" if recipe.entropy_bonus else "measured"
+    loss: Loss = lambda places, scores: weight * losses(places, scores).sum()  # noqa: E731
+    current = score_tokens(policy, exchanges, recipe.temperature, entropy, loss if weight else None)
+    others = (kl_estimate(current.logprobs, starting), current.entropy, (current.logprobs - sampled).abs())
+    return torch.stack([losses(slice(None), current), *(each[chosen] for each in others)])
 
 
 def kl_estimate(logprobs: Tensor, reference: Tensor) -> Tensor:
     """The `k3` estimator, which is never negative."""
     log_ratio = (reference - logprobs).clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO)
     return log_ratio.expm1() - log_ratio
+
+
+class LocalPasses:
+    """The passes through the model for an algorithm strategy: first without gradients, then with its slopes."""
+
+    def __init__(self, learner: Learner, reference: Policy, recipe: Grpo) -> None:
+        self._learner = learner
+        self._reference = reference
+        self._temperature = recipe.temperature
+
+    def score(self, exchanges: Sequence[Exchange], mask: Floats) -> TokenScores:
+        by_row = dict(enumerate(exchanges))
+        logprobs, entropy = self._learner.fitted(partial(self._score, by_row, mask, "measured"))
+        starting, _ = self._learner.fitted(lambda _, tokens: self._score(by_row, mask, "none", self._reference, tokens))
+        return TokenScores(logprobs, entropy, ref_logprobs=starting)
+
+    def score_taught(self, by_row: Mapping[int, Exchange], mask: Floats) -> Floats:
+        return self._learner.fitted(partial(self._score, by_row, mask, "none"))[0]
+
+    def backward(self, exchanges: Sequence[Exchange], gradient: Gradient) -> None:
+        self._learner.fitted(partial(self._backward, exchanges, gradient))
+
+    def _backward(self, exchanges: Sequence[Exchange], gradient: Gradient, policy: Policy, tokens: int) -> None:
+        entropy: Entropy = "differentiable" if gradient.entropy.any() else "none"
+        rows = np.flatnonzero(gradient.logprobs.any(axis=1) | gradient.entropy.any(axis=1)).tolist()
+        for indices in micro_batches(policy, [exchanges[row] for row in rows], tokens):
+            part = [exchanges[rows[index]] for index in indices]
+            cells = _places([rows[index] for index in indices], part)
+            slopes = torch.from_numpy(np.stack([gradient.logprobs[cells], gradient.entropy[cells]]))
+            loss = partial(_along, slopes.to(policy.model.device, torch.float32))
+            score_tokens(policy, part, self._temperature, entropy, loss)
+
+    def _score(
+        self, by_row: Mapping[int, Exchange], mask: Floats, entropy: Entropy, policy: Policy, tokens: int
+    ) -> tuple[Floats, Floats]:
+        """Log-probs and entropies in the shape of the mask, and zero where it is."""
+        rows, exchanges = list(by_row), list(by_row.values())
+        tables = np.zeros((2, *mask.shape), dtype=np.float32)
+        for indices in micro_batches(policy, exchanges, tokens):
+            part = [exchanges[index] for index in indices]
+            scores = score_tokens(policy, part, self._temperature, entropy)
+            places = _places([rows[index] for index in indices], part)
+            tables[0][places], tables[1][places] = scores.logprobs.cpu().numpy(), scores.entropy.cpu().numpy()
+        tables[:, mask == 0] = 0
+        return tables[0], tables[1]
+
+
+def _along(slopes: Tensor, places: Tensor | slice, scores: ScoredTokens) -> Tensor:
+    return (slopes[:, places] * torch.stack([scores.logprobs, scores.entropy])).sum()
+
+
+def _places(rows: Sequence[int], exchanges: Sequence[Exchange]) -> tuple[list[int], list[int]]:
+    """The row and the column of each response token, the responses laid end to end."""
+    return (
+        [row for row, exchange in zip(rows, exchanges, strict=True) for _ in exchange.response],
+        [column for exchange in exchanges for column in range(len(exchange.response))],
+    )

@@ -1,116 +1,129 @@
-"""The lean path: the Llama and Qwen2 forward pass, written over the model's own weights.
+"""The lean path: the forward pass of Llama, Mistral, Qwen, Gemma and SmolLM, written over the model's own weights.
 
 It works on a flat list of tokens and leaves attention to the caller, which is what lets training run on a prefix tree
 and lets sampling keep one copy of a shared prefix. A model takes it only if it agrees with the model's own forward.
+
+In bfloat16, the residual stream, the norms, the rotation and the attention scores are still float32.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import rms_norm, silu
-from transformers import LlamaForCausalLM, PreTrainedModel, Qwen2ForCausalLM
+from torch.nn.functional import gelu, rms_norm, silu
+from torch.utils.checkpoint import checkpoint
+from transformers import PreTrainedModel
 
 from ade.engine.common.tokens import Exchange, Tokens
-from ade.engine.local.network import Decoder
-from ade.engine.local.tree import TokenTree, gather
+from ade.engine.local.lora import Adapter
+from ade.engine.local.network import Decoder, Forward
+from ade.engine.local.products import linear
+from ade.engine.local.tree import Attention, TokenTree, capped, gather
 
-# oneDNN compiles a kernel for each new shape, which a small product does not repay.
-FEWEST_WEIGHTS = 2**16
+Attend = Callable[[int, Attention, Tensor, Tensor, Tensor], Tensor]
+"""From a layer's number and kind, and its queries, keys and values, each [token, head, channel], to its output."""
+Rotation = tuple[Tensor, Tensor]
 
-
-@cache
-def prefers_onednn() -> bool:
-    described = Path("/proc/cpuinfo")
-    return (
-        torch.backends.cpu.get_cpu_capability() == "AVX512"
-        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-        and described.exists()
-        and "AuthenticAMD" in described.read_text()
-    )
-
-
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """For [row, channel] inputs."""
-    if weight.numel() < FEWEST_WEIGHTS or weight.is_cuda or torch.is_autocast_enabled("cpu") or not prefers_onednn():
-        return nn.functional.linear(inputs, weight, bias)
-    multiply: Callable[[Tensor, Tensor], Tensor] = _Product.apply if torch.is_grad_enabled() else _product
-    outputs = multiply(inputs, weight)
-    return outputs if bias is None else outputs + bias
-
-
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right.T`"""
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
-    return product
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor) -> Tensor:
-        context.save_for_backward(inputs, weight)
-        return _product(inputs, weight)
-
-    @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor]:
-        inputs, weight = context.saved_tensors
-        return _product(slope, weight.T), _product(slope.T, inputs.T)
-
-
-Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
-"""From a layer's number, queries, keys and values, each [token, head, channel], to its attention's output."""
-
+FAMILIES = ("llama", "mistral", "qwen2", "qwen3", "smollm3", "gemma", "gemma2", "gemma3_text")
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "silu": silu,
+    "gelu": gelu,
+    "gelu_pytorch_tanh": partial(gelu, approximate="tanh"),
+}
 # The other kinds change their frequencies with the length of the batch.
 STATIC_ROTARY_KINDS = ("default", "linear", "llama3", "yarn")
 # A shorter prefix is cheaper to copy into every row than to attend to separately.
 MIN_SHARED_PREFIX = 24
 
 
-def fits(model: PreTrainedModel) -> bool:
-    config = model.config
-    return (
-        type(model) in (LlamaForCausalLM, Qwen2ForCausalLM)
-        and config.hidden_act == "silu"
-        and config.rope_parameters["rope_type"] in STATIC_ROTARY_KINDS
-        and "sliding_attention" not in (getattr(config, "layer_types", None) or ())
-    )
+def misfit(model: PreTrainedModel) -> str | None:
+    """Why the model cannot take this path."""
+    config: Any = model.config.get_text_config()
+    if config.model_type not in FAMILIES:
+        return (
+            f"its architecture is {config.model_type}, and the fast path knows Llama, Mistral, Qwen, Gemma and SmolLM"
+        )
+    if _activation(config) not in ACTIVATIONS:
+        return f"its activation is {_activation(config)}"
+    rope = config.rope_parameters
+    if others := {each["rope_type"] for each in ([rope] if "rope_type" in rope else rope.values())} - {
+        *STATIC_ROTARY_KINDS
+    }:
+        return f"its rotary embedding is {others.pop()}"
+    return None
 
 
-Affine = tuple[Tensor, Tensor | None]
+def _activation(config: Any) -> str:
+    return str(getattr(config, "hidden_activation", None) or config.hidden_act)
+
+
+class _Map(NamedTuple):
+    """A linear map, with its part of an adapter if there is one."""
+
+    weight: Tensor
+    bias: Tensor | None
+    down: Tensor | None = None
+    up: Tensor | None = None
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        outputs = linear(inputs, self.weight, self.bias)
+        return outputs if self.down is None or self.up is None else outputs.addmm_(inputs @ self.down, self.up)
 
 
 class _Layer:
     """A layer's weights as plain attributes: on a tiny model, finding them in a module costs as much as using them."""
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: Any, config: Any, map_of: Callable[[nn.Linear], _Map]) -> None:
         attention, mlp = layer.self_attn, layer.mlp
-        self.attention_norm: Tensor = layer.input_layernorm.weight
-        self.query, self.key, self.value = map(_affine, (attention.q_proj, attention.k_proj, attention.v_proj))
-        self.output = _affine(attention.o_proj)
-        self.mlp_norm: Tensor = layer.post_attention_layernorm.weight
-        self.gate, self.up, self.down = map(_affine, (mlp.gate_proj, mlp.up_proj, mlp.down_proj))
+        norm = partial(_norm_weight, config)
+        self.query, self.key, self.value = map(map_of, (attention.q_proj, attention.k_proj, attention.v_proj))
+        self.output = map_of(attention.o_proj)
+        self.gate, self.up, self.down = map(map_of, (mlp.gate_proj, mlp.up_proj, mlp.down_proj))
+        self.query_norm, self.key_norm = (norm(getattr(attention, name, None)) for name in ("q_norm", "k_norm"))
+        self.before_attention = norm(layer.input_layernorm)
+        self.after_attention, self.before_mlp, self.after_mlp = None, norm(layer.post_attention_layernorm), None
+        if hasattr(layer, "pre_feedforward_layernorm"):  # From Gemma 2 on, what each half adds is normed too.
+            self.after_attention, self.before_mlp = self.before_mlp, norm(layer.pre_feedforward_layernorm)
+            self.after_mlp = norm(layer.post_feedforward_layernorm)
+        window = config.sliding_window if config.model_type == "mistral" else getattr(attention, "sliding_window", None)
+        cap = config.attn_logit_softcapping if config.model_type == "gemma2" else None
+        self.attention = Attention(attention.scaling, window, cap)
+        # Gemma 3 has a rotary embedding for each kind of layer, and some of SmolLM3's layers have none.
+        rotary = f"{attention.layer_type}_" if config.model_type == "gemma3_text" else ""
+        self.rotary = rotary if getattr(attention, "use_rope", True) else None
 
 
-def _affine(module: nn.Linear) -> Affine:
-    return module.weight, module.bias
+def _norm_weight(config: Any, norm: Any) -> Tensor | None:
+    if norm is None:
+        return None
+    weight: Tensor = norm.weight.float()
+    return 1 + weight if config.model_type.startswith("gemma") else weight
 
 
 class LeanNetwork:
-    shares_prefixes = True
-
-    def __init__(self, model: PreTrainedModel) -> None:
-        self._body: Any = model.model
-        self._layers = [_Layer(layer) for layer in self._body.layers]
-        self._head = _affine(model.get_output_embeddings())
-        self._epsilon: float = model.config.rms_norm_eps
+    def __init__(self, forward: Forward) -> None:
+        model, self.dtype, self._checkpointing = forward.model, forward.dtype, forward.checkpointing
+        config: Any = model.config.get_text_config()
+        self._body: Any = model.get_decoder()
+        map_of = partial(self._map, _by_module(forward.adapter, model, self.dtype))
+        self._layers = [_Layer(layer, config, map_of) for layer in self._body.layers]
+        self._last_norm = _norm_weight(config, self._body.norm)
+        self._head = map_of(model.get_output_embeddings())
+        self._logit_cap: float | None = getattr(model.config, "final_logit_softcapping", None)
+        self._epsilon: float = config.rms_norm_eps
+        self._activation = ACTIVATIONS[_activation(config)]
         self.device = model.device
         self.depth = len(self._layers)
-        self.key_heads: int = model.config.num_key_value_heads
+        self.key_heads: int = config.num_key_value_heads
         self.channels: int = self._body.layers[0].self_attn.head_dim
+        self.shortest_window = min(filter(None, (layer.attention.window for layer in self._layers)), default=None)
+
+    @staticmethod
+    def _map(adapted: dict[nn.Module, tuple[Tensor, Tensor]], module: nn.Linear) -> _Map:
+        return _Map(module.weight, module.bias, *adapted.get(module, ()))
 
     def decoder(self, prompts: Sequence[Tokens], max_rows: int, max_tokens: int) -> Decoder:
         return _LeanDecoder(self, prompts, max_rows, max_tokens)
@@ -122,42 +135,60 @@ class LeanNetwork:
         spans = zip(tree.paths, starts, inputs, strict=True)
         predictors = np.concatenate([path[start - 1 : len(tokens)] for path, start, tokens in spans])
         wanted, index = torch.from_numpy(predictors).to(self.device).unique(return_inverse=True)
-        return self.forward(tree.tokens, tree.positions, lambda _, *heads: tree.attend(*heads), wanted), index
+        return self.forward(tree.tokens, tree.positions, lambda _, *given: tree.attend(*given), wanted), index
 
     def logits(self, states: Tensor) -> Tensor:
-        return linear(states, *self._head)
+        return capped(self._head(states).float(), self._logit_cap)
 
     def forward(self, tokens: Tensor, positions: Tensor, attend: Attend, wanted: Tensor | None = None) -> Tensor:
         """The final states of all the tokens, or of those whose indices are `wanted`."""
-        hidden = self._body.embed_tokens(tokens)
-        rotate = self._rotation(positions)
-        heads = (len(tokens), -1, self.channels)
+        hidden = self._body.embed_tokens(tokens).float()
+        kinds = {layer.rotary for layer in self._layers}
+        rotations = {kind: None if kind is None else self._rotation(kind, positions) for kind in kinds}
+        recomputed = self._checkpointing and torch.is_grad_enabled()
         for number, layer in enumerate(self._layers):
-            normed = self._norm(hidden, layer.attention_norm)
-            queries = rotate(linear(normed, *layer.query).view(heads))
-            keys = rotate(linear(normed, *layer.key).view(heads))
-            attended = attend(number, queries, keys, linear(normed, *layer.value).view(heads))
-            if wanted is not None and number == self.depth - 1:
-                hidden, attended = hidden.index_select(0, wanted), attended.index_select(0, wanted)
-            hidden = hidden + linear(attended, *layer.output)
-            normed = self._norm(hidden, layer.mlp_norm)
-            gated = silu(linear(normed, *layer.gate)) * linear(normed, *layer.up)
-            hidden = hidden + linear(gated, *layer.down)
-        return self._norm(hidden, self._body.norm.weight)
+            given = (hidden, number, rotations[layer.rotary], attend, wanted if number == self.depth - 1 else None)
+            hidden = checkpoint(self._layer, *given, use_reentrant=False) if recomputed else self._layer(*given)
+        return self._norm(hidden, self._last_norm).to(self.dtype)
 
-    def _norm(self, hidden: Tensor, weight: Tensor) -> Tensor:
-        return rms_norm(hidden, weight.shape, weight, self._epsilon)
+    def _layer(
+        self, hidden: Tensor, number: int, rotation: Rotation | None, attend: Attend, wanted: Tensor | None
+    ) -> Tensor:
+        layer, heads = self._layers[number], (len(hidden), -1, self.channels)
+        normed = self._norm(hidden, layer.before_attention).to(self.dtype)
+        queries = self._rotated(self._norm(layer.query(normed).view(heads), layer.query_norm), rotation)
+        keys = self._rotated(self._norm(layer.key(normed).view(heads), layer.key_norm), rotation)
+        attended = attend(number, layer.attention, queries, keys, layer.value(normed).view(heads))
+        if wanted is not None:
+            hidden, attended = hidden.index_select(0, wanted), attended.index_select(0, wanted)
+        hidden = hidden + self._norm(layer.output(attended), layer.after_attention)
+        normed = self._norm(hidden, layer.before_mlp).to(self.dtype)
+        return hidden + self._norm(layer.down(self._activation(layer.gate(normed)) * layer.up(normed)), layer.after_mlp)
 
-    def _rotation(self, positions: Tensor) -> Callable[[Tensor], Tensor]:
+    def _norm(self, hidden: Tensor, weight: Tensor | None) -> Tensor:
+        return hidden if weight is None else rms_norm(hidden.float(), weight.shape, weight, self._epsilon)
+
+    def _rotation(self, kind: str, positions: Tensor) -> Rotation:
         rotary = self._body.rotary_emb
-        angles = positions[:, None, None] * rotary.inv_freq
-        cos, sin = angles.cos() * rotary.attention_scaling, angles.sin() * rotary.attention_scaling
-        cos, sin = torch.cat((cos, cos), dim=-1), torch.cat((-sin, sin), dim=-1)
+        angles = positions[:, None, None] * getattr(rotary, f"{kind}inv_freq")
+        cos, sin = (each * getattr(rotary, f"{kind}attention_scaling") for each in (angles.cos(), angles.sin()))
+        return torch.cat((cos, cos), dim=-1), torch.cat((-sin, sin), dim=-1)
 
-        def rotate(heads: Tensor) -> Tensor:
-            return torch.addcmul(heads * cos, heads.roll(self.channels // 2, dims=-1), sin).to(heads.dtype)
+    def _rotated(self, heads: Tensor, rotation: Rotation | None) -> Tensor:
+        if rotation:
+            heads = torch.addcmul(heads * rotation[0], heads.roll(self.channels // 2, dims=-1), rotation[1])
+        return heads.to(self.dtype)
 
-        return rotate
+
+def _by_module(
+    adapter: Adapter | None, model: PreTrainedModel, dtype: torch.dtype
+) -> dict[nn.Module, tuple[Tensor, Tensor]]:
+    """Each pair as the products take it: transposed, scaled and in their type."""
+    return {
+        model.get_submodule(name): ((adapter.scale * down).to(dtype).T, up.to(dtype).T)
+        for name, (down, up) in (adapter.pairs.items() if adapter else ())
+        if adapter
+    }
 
 
 class _LeanDecoder:
@@ -169,24 +200,27 @@ class _LeanDecoder:
         lengths = [len(prompt) for prompt in prompts]
         tree = TokenTree(prompts, lengths, device)
         paths = torch.from_numpy(tree.paths).to(device)
-        shared = tree.shared if tree.shared >= MIN_SHARED_PREFIX else 0
+        # A window is the last columns of the buffer, so it cannot reach into a prefix that lies apart.
+        slides = network.shortest_window and network.shortest_window < max(lengths) + max_tokens
+        shared = tree.shared if tree.shared >= MIN_SHARED_PREFIX and not slides else 0
         self._positions = torch.tensor(lengths, device=device)
         self._filled = max(lengths) - shared
 
         columns = self._positions[:, None] + torch.arange(-self._filled, max_tokens, device=device)
-        dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else torch.float32
-        self._padding = torch.zeros(columns.shape, dtype=dtype, device=device).masked_fill(columns < shared, -torch.inf)
+        self._padding = torch.zeros(columns.shape, device=device).masked_fill(columns < shared, -torch.inf)
         shape = (network.depth, 2, max_rows, network.key_heads, columns.shape[1], network.channels)
-        self._cache = torch.empty(shape, dtype=dtype, device=device)
+        self._cache = torch.empty(shape, dtype=network.dtype, device=device)
         self._prefix: list[tuple[Tensor, Tensor]] = []
         own_nodes = paths.gather(1, columns[:, : self._filled].clamp(min=0))
 
-        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        def attend(layer: int, attention: Attention, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             self._cache[layer, 0, : len(prompts), :, : self._filled] = gather(keys, own_nodes)
             self._cache[layer, 1, : len(prompts), :, : self._filled] = gather(values, own_nodes)
             if shared:
-                self._prefix.append((gather(keys, paths[:1, :shared])[0], gather(values, paths[:1, :shared])[0]))
-            return tree.attend(queries, keys, values)
+                self._prefix.append(
+                    (gather(keys, paths[:1, :shared])[0].float(), gather(values, paths[:1, :shared])[0])
+                )
+            return tree.attend(attention, queries, keys, values)
 
         last_nodes = paths.gather(1, self._positions[:, None] - 1)[:, 0]
         self.logits = network.logits(network.forward(tree.tokens, tree.positions, attend, last_nodes))
@@ -194,26 +228,32 @@ class _LeanDecoder:
     def advance(self, parents: Tensor, tokens: Tensor) -> None:
         moved = (parents != torch.arange(len(parents), device=parents.device)).nonzero()[:, 0]
         if len(moved):
-            filled = self._cache[:, :, :, :, : self._filled]
-            filled.index_copy_(2, moved, filled.index_select(2, parents[moved]))
+            sources = parents[moved]
+            for filled in self._cache[:, :, :, :, : self._filled]:  # A layer at a time, so that the copy is small.
+                filled.index_copy_(1, moved, filled.index_select(1, sources))
         self._padding = self._padding.index_select(0, parents)
         positions = self._positions.index_select(0, parents)
         self._filled += 1
         self.logits = self._network.logits(self._network.forward(tokens, positions, self._attend))
         self._positions = positions + 1
 
-    def _attend(self, layer: int, queries: Tensor, new_keys: Tensor, new_values: Tensor) -> Tensor:
+    def _attend(
+        self, layer: int, attention: Attention, queries: Tensor, new_keys: Tensor, new_values: Tensor
+    ) -> Tensor:
         rows, key_heads, channels = new_keys.shape
-        keys, values = self._cache[layer, :, :rows, :, : self._filled].unbind()
+        seen = slice(max(self._filled - attention.window, 0) if attention.window else 0, self._filled)
+        keys, values = self._cache[layer, :, :rows, :, seen].unbind()
         keys[:, :, -1] = new_keys
         values[:, :, -1] = new_values
         # The query heads that share a key head stand where positions usually do, so no key is repeated.
-        queries = queries.view(rows, key_heads, -1, channels) * channels**-0.5
+        queries = queries.view(rows, key_heads, -1, channels).float() * attention.scale
         # For one new token a row, plain products are about twice as quick as the CPU's fused attention.
-        scores: Tensor = queries @ keys.mT + self._padding[:, None, None, : self._filled]
+        scores = capped(queries @ keys.float().mT, attention.cap) + self._padding[:, None, None, seen]
         if not self._prefix:
-            return (scores.softmax(dim=-1) @ values).view(rows, -1)
+            return (scores.softmax(dim=-1).to(values.dtype) @ values).view(rows, -1)
         prefix_keys, prefix_values = self._prefix[layer]
-        scores = torch.cat((torch.einsum("rhqc,hpc->rhqp", queries, prefix_keys), scores), dim=-1)
-        on_prefix, on_own = torch.tensor_split(scores.softmax(dim=-1), [prefix_keys.shape[1]], dim=-1)
+        scores = torch.cat(
+            (capped(torch.einsum("rhqc,hpc->rhqp", queries, prefix_keys), attention.cap), scores), dim=-1
+        )
+        on_prefix, on_own = torch.tensor_split(scores.softmax(dim=-1).to(values.dtype), [prefix_keys.shape[1]], dim=-1)
         return (on_own @ values + torch.einsum("rhqp,hpc->rhqc", on_prefix, prefix_values)).reshape(rows, -1)

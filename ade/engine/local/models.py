@@ -1,94 +1,24 @@
-"""Loading, caching and saving Hugging Face models, each with the quickest forward pass that gives its own logits."""
+"""Loading, caching and saving Hugging Face models. Code that comes with a model is never run."""
 
-import copy
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+import shutil
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
-from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
 from ade.engine.common.language import Language, fetched, naming_model, read_language
-from ade.engine.common.tokens import Exchange
-from ade.engine.local import lean
-from ade.engine.local.network import Network, PlainNetwork, UncachedNetwork
-
-ForwardPath = Callable[[PreTrainedModel], Network]
-
-# Relative to the spread of the log-probs. The probe is nonsense to a model, and on it rounding alone can reach 1e-4.
-PROBE_TOLERANCE = 3e-3
-LOWEST_LOGPROB = -100.0
-
-
-@dataclass(frozen=True)
-class Policy:
-    """Weights are float32 and dropout is off, so that the trainer's log-probs are the sampler's."""
-
-    model: PreTrainedModel
-    path: ForwardPath
-    bfloat16: bool
-
-    @property
-    def network(self) -> Network:
-        return self.path(self.model)
-
-    def precision(self) -> torch.autocast:
-        """Never nest one with gradients in one without: autocast would reuse weights cast without a gradient."""
-        return torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bfloat16)
-
-    def inference(self) -> torch.no_grad | torch.inference_mode:
-        """Inference mode has less overhead, but in it autocast would cast every weight anew for every token."""
-        return torch.no_grad() if self.bfloat16 else torch.inference_mode()
-
-    def copy(self) -> "Policy":
-        return replace(self, model=copy.deepcopy(self.model))
-
-
-@torch.no_grad()
-def quickest_path(model: PreTrainedModel) -> ForwardPath:
-    """Raises `ValueError` for a model that no path can run."""
-    # Two prompts of different lengths, so that padding is probed too.
-    probe = [Exchange((1, 2, 3, 4, 2), (3, 1)), Exchange((1, 3), (2, 4))]
-    expected = torch.cat([_logits_alone(model, exchange) for exchange in probe])
-    if not expected.softmax(dim=-1).isfinite().all():
-        raise ValueError("its outputs are not finite numbers")
-    if lean.fits(model) and _agrees(lean.LeanNetwork(model), probe, expected):
-        return lean.LeanNetwork
-    try:
-        if _agrees(PlainNetwork(model), probe, expected):
-            return PlainNetwork
-    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
-        pass  # Its cache is of a kind of its own.
-    if _agrees(UncachedNetwork(model), probe, expected):
-        return UncachedNetwork
-    raise ValueError("it is not a causal language model: its prediction for a token depends on later tokens")
-
-
-def _logits_alone(model: PreTrainedModel, exchange: Exchange) -> Tensor:
-    ids = torch.tensor([exchange.inputs], device=model.device)
-    logits: Tensor = model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False).logits
-    return logits[0, len(exchange.prompt) - 1 :]
-
-
-def _agrees(network: Network, probe: list[Exchange], expected: Tensor) -> bool:
-    states, index = network.states(probe)
-    decoder = network.decoder([exchange.prompt for exchange in probe], max_rows=2, max_tokens=2)
-    first = decoder.logits
-    swapped = torch.tensor([1, 0], device=expected.device)
-    decoder.advance(swapped, torch.tensor([exchange.response[0] for exchange in probe]).to(swapped)[swapped])
-    decoded = torch.stack((first, decoder.logits[swapped]), dim=1).flatten(0, 1)
-    return _close(network.logits(states)[index], expected) and _close(decoded, expected)
-
-
-def _close(logits: Tensor, expected: Tensor) -> bool:
-    got, wanted = (each.log_softmax(dim=-1).clamp(min=LOWEST_LOGPROB) for each in (logits, expected))
-    return bool(((got - wanted).std(dim=-1) <= PROBE_TOLERANCE * wanted.std(dim=-1)).all())
-
+from ade.engine.local.lora import Adapter
+from ade.engine.local.policy import Policy, quickest_policy
+from ade.engine.memory import shape_of
+from ade.errors import JobFailed
+from ade.records.compute import Precision, Shape
 
 CACHED_MODELS = 3
 CACHED_BYTES = 2**28
@@ -99,6 +29,21 @@ class LoadedModel(Language):
     """Jobs share one of these, so its weights are never changed, unless it came from `ModelCache.take`."""
 
     policy: Policy
+    rounded: bool = False
+    """Whether its files hold the weights more exactly than the policy does."""
+
+    @property
+    def precision(self) -> Precision:
+        return "bfloat16" if self.policy.dtype == torch.bfloat16 else "float32"
+
+    @cached_property
+    def shape(self) -> Shape:
+        model = self.policy.model
+        return shape_of(model.config.to_dict(), model.num_parameters())
+
+    def exact(self) -> PreTrainedModel:
+        """With the weights as its files have them."""
+        return fetched(self.name, partial(_read, torch.float32)) if self.rounded else self.policy.model
 
     @cached_property
     def weight_bytes(self) -> int:
@@ -106,15 +51,17 @@ class LoadedModel(Language):
 
     @cached_property
     def digest(self) -> str:
-        """Of what was loaded, so it depends neither on where the model lies nor on other files beside it."""
-        config = self.policy.model.config.to_diff_dict()
+        """Of what was loaded. It depends neither on where the model lies, nor on files beside it, nor on precision."""
+        model = self.exact()
+        config = model.config.to_diff_dict() | {"dtype": "float32"}
         for incidental in ("_name_or_path", "transformers_version"):
             config.pop(incidental, None)
         backend = getattr(self.tokenizer, "backend_tokenizer", None)
         splitting = backend.to_str() if backend else self.tokenizer.get_vocab()
         described = [config, splitting, self.tokenizer.chat_template, self.tokenizer.special_tokens_map, self.stop_ids]
         digest = hashlib.sha256(json.dumps(described, sort_keys=True, default=str).encode())
-        for name, tensor in self.policy.model.state_dict().items():
+        for name, tensor in model.state_dict().items():
+            tensor = tensor.float() if tensor.is_floating_point() else tensor
             digest.update(name.encode())
             digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()
@@ -132,6 +79,9 @@ class LoadedModel(Language):
                     weight[rows:] = weight[:rows].mean(dim=0)
         return replace(model, policy=policy)
 
+    def adapted(self, folder: str) -> "LoadedModel":
+        return replace(self, policy=replace(self.policy, adapter=Adapter.read(folder, self.policy.model)))
+
     def save(self, policy: Policy, folder: Path) -> None:
         """Saves a trained copy of this model, with its tokenizer."""
         policy.model.save_pretrained(folder)
@@ -145,17 +95,17 @@ class ModelCache:
         self._device = device
         self._models: dict[tuple[str, ...], LoadedModel] = {}
 
-    def get(self, name: str) -> LoadedModel:
-        key = _identity(name)
+    def get(self, name: str, precision: Precision) -> LoadedModel:
+        key = (precision, *_identity(name))
         model = self._models.pop(key, None)
         while len(self._models) >= CACHED_MODELS or self._bytes() > CACHED_BYTES:
             del self._models[next(iter(self._models))]
-        self._models[key] = model or load(name, self._device)
+        self._models[key] = model or load(name, self._device, precision)
         return self._models[key]
 
-    def take(self, name: str) -> LoadedModel:
+    def take(self, name: str, precision: Precision) -> LoadedModel:
         """For a job to change. A large model is loaded again later, rather than held twice."""
-        model = self.get(name)
+        model = self.get(name, precision)
         if model.weight_bytes <= CACHED_BYTES:
             return replace(model, policy=model.policy.copy())
         self.clear()
@@ -177,22 +127,53 @@ def _identity(name: str) -> tuple[str, ...]:
     return (str(folder.resolve()), *(f"{file} {stat.st_size} {stat.st_ctime_ns}" for file, stat in files))
 
 
-def load(name: str, device: torch.device) -> LoadedModel:
+def load(name: str, device: torch.device, precision: Precision = "float32") -> LoadedModel:
+    dtype = getattr(torch, precision)
     with naming_model(name):
-        model = fetched(name, _read)
-        language = read_language(name)
+        stored = fetched(name, _config).dtype
+        model, language = fetched(name, partial(_read, dtype)), read_language(name)
         for weight in model.parameters():
             # A copy is aligned as a trained model's weights are, and no longer depends on its file.
             weight.data = weight.data.to(device, copy=True)
-        torch.nn.Module.to(model, device).eval()
+        torch.nn.Module.to(model, device).eval().requires_grad_(False)
         model.generation_config = language.generation_config()
-        bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        return LoadedModel(**vars(language), policy=Policy(model, quickest_path(model), bfloat16))
+        return LoadedModel(
+            **vars(language), policy=quickest_policy(model), rounded=dtype not in (torch.float32, stored)
+        )
 
 
-def _read(name: str, download: bool) -> PreTrainedModel:
+def merge_adapter(base: str, adapter: Path, folder: Path, digest: str | None = None) -> None:
+    """Saves the adapted model whole, in float32, since bfloat16 would round much of the change away.
+
+    `digest` is that of the model on which the adapter was trained.
+    """
+    model = load(base, torch.device("cpu"))
+    if digest and digest != model.digest:
+        raise JobFailed("model", f"{base} has changed since the adapter was trained on it. Restore that model.")
+    Adapter.read(adapter, model.policy.model).merge_into(model.policy.model)
+    model.save(model.policy, folder)
+
+
+def merge_in_place(base: str, folder: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        merge_adapter(base, folder, Path(scratch) / folder.name)
+        shutil.rmtree(folder)
+        (Path(scratch) / folder.name).rename(folder)
+
+
+def parameters_of(name: str) -> int:
+    """About how many, without reading the weights."""
+    with naming_model(name):
+        return shape_of(fetched(name, _config).to_dict()).parameters
+
+
+def _config(name: str, download: bool) -> Any:
+    return AutoConfig.from_pretrained(name, trust_remote_code=False, local_files_only=not download)
+
+
+def _read(dtype: torch.dtype, name: str, download: bool) -> PreTrainedModel:
     loaded: Any = AutoModelForCausalLM.from_pretrained(
-        name, dtype=torch.float32, trust_remote_code=False, local_files_only=not download, output_loading_info=True
+        name, dtype=dtype, trust_remote_code=False, local_files_only=not download, output_loading_info=True
     )
     model: PreTrainedModel = loaded[0]
     if missing := sorted(loaded[1]["missing_keys"]):

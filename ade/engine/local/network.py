@@ -1,15 +1,34 @@
 """What sampling and training ask of a model, and the plain path, which is any causal model's own forward pass."""
 
 import inspect
-from collections.abc import Sequence
-from typing import Literal, Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
 from ade.engine.common.tokens import Exchange, Tokens
+from ade.engine.local.lora import Adapter, layers_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forward:
+    """A model, and how its forward pass is to be run."""
+
+    model: PreTrainedModel
+    dtype: torch.dtype
+    """Of the products."""
+    adapter: Adapter | None = None
+    checkpointing: bool = False
+    """Keeps only each layer's input for the backward pass, which then computes the layer again."""
+    plain_head: bool = False
+    """Whether the logits are the output head's own. Some architectures scale or cap them afterwards."""
 
 
 class Decoder(Protocol):
@@ -23,16 +42,13 @@ class Decoder(Protocol):
 
 
 class Network(Protocol):
-    @property
-    def shares_prefixes(self) -> bool:
-        """Whether sequences that begin alike pay for that beginning once."""
-
     def decoder(self, prompts: Sequence[Tokens], max_rows: int, max_tokens: int) -> Decoder: ...
 
     def states(self, exchanges: Sequence[Exchange]) -> tuple[Tensor, Tensor]:
         """Distinct states, and for each response token in order, the index of the state that predicts it."""
 
-    def logits(self, states: Tensor) -> Tensor: ...
+    def logits(self, states: Tensor) -> Tensor:
+        """In float32."""
 
 
 def common_length(first: Tokens, second: Tokens) -> int:
@@ -49,35 +65,69 @@ def _padded(rows: Sequence[Tokens], side: Literal["left", "right"], device: torc
 
 
 class PlainNetwork:
-    shares_prefixes = False
+    def __init__(self, forward: Forward) -> None:
+        self.model = forward.model
+        self._forward = forward
+        self._arguments = set(inspect.signature(self.model.forward).parameters)
 
-    def __init__(self, model: PreTrainedModel) -> None:
-        self.model = model
-        self._arguments = set(inspect.signature(model.forward).parameters)
+    def call(self, optional: Mapping[str, Tensor | int], **arguments: object) -> Any:
+        """The model's forward pass, with those of the `optional` arguments that this architecture takes."""
+        taken = {name: value for name, value in optional.items() if name in self._arguments}
+        with self._adapted(), self._recomputed():
+            return self.model(**arguments, **taken)
 
-    def optional(self, **arguments: Tensor | int) -> dict[str, Tensor | int]:
-        """Those of the arguments that this architecture takes."""
-        return {name: value for name, value in arguments.items() if name in self._arguments}
+    def _adapted(self) -> AbstractContextManager[None]:
+        return self._forward.adapter.attached(self.model) if self._forward.adapter else nullcontext()
+
+    @contextmanager
+    def _recomputed(self) -> Iterator[None]:
+        """transformers checkpoints only in training mode, which would also turn dropout on."""
+        layers = list(layers_of(self.model).values()) if self._forward.checkpointing and torch.is_grad_enabled() else []
+        for layer in layers:
+            layer.forward = partial(
+                checkpoint, layer.forward, use_reentrant=False, context_fn=lambda: (nullcontext(), self._adapted())
+            )
+        try:
+            yield
+        finally:
+            for layer in layers:
+                del layer.forward
 
     def decoder(self, prompts: Sequence[Tokens], max_rows: int, max_tokens: int) -> Decoder:
         return _CachingDecoder(self, prompts)
 
     def states(self, exchanges: Sequence[Exchange]) -> tuple[Tensor, Tensor]:
-        """A state is the logits themselves: some architectures scale or cap them after their last layer."""
+        """A state is what the output head reads, or where that is not all, the logits themselves."""
         rows = {exchange: row for row, exchange in enumerate(dict.fromkeys(exchanges))}
         # Padding on the right leaves every position as it would be alone.
         ids, mask = _padded([exchange.inputs for exchange in rows], "right", self.model.device)
         first = min(len(exchange.prompt) for exchange in rows) - 1
         width = ids.shape[1] - first
-        output = self.model(input_ids=ids, attention_mask=mask, use_cache=False, **self.optional(logits_to_keep=width))
+        run = partial(self.call, {"logits_to_keep": width}, input_ids=ids, attention_mask=mask, use_cache=False)
+        states = before_the_head(self.model, run) if self._forward.plain_head else run().logits
         index: list[int] = []
         for exchange in exchanges:
             start = rows[exchange] * width + len(exchange.prompt) - 1 - first
             index.extend(range(start, start + len(exchange.response)))
-        return output.logits[:, -width:].flatten(0, 1), torch.tensor(index, device=ids.device)
+        wanted, places = torch.tensor(index, device=ids.device).unique(return_inverse=True)
+        return states[:, -width:].flatten(0, 1).index_select(0, wanted), places
 
     def logits(self, states: Tensor) -> Tensor:
-        return states
+        logits: Tensor = self.model.get_output_embeddings()(states) if self._forward.plain_head else states
+        return logits.float()
+
+
+def before_the_head(model: PreTrainedModel, run: Callable[[], object]) -> Tensor:
+    """What the output head would read in that forward pass. It is given one position, so no logits are held."""
+    read: list[Tensor] = []
+
+    def intercept(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        read.append(inputs[0])
+        return inputs[0][:, -1:].detach()
+
+    with model.get_output_embeddings().register_forward_pre_hook(intercept):
+        run()
+    return read[0]
 
 
 class UncachedNetwork(PlainNetwork):
@@ -101,10 +151,10 @@ class _CachingDecoder:
 
     def _read(self, ids: Tensor, cache: object) -> None:
         positions = (self._mask.cumsum(dim=1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-        optional = self._network.optional(position_ids=positions, logits_to_keep=1)
-        output = self._network.model(input_ids=ids, attention_mask=self._mask, cache=cache, use_cache=True, **optional)
+        optional: dict[str, Tensor | int] = {"position_ids": positions, "logits_to_keep": 1}
+        output = self._network.call(optional, input_ids=ids, attention_mask=self._mask, cache=cache, use_cache=True)
         self._cache = output.cache
-        self.logits: Tensor = output.logits[:, -1]
+        self.logits: Tensor = output.logits[:, -1].float()
 
 
 class _RecomputingDecoder:
@@ -119,4 +169,4 @@ class _RecomputingDecoder:
     def _read(self, rows: list[Tokens]) -> None:
         self._rows = rows
         states, index = self._network.states([Exchange(row, response=(0,)) for row in rows])
-        self.logits: Tensor = states[index]
+        self.logits: Tensor = self._network.logits(states)[index]

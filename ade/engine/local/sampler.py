@@ -1,6 +1,6 @@
 """Sampling responses. Siblings share one row of the decoder until they differ, and a row is dropped when it ends."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -8,12 +8,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ade.engine.common.language import is_out_of_memory
 from ade.engine.common.prompts import Prompt, check_prompts
 from ade.engine.common.thinking import THINK_CLOSE, THINK_OPEN, ThinkingClock
-from ade.engine.common.tokens import Exchange, Sample
-from ade.engine.local.models import LoadedModel, Policy
+from ade.engine.common.tokens import Exchange, Sample, Tokens
+from ade.engine.local.models import LoadedModel
 from ade.engine.local.network import common_length
+from ade.engine.local.policy import Policy
 from ade.engine.local.tree import Indices
+from ade.engine.memory import sampling_rows
 from ade.records.recipe import Decoding
 
 FIXED_POINT_ONE = 2.0**52
@@ -21,7 +24,6 @@ FIXED_POINT_ONE = 2.0**52
 
 def choose(logits: Tensor, rows: Tensor, draws: Tensor, decoding: Decoding) -> tuple[Tensor, Tensor]:
     """A token for each sample, from its row of `logits` and its uniform draw, with its log-prob before top-p."""
-    logits = logits.float()
     probabilities = (logits if decoding.temperature in (0, 1) else logits / decoding.temperature).softmax(dim=-1)
     if decoding.temperature == 0:
         tokens = logits.argmax(dim=-1)[rows]
@@ -52,19 +54,14 @@ def exact_running_total(probabilities: Tensor) -> Tensor:
     return (probabilities * FIXED_POINT_ONE).long().cumsum(dim=-1).double() / FIXED_POINT_ONE
 
 
-# A batch's size follows from the job and the machine, never from the memory that happens to be free.
-CPU_BATCH_BYTES = 2**30
-GPU_BATCH_SHARE = 0.2
-MAX_BATCH_ROWS = 2048
-FLOAT_BYTES = 4
-LOGIT_COPIES = 5
-
-
 class Sampler:
     def __init__(self, model: LoadedModel, policy: Policy, decoding: Decoding) -> None:
         self._model = model
         self._policy = policy
         self._decoding = decoding
+        device = policy.model.device
+        self._gpu_bytes = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else None
+        self._halvings = 0
         self._token_text = cache(lambda token: self._model.decode([[token]])[0])
 
     def sample(
@@ -73,38 +70,30 @@ class Sampler:
         """`samples` siblings for each prompt, in the prompts' order. `on_done` hears how many prompts are done."""
         check_prompts(self._model, prompts)
         groups: list[list[Sample]] = [[] for _ in prompts]
-        done = 0
-        for batch in self._batches(prompts, samples):
-            # Each prompt has a random stream of its own, so its samples do not depend on how prompts are batched.
-            shape = (samples, self._decoding.max_tokens)
-            draws = [np.random.default_rng([seed, index]).random(shape, dtype=np.float32) for index in batch]
-            with self._policy.inference(), self._policy.precision():
-                drawn = self._sample_batch([prompts[index] for index in batch], samples, np.concatenate(draws))
-            for place, index in enumerate(batch):
-                groups[index] = drawn[place * samples : (place + 1) * samples]
-            done += len(batch)
-            on_done(done)
-        return groups
-
-    def _batches(self, prompts: Sequence[Prompt], samples: int) -> Iterator[list[int]]:
-        """Indices of prompts of a like length, the longest first, so that a lack of memory shows at once."""
-        model = self._policy.model
-        config = model.config.get_text_config()
-        heads = getattr(config, "num_attention_heads", 1)
-        key_width = getattr(config, "hidden_size", 0) * (getattr(config, "num_key_value_heads", None) or heads) // heads
-        token_floats = 2 * getattr(config, "num_hidden_layers", 1) * key_width
-        budget = CPU_BATCH_BYTES
-        if model.device.type == "cuda":
-            budget = int(GPU_BATCH_SHARE * torch.cuda.get_device_properties(model.device).total_memory)
         tokens = [prompt.tokens for prompt in prompts]
-        shared = common_length(min(tokens), max(tokens)) if tokens and self._policy.network.shares_prefixes else 0
+        shared = shared_length(self._policy, tokens)
+        # Prompts of a like length go together, the longest first, so that a lack of memory shows at once.
         waiting = sorted(range(len(tokens)), key=lambda index: (-len(tokens[index]), tokens[index]))
         while waiting:
             length = len(tokens[waiting[0]]) - shared + self._decoding.max_tokens
-            row_bytes = FLOAT_BYTES * (length * token_floats + LOGIT_COPIES * self._model.vocabulary)
-            size = max(1, min(MAX_BATCH_ROWS, budget // row_bytes) // samples)
-            yield waiting[:size]
-            waiting = waiting[size:]
+            rows = sampling_rows(self._model.shape, length, self._model.precision, self._gpu_bytes) >> self._halvings
+            batch = waiting[: max(1, rows // samples)]
+            # Each prompt has a random stream of its own, so its samples do not depend on how prompts are batched.
+            shape = (samples, self._decoding.max_tokens)
+            draws = [np.random.default_rng([seed, index]).random(shape, dtype=np.float32) for index in batch]
+            try:
+                with torch.inference_mode():
+                    drawn = self._sample_batch([prompts[index] for index in batch], samples, np.concatenate(draws))
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error) or len(batch) == 1:
+                    raise
+                self._halvings += (rows // (len(batch) * samples)).bit_length()
+                continue
+            for place, index in enumerate(batch):
+                groups[index] = drawn[place * samples : (place + 1) * samples]
+            waiting = waiting[len(batch) :]
+            on_done(len(prompts) - len(waiting))
+        return groups
 
     def _sample_batch(self, prompts: list[Prompt], samples: int, draws: NDArray[np.float32]) -> list[Sample]:
         owners = [prompt for prompt in prompts for _ in range(samples)]
@@ -178,6 +167,11 @@ class Sampler:
 
     def _tensor(self, array: NDArray[np.generic]) -> torch.Tensor:
         return torch.from_numpy(array).to(self._policy.model.device)
+
+
+def shared_length(policy: Policy, sequences: Sequence[Tokens]) -> int:
+    """The beginning that all of them have, and pay for once."""
+    return common_length(min(sequences), max(sequences)) if len(sequences) > 1 and policy.shares_prefixes else 0
 
 
 def _branch(rows: Indices, tokens: Indices, vocabulary: int) -> tuple[Indices, Indices, Indices]:

@@ -1,4 +1,4 @@
-"""Full-parameter SFT, from an epoch's order to its checkpoint.
+"""SFT, from an epoch's order to its checkpoint.
 
 The loss is the mean, over all the assistant's tokens in a batch, of their negative log-probs.
 """
@@ -6,6 +6,7 @@ The loss is the mean, over all the assistant's tokens in a batch, of their negat
 import math
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -17,23 +18,25 @@ from ade.engine.common.sft_schedule import batches, learning_rate, steps_per_epo
 from ade.engine.common.tokens import Exchange
 from ade.engine.local.checkpoints import Checkpoints
 from ade.engine.local.evaluation import evaluate
+from ade.engine.local.learner import Learner
 from ade.engine.local.logprobs import micro_batches, score_tokens
-from ade.engine.local.models import LoadedModel, Policy
+from ade.engine.local.models import LoadedModel
+from ade.engine.local.policy import Policy
+from ade.engine.local.sampler import shared_length
+from ade.engine.memory import require_room, work_of
 from ade.engine.protocols import Report
-from ade.errors import JobFailed
+from ade.records.compute import Device
 from ade.records.jobs import CONSUMED_FILE, Consumed, Progress, SftJob, SftStep, TrainResult
 
 LOSS_BATCH_TOKENS = 1024
 
 
-def train(job: SftJob, model: LoadedModel, folder: Path, report: Report) -> TrainResult:
-    """Trains `model` itself: SFT needs no reference policy."""
-    if job.recipe.lora_rank:
-        raise JobFailed("model", "The local engine trains every weight. For LoRA, give --engine llamafactory.")
+def train(job: SftJob, model: LoadedModel, device: Device, folder: Path, report: Report) -> TrainResult:
+    """Without LoRA it trains `model` itself: SFT needs no reference policy."""
     key, model = job.key(model.digest), model.grown(job.recipe.added_tokens)
-    trainer = _Trainer(job, model)
+    trainer = _Trainer(job, model, device)
     prompter = Prompter(model, job.prompting)
-    checkpoints = Checkpoints(folder, key, trainer.policy, trainer.optimizer, CONSUMED_FILE)
+    checkpoints = Checkpoints(folder, key, trainer.learner, CONSUMED_FILE)
     report(Progress(stage="train", done=checkpoints.steps_done, total=trainer.steps))
     with Spending(folder).grader(job) as grader:
         for epoch in range(checkpoints.steps_done // trainer.steps_per_epoch + 1, job.recipe.epochs + 1):
@@ -49,24 +52,23 @@ def train(job: SftJob, model: LoadedModel, folder: Path, report: Report) -> Trai
             if selection and not selection.scores:
                 checkpoints.keep_last()
             elif selection:
-                responses = evaluate(model, trainer.policy, prompter, grader, selection.evaluation)
+                responses = evaluate(model, trainer.learner.policy, prompter, grader, selection.evaluation)
                 checkpoints.offer(score_of(responses), selection.order)
             checkpoints.save()
-    return checkpoints.finish(model).model_copy(update={"judge_usage": Spending(folder).take()})
+    return checkpoints.finish().model_copy(update={"judge_usage": Spending(folder).take()})
 
 
 class _Trainer:
-    def __init__(self, job: SftJob, model: LoadedModel) -> None:
+    def __init__(self, job: SftJob, model: LoadedModel, device: Device) -> None:
         self._recipe = recipe = job.recipe
         self._job = job
         self._examples = sft_examples(model, job.prompting, job.trajectories)
         self._limit = min(recipe.max_tokens, model.context_tokens or recipe.max_tokens)
         self.steps_per_epoch = steps_per_epoch(job)
         self.steps = recipe.epochs * self.steps_per_epoch
-        self.policy = model.policy
-        self.optimizer = torch.optim.AdamW(
-            self.policy.model.parameters(), lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
-        )
+        inputs = [each.exchanges[-1].inputs[: self._limit] for each in self._examples]
+        work = work_of(job, list(map(len, inputs)), shared_length(model.policy, inputs))
+        self.learner = Learner(model, recipe, job.seed, require_room(model.shape, work, model.precision, device))
 
     def batches(self, epoch: int) -> list[list[SftExample]]:
         return [[self._examples[place] for place in batch] for batch in batches(self._job, epoch)]
@@ -75,15 +77,10 @@ class _Trainer:
         started = time.perf_counter()
         kept = [example.within(self._limit) for example in batch]
         tokens = [sum(len(exchange.response) for exchange in exchanges) for exchanges in kept]
-        losses = accumulate_gradient(self.policy, kept, self._recipe.micro_batch_tokens)
-        loss = _mean(sum(losses), sum(tokens))
-        grad_norm = float(torch.nn.utils.clip_grad_norm_(self.policy.model.parameters(), self._recipe.max_grad_norm))
-        rate = learning_rate(self._recipe, step, self.steps)
-        is_finite = loss is not None and math.isfinite(grad_norm)
-        if is_finite:
-            self.optimizer.param_groups[0]["lr"] = rate
-            self.optimizer.step()
-        self.optimizer.zero_grad()
+        losses = self.learner.fitted(partial(accumulate_gradient, kept))
+        loss, rate = _mean(sum(losses), sum(tokens)), learning_rate(self._recipe, step, self.steps)
+        grad_norm = self.learner.update(sum(losses), rate)
+        is_finite = loss is not None and grad_norm is not None and math.isfinite(grad_norm)
 
         consumed = [
             Consumed(
@@ -112,7 +109,7 @@ class _Trainer:
         return metrics, consumed
 
 
-def accumulate_gradient(policy: Policy, batch: Sequence[Sequence[Exchange]], micro_batch_tokens: int) -> list[float]:
+def accumulate_gradient(batch: Sequence[Sequence[Exchange]], policy: Policy, micro_batch_tokens: int) -> list[float]:
     """Adds the loss's gradient to the policy's weights, and returns each trajectory's summed loss."""
     exchanges = [exchange for trajectory in batch for exchange in trajectory]
     owners = [owner for owner, trajectory in enumerate(batch) for _ in trajectory]
@@ -120,9 +117,8 @@ def accumulate_gradient(policy: Policy, batch: Sequence[Sequence[Exchange]], mic
     losses = [0.0] * len(batch)
     for indices in micro_batches(policy, exchanges, micro_batch_tokens):
         part = [exchanges[index] for index in indices]
-        logprobs = score_tokens(policy, part, temperature=1, entropy="none").logprobs
-        (-logprobs.sum() / total_tokens).backward()
-        by_exchange = logprobs.detach().cpu().split([len(exchange.response) for exchange in part])
+        scored = score_tokens(policy, part, 1, "none", lambda _, scores: -scores.logprobs.sum() / total_tokens)
+        by_exchange = scored.logprobs.cpu().split([len(exchange.response) for exchange in part])
         for index, own in zip(indices, by_exchange, strict=True):
             losses[owners[index]] -= float(own.sum())
     return losses
@@ -134,7 +130,7 @@ def losses(model: LoadedModel, examples: Sequence[SftExample], report: Report) -
     exchanges = [exchange for trajectory in kept for exchange in trajectory]
     owners = [owner for owner, trajectory in enumerate(kept) for _ in trajectory]
     totals, done = [0.0] * len(kept), 0
-    with model.policy.inference():
+    with torch.inference_mode():
         for indices in micro_batches(model.policy, exchanges, LOSS_BATCH_TOKENS):
             report(Progress(stage="measure", done=done, total=len(exchanges)))
             part = [exchanges[index] for index in indices]

@@ -6,7 +6,8 @@ are then each computed once. A node's gradient is the sum over the sequences tha
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +22,17 @@ Indices = NDArray[np.int64]
 # More blocks waste less on padding, and cost more calls.
 MAX_BLOCKS = 4
 MIN_BLOCK_ROWS = 16
+LARGEST_MASK = 2**26
+
+
+class Attention(NamedTuple):
+    """How one layer attends."""
+
+    scale: float
+    window: int | None = None
+    """How many tokens one sees, itself among them."""
+    cap: float | None = None
+    """A soft limit on the scores."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +41,18 @@ class _Block:
 
     queries: Tensor
     keys: Tensor
-    visible: Tensor
+    positions: Tensor
+    """Of the queries."""
+    masks: dict[tuple[int | None, torch.dtype], Tensor] = field(default_factory=dict)
+
+    def mask(self, window: int | None, dtype: torch.dtype) -> Tensor:
+        """To add to the scores. Every layer shares it, where each would keep its own copy of a boolean one."""
+        if (window, dtype) not in self.masks:
+            columns = torch.arange(self.keys.shape[1], device=self.keys.device)
+            positions = self.positions[:, None, :, None]
+            hidden = (columns > positions) | (columns <= positions - window) if window else columns > positions
+            self.masks[window, dtype] = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
+        return self.masks[window, dtype]
 
 
 class TokenTree:
@@ -72,34 +95,51 @@ class TokenTree:
 
     def _add_block(self, paths: Indices, begins: Indices, ends: Indices, slots: Indices) -> None:
         """Notes in `slots` where each of the block's nodes comes out among the outputs of all blocks."""
-        positions = begins + np.arange((ends - begins).max())
-        is_real = positions < ends
-        positions = np.minimum(positions, ends - 1)
-        queries = np.take_along_axis(paths, positions, axis=1)
+        width, longest = int(ends.max()), int((ends - begins).max())
+        # Runs that are most of their sequences are attended to from the start, which needs no mask.
+        if 4 * begins.max() <= width or len(paths) * longest * width > LARGEST_MASK:
+            positions, queries = np.arange(width)[None], paths[:, :width]
+            is_real = (positions >= begins) & (positions < ends)
+        else:
+            positions = begins + np.arange(longest)
+            is_real, positions = positions < ends, np.minimum(positions, ends - 1)
+            queries = np.take_along_axis(paths, positions, axis=1)
         slots[queries[is_real]] = sum(block.queries.numel() for block in self._blocks) + np.flatnonzero(is_real)
-        width = int(ends.max())
-        visible = torch.arange(width, device=self._device) <= self._tensor(positions)[:, None, :, None]
-        self._blocks.append(_Block(self._tensor(queries), self._tensor(paths[:, :width]), visible))
+        self._blocks.append(_Block(self._tensor(queries), self._tensor(paths[:, :width]), self._tensor(positions)))
 
     def _tensor(self, indices: Indices) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(indices)).to(self._device)
 
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """Each node attends to itself and its ancestors. Inputs are [node, head, channel]."""
-        if queries.is_cuda:  # CUDA's fused kernel for masked attention wants a key head for each query head.
+    def attend(self, attention: Attention, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Each node attends to itself and its ancestors. Inputs are [node, head, channel].
+
+        The fused kernels keep scores in float32, whatever the type of their inputs.
+        """
+        grouped = not (
+            queries.is_cuda or attention.cap
+        )  # CUDA's kernel for masks wants a key head for each query head.
+        if not grouped:
             repeats = queries.shape[1] // keys.shape[1]
             keys, values = keys.repeat_interleave(repeats, dim=1), values.repeat_interleave(repeats, dim=1)
         outputs = []
         for block in self._blocks:
-            attended = scaled_dot_product_attention(
-                gather(queries, block.queries),
-                gather(keys, block.keys),
-                gather(values, block.keys),
-                attn_mask=block.visible,
-                enable_gqa=not queries.is_cuda,
-            )
+            own, seen = gather(queries, block.queries), (gather(keys, block.keys), gather(values, block.keys))
+            width = block.keys.shape[1]
+            window = attention.window if attention.window and attention.window < width else None
+            if attention.cap:
+                scores = capped(own.float() @ seen[0].float().mT * attention.scale, attention.cap)
+                attended = (scores + block.mask(window, scores.dtype)).softmax(dim=-1).to(own.dtype) @ seen[1]
+            else:
+                mask = None if block.positions.shape == (1, width) and not window else block.mask(window, own.dtype)
+                attended = scaled_dot_product_attention(
+                    own, *seen, attn_mask=mask, is_causal=mask is None, scale=attention.scale, enable_gqa=grouped
+                )
             outputs.append(attended.transpose(1, 2).flatten(2).flatten(0, 1))
         return torch.cat(outputs).index_select(0, self._slots)
+
+
+def capped(scores: Tensor, cap: float | None) -> Tensor:
+    return (scores / cap).tanh() * cap if cap else scores
 
 
 def gather(vectors: Tensor, nodes: Tensor) -> Tensor:

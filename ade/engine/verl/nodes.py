@@ -11,7 +11,7 @@ from ade.engine.external.environment import Environment
 from ade.engine.external.process import EngineProcess, Heartbeat
 from ade.engine.lease import Lease
 from ade.engine.verl.overrides import gpus_a_node, ray_cpus
-from ade.engine.verl.wire import CLUSTER_VARIABLE
+from ade.engine.verl.wire import AMD_GPUS, CLUSTER_VARIABLE
 from ade.errors import JobFailed
 from ade.records.compute import Compute, Launch
 
@@ -45,7 +45,17 @@ def ray_commands(
     """One for each node. The first is the head."""
     first, *others = addresses
     sizes = (f"--num-gpus={gpus_a_node(compute)}", f"--num-cpus={ray_cpus(compute)}")
-    start = (environment.program("ray"), "start", "--block", "--disable-usage-stats", *sizes, *ANY_PORTS)
+    start = (
+        "env",
+        "-u",
+        AMD_GPUS,
+        environment.program("ray"),
+        "start",
+        "--block",
+        "--disable-usage-stats",
+        *sizes,
+        *ANY_PORTS,
+    )
     head = ("--head", "--include-dashboard=false", f"--port={port}", f"--temp-dir={sessions}")
     joining = [(*start, f"--address={first}:{port}", f"--node-ip-address={each}") for each in others]
     return [(*start, *head, f"--node-ip-address={first}"), *joining]

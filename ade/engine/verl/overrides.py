@@ -7,6 +7,7 @@ from ade.engine.external.workdir import model_argument
 from ade.engine.verl.workdir import Files
 from ade.records.compute import Compute
 from ade.records.jobs import GrpoJob
+from ade.records.recipe import LORA_SCALE
 
 AGENT_LOOP = "ade"
 RAY_CPUS_A_GPU = 4
@@ -25,7 +26,7 @@ def gpus_a_node(compute: Compute) -> int:
 def overrides(job: GrpoJob, compute: Compute, files: Files, resumed_step: int) -> list[str]:
     sections: dict[str, Mapping[str, Value]] = {
         "data": _data(job, files),
-        "actor_rollout_ref.model": {"path": model_argument(job.model), "trust_remote_code": False},
+        "actor_rollout_ref.model": _model(job),
         "+actor_rollout_ref.model.override_config": {"attn_implementation": compute.engine.verl.attention},
         "actor_rollout_ref.actor": _actor(job, compute),
         "actor_rollout_ref.rollout": _rollout(job, compute, files),
@@ -43,6 +44,14 @@ def overrides(job: GrpoJob, compute: Compute, files: Files, resumed_step: int) -
 def ray_cpus(compute: Compute) -> int:
     """What Ray may book, not use. With fewer than verl's actors book, it would wait for them for ever."""
     return RAY_CPUS_A_GPU * (gpus_a_node(compute) + 4)
+
+
+def _model(job: GrpoJob) -> Mapping[str, Value]:
+    rank = job.recipe.lora_rank
+    lora: dict[str, Value] = (
+        {"lora_rank": rank, "lora_alpha": LORA_SCALE * rank, "target_modules": "all-linear"} if rank else {}
+    )
+    return {"path": model_argument(job.model), "trust_remote_code": False, **lora}
 
 
 def _data(job: GrpoJob, files: Files) -> Mapping[str, Value]:
@@ -90,6 +99,8 @@ def _rollout(job: GrpoJob, compute: Compute, files: Files) -> Mapping[str, Value
     settings = compute.engine.verl
     return {
         "name": "vllm",
+        # vLLM then reads the frozen weights itself, and is sent only the adapter.
+        **({"load_format": "safetensors"} if job.recipe.lora_rank else {}),
         "n": job.recipe.group_size,
         "temperature": job.recipe.temperature,
         "top_p": 1.0,

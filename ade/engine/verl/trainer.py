@@ -10,6 +10,7 @@ from ade.engine.external.environment import Environment
 from ade.engine.external.trainer import Training
 from ade.engine.verl.overrides import AGENT_LOOP, gpus_a_node, overrides, steps_of
 from ade.engine.verl.workdir import Files
+from ade.engine.vllm.commands import VARIABLES as VLLM_VARIABLES
 from ade.errors import JobFailed
 from ade.records.compute import Compute, Launch
 from ade.records.config import RunConfig
@@ -18,9 +19,8 @@ from ade.records.recipe import Grpo, MethodName
 
 PLUG_IN = "ade.engine.verl.plugin"
 QUIET = {
-    # Otherwise each of these reports its use to its makers.
+    # Otherwise these two would call their makers.
     "RAY_USAGE_STATS_ENABLED": "0",
-    "VLLM_NO_USAGE_STATS": "1",
     "HF_DATASETS_OFFLINE": "1",
     # verl waits for a dead sampler for ever, and a line in its log each minute would pass for a sign of life.
     "VERL_REPLAY_BUFFER_DEBUG_INTERVAL_SECONDS": str(10**9),
@@ -56,7 +56,7 @@ class VerlTrainer:
         assert isinstance(job, GrpoJob)
         compute, files = self._compute, Files(folder)
         loop = {"name": AGENT_LOOP, "_target_": f"{PLUG_IN}.sampling.TokenLoop", "thinking_budget": job.thinking_budget}
-        variables = self.environment.variables() | gpus.for_training(compute).variables() | QUIET
+        variables = self.environment.variables() | gpus.for_training(compute).variables() | QUIET | VLLM_VARIABLES
         return Launch(
             name="verl",
             command=(*self.program(), *overrides(job, compute, files, resumed_step)),

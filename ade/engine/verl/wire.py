@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+AMD_GPUS = "ROCR_VISIBLE_DEVICES"
+"""Slurm sets it on any machine, and verl refuses it beside CUDA_VISIBLE_DEVICES."""
 SOCKET_VARIABLE = "ADE_VERL_SOCKET"
 CLUSTER_VARIABLE = "ADE_VERL_CLUSTER"
 

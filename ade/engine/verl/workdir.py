@@ -18,6 +18,8 @@ from ade.records.base import Record
 from ade.records.jobs import ROLLOUTS_FILE, StepMetrics
 from ade.records.problems import Rollout
 
+LORA_NOTE = "lora_train_meta.json"
+
 
 @dataclass(frozen=True)
 class Files:
@@ -96,8 +98,17 @@ class Journal:
 
     def _hand_over(self) -> None:
         kept = self._files.checkpoint(len(self.steps))
-        if (model := kept / "actor" / "huggingface").exists():
-            self._scorer.offer(len(self.steps), model)
+        if any((model := kept / "actor" / "huggingface").glob("*.safetensors")):
+            self._scorer.offer(len(self.steps), _adapter_in(model) if (kept / "actor" / LORA_NOTE).exists() else model)
+            shutil.rmtree(model, ignore_errors=True)
         for checkpoint in self._files.checkpoints.glob("global_step_*"):
             if checkpoint != kept:
                 shutil.rmtree(checkpoint)
+
+
+def _adapter_in(model: Path) -> Path:
+    """verl saves the whole of a PEFT model, under PEFT's names."""
+    from ade.engine.local.lora import extract_adapter
+
+    extract_adapter(model.glob("*.safetensors"), adapter := model.with_name("adapter"))
+    return adapter

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ade.engine.common.adapters import rank_and_scale
 from ade.engine.common.language import read_language
 from ade.engine.common.prompts import Prompter, check_prompts
 from ade.engine.common.responses import Written, graded
@@ -63,7 +64,7 @@ def respond(
     finished = 0
 
     def sample() -> list[list[Written]]:
-        ours = _started(job.model, settings, held, folder, context, heartbeat)
+        ours = _started(job, settings, held, folder, context, heartbeat)
         with _running_already(theirs) if theirs else ours as (served, check):
 
             def watch(samples: int) -> None:
@@ -87,13 +88,15 @@ def _running_already(served: Served) -> Iterator[Server]:
 
 @contextmanager
 def _started(
-    model: str, settings: VllmSettings, held: Gpus, folder: Path, context: int, heartbeat: Heartbeat
+    job: EvalJob, settings: VllmSettings, held: Gpus, folder: Path, context: int, heartbeat: Heartbeat
 ) -> Iterator[Server]:
     if lacking := VLLM.lacks(on_gpu=bool(held)):
         raise JobFailed("model", lacking[0])
     # Another lane's server may win the same port, and must never be taken for this one.
     port, name = free_port(), f"ade-{secrets.token_hex(8)}"
-    with EngineProcess(serve_launch(model, settings, held, folder, context, port, name), heartbeat) as process:
+    adapter = (str(Path(job.adapter).resolve()), rank_and_scale(job.adapter)[0]) if job.adapter else None
+    launch = serve_launch(job.model, settings, held, folder, context, port, name, adapter)
+    with EngineProcess(launch, heartbeat) as process:
 
         def check() -> None:
             process.look()

@@ -52,8 +52,9 @@ class GrpoMethod(Method):
 
     def recipe(self, config: RunConfig) -> str:
         recipe = config.grpo
+        kind = f"LoRA GRPO (rank {recipe.lora_rank})" if recipe.lora_rank else "GRPO"
         return (
-            f"GRPO on {config.model}: {recipe.steps} updates of {recipe.prompts_per_step} prompts x "
+            f"{kind} on {config.model}: {recipe.steps} updates of {recipe.prompts_per_step} prompts x "
             f"{recipe.group_size} samples at temperature {recipe.temperature:g}, learning rate "
             f"{recipe.learning_rate:g}, responses of up to {config.max_tokens} tokens."
         )

@@ -13,7 +13,7 @@ from ade.orchestrator.kinds.kind import Export, Forecast, Rule, RunKind
 from ade.records import events as ev
 from ade.records.config import BUILTIN, Role, RunConfig
 from ade.records.ids import PlanId
-from ade.records.jobs import EvalJob
+from ade.records.jobs import EvalJob, Selection
 from ade.records.verdicts import BASELINE
 
 if TYPE_CHECKING:
@@ -36,9 +36,10 @@ class ContractLoop(RunKind):
         yield OF_OPEN_RESEARCH, f"it is for open research, and {task.name} has a fixed recipe. Use --task posttrain"
         if task.contract.method == "grpo":
             of_sft = ("sft", "selection", "data.trajectory_columns")
-            yield of_sft, f"{task.name} trains by GRPO, whose keys are under `grpo`"
+            yield (*of_sft, "compute.engine.sft"), f"{task.name} trains by GRPO, whose keys are under `grpo`"
         else:
-            yield ("grpo", "scoring.sign_rule"), f"{task.name} trains by SFT, whose keys are under `sft`"
+            of_grpo = ("grpo", "scoring.sign_rule", "compute.engine.grpo")
+            yield of_grpo, f"{task.name} trains by SFT, whose keys are under `sft`"
         if task.contract.name in ("curriculum", "algorithm"):
             yield ("scoring.sign_rule",), f"a strategy of {task.name} shapes no reward"
         if not config.grpo.dynamic_sampling:
@@ -70,14 +71,22 @@ class ContractLoop(RunKind):
 
     def forecast(self, task: Task, config: RunConfig, sizes: Sizes, evaluation: EvalJob) -> Forecast:
         from ade.engine import engines
-        from ade.orchestrator.estimate import estimate, typical_trainings
+        from ade.experiment.methods import METHODS
+        from ade.orchestrator.estimate import estimate, typical_training
 
         method, size = task.contract.method, config.selection.size
-        if (trainer := engines.TRAINERS.get(config.compute.engine.name)) and trainer.method != method:
-            raise InputError("\n".join(engines.refusals(config, method)))
+        if wrong := engines.mismatch(config, method):
+            raise InputError(wrong)
         too_few = f"The pool has {sizes.training} trajectories. Give {size} or more, or lower selection.size."
+        selection = Selection(evaluation=evaluation.evaluation, order=task.order)
+        training, pool = typical_training(config, method, sizes.training, selection)
         return Forecast(
-            jobs={**typical_trainings(task, config, sizes.training, evaluation), "evaluation": evaluation},
+            jobs={
+                "pre-flight": METHODS[method].rehearsal(training, pool),
+                "training": training,
+                "evaluation": evaluation,
+            },
+            trainings=(training,),
             lacks=(too_few,) if method == "sft" and sizes.training < size else (),
             estimate=estimate(task, config, sizes),
         )
@@ -121,7 +130,7 @@ class ContractLoop(RunKind):
         store.append(ev.ConfirmationAsked(key=str(len(store.log)), seeds=seeds))
         return f"Confirmation on {seeds} seeds was asked for."
 
-    def export(self, history: History, subject: str | None) -> Export:
+    def export(self, history: History, subject: str | None, adapter: bool) -> Export:
         from ade.report.markdown import model_card
 
         store, status = history.store, command("status", history.store.folder)
@@ -135,7 +144,9 @@ class ContractLoop(RunKind):
         if not store.get(ev.Evaluated, history.training(trial)):
             raise AdeError(f"{trial} has no scored checkpoint. See {status} for the Trials that do.")
         source = store.need(ev.StrategyAdmitted, trial).strategy.source
-        return Export(trial, history.training(trial), {"strategy.py": source, "README.md": model_card(history, trial)})
+        return Export(
+            trial, history.training(trial), {"strategy.py": source, "README.md": model_card(history, trial, adapter)}
+        )
 
     def faults(self, history: History) -> list[str]:
         from ade.harness.invariants import invariant_faults

@@ -15,7 +15,7 @@ from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.config import Role, RunConfig
 from ade.records.ids import PlanId, TrainingId
-from ade.records.jobs import EvalJob, Job
+from ade.records.jobs import EvalJob, GrpoJob, Job, SftJob
 from ade.records.research.views import Integrity
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ class Forecast:
 
     jobs: Mapping[str, Job]
     """One of each kind that the Run would start."""
+    trainings: tuple[GrpoJob | SftJob, ...]
+    """One of each method by which it may train."""
     lacks: tuple[str, ...] = ()
     estimate: Estimate | None = None
     budget: Budget | None = None
@@ -87,7 +89,7 @@ class RunKind(ABC):
         """Enters the request in the log and returns it in words, unless there is nothing new to do."""
 
     @abstractmethod
-    def export(self, history: History, subject: str | None) -> Export:
+    def export(self, history: History, subject: str | None, adapter: bool) -> Export:
         """Of the Run's result, unless another subject is named."""
 
     @abstractmethod

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from ade.errors import AdeError, InputError, command, unknown
 from ade.memory.history import History
 from ade.orchestrator.kinds.kind import Export, Forecast, Rule, RunKind
 from ade.records import events as ev
 from ade.records.config import Role, RunConfig
-from ade.records.jobs import EvalJob
+from ade.records.jobs import EvalJob, Selection
+from ade.records.recipe import MethodName
 from ade.records.research.views import Integrity
 
 if TYPE_CHECKING:
@@ -52,11 +53,15 @@ class OpenResearch(RunKind):
 
     def forecast(self, task: Task, config: RunConfig, sizes: Sizes, evaluation: EvalJob) -> Forecast:
         """It has no training of its own: its agents choose each one."""
-        from ade.orchestrator.estimate import Budget
+        from ade.orchestrator.estimate import Budget, typical_training
 
+        selection, methods = Selection(evaluation=evaluation.evaluation, order=task.order), get_args(MethodName)
+        trainings = tuple(typical_training(config, method, sizes.training, selection)[0] for method in methods)
         counts = config.research.model_dump(include={"samples", "experiments", "workers", "reviews"})
         budget = Budget(**counts, seconds=config.limits.max_time_s, usd=config.limits.max_cost)
-        return Forecast(jobs={} if config.research.evaluator else {"evaluation": evaluation}, budget=budget)
+        return Forecast(
+            jobs={} if config.research.evaluator else {"evaluation": evaluation}, trainings=trainings, budget=budget
+        )
 
     def conduct(self, context: Context) -> None:
         from ade.research.campaign import conduct
@@ -88,7 +93,7 @@ class OpenResearch(RunKind):
         history.store.append(ev.ConfirmationAsked(key=str(len(history.store.log)), seeds=0))
         return "The held-out sets were asked for."
 
-    def export(self, history: History, subject: str | None) -> Export:
+    def export(self, history: History, subject: str | None, adapter: bool) -> Export:
         """Never a checkpoint that is flagged."""
         from ade.memory.research import Research, training_of
         from ade.report.research.markdown import research_card

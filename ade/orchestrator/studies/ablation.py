@@ -16,6 +16,7 @@ from ade import stats
 from ade.engine.common.responses import by_problem
 from ade.engine.executors import open_executor
 from ade.errors import AdeError, InputError, JobFailed
+from ade.experiment.attempts import in_precision
 from ade.experiment.context import Context, Halted
 from ade.experiment.training import evaluation_job
 from ade.harness.training import binding_of, job_for
@@ -109,9 +110,11 @@ def _retrain(context: Context, binding: Binding, seed_name: str) -> _Retrained:
     samples = config.evaluation.in_loop_samples
     with tempfile.TemporaryDirectory(prefix="ade-ablate-") as scratch:
         folder = Path(scratch)
-        result = context.executor.run(job_for(context, binding, seed_name), folder, lambda progress: None)
+        result = context.executor.run(
+            in_precision(context.history, job_for(context, binding, seed_name)), folder, lambda progress: None
+        )
         job = evaluation_job(config, str(folder / MODEL_FOLDER), problems, samples, "score", seed_name)
-        responses = context.executor.run(job, folder, lambda progress: None).responses
+        responses = context.executor.run(in_precision(context.history, job), folder, lambda progress: None).responses
     totals, _ = by_problem(problems, responses)
     return _Retrained(result=result, scores=[100 * total / samples for total in totals])
 

@@ -34,7 +34,6 @@ def nothing_installed(monkeypatch, tmp_path):
     ("settings", "reason"),
     [
         ({"task": "reward-math"}, "trains by GRPO, and in ADE llamafactory trains by SFT only"),
-        ({"name": "local", "sft": {"lora_rank": 8}}, "give --engine llamafactory"),
         ({"sft": {"lora_rank": 8, "added_tokens": ["<think>"]}}, "cannot learn sft.added_tokens"),
         ({"sft": {"added_tokens": ["a,b"]}}, "cannot add 'a,b'"),
         ({"sampler": "vllm"}, "vLLM needs a GPU"),

@@ -7,6 +7,7 @@ from transformers import AutoTokenizer
 
 from ade.data.testbed import MATH_MODEL
 from ade.engine.llamafactory.trainer import LlamaFactory
+from ade.engine.local.models import merge_adapter
 from ade.orchestrator.configuration import Layer, configure
 from ade.orchestrator.runs import start
 from ade.records.jobs import MODEL_FOLDER, SftJob
@@ -103,10 +104,12 @@ def test_two_processes_train_an_odd_batch_of_conversations_with_added_tokens_and
     assert AutoTokenizer.from_pretrained(tmp_path / MODEL_FOLDER).encode("<think></think>") == [259, 260]
 
 
-def test_lora_leaves_a_whole_model_that_differs_from_its_base_by_the_rank(llamafactory, jobs, tmp_path):
+def test_lora_leaves_an_adapter_that_reproduces_its_score_and_has_the_rank(llamafactory, jobs, tmp_path):
     result = llamafactory.run(jobs.sft(epochs=1, lora_rank=2), tmp_path, ignore)
-    assert result.selected_step == 3
-    tuned, base = (load_file(each / "model.safetensors") for each in (tmp_path / MODEL_FOLDER, MATH_MODEL))
+    responses = llamafactory.run(jobs.eval(tmp_path / MODEL_FOLDER), tmp_path, ignore).responses
+    assert [each.score.average for each in result.checkpoints] == [100 * sum(each.correct for each in responses) / 20]
+    merge_adapter(str(MATH_MODEL), tmp_path / MODEL_FOLDER, tmp_path / "merged")
+    tuned, base = (load_file(each / "model.safetensors") for each in (tmp_path / "merged", MATH_MODEL))
     ranks = {
         name: int(torch.linalg.matrix_rank(tuned[name] - weight, atol=1e-5))
         for name, weight in base.items()

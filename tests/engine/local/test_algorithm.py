@@ -4,8 +4,7 @@ import torch
 from ade.engine.common.algorithm import AlgorithmLoss
 from ade.engine.common.prompts import Prompter
 from ade.engine.common.rollouts import DrawnGroup
-from ade.engine.local.grpo import accumulate_gradient
-from ade.engine.local.logprobs import LocalPasses
+from ade.engine.local.grpo import LocalPasses, accumulate_gradient
 from ade.engine.local.sampler import Sampler
 from ade.records.problems import Rollout
 from ade.records.recipe import Decoding, Grpo, Prompting, SandboxSettings
@@ -13,6 +12,7 @@ from ade.scoring.strategies.algorithm import Algorithm
 from ade.scoring.strategies.algorithm_admission import algorithm_deviation
 from ade.scoring.strategies.reward import advantages
 from ade.tasks.algorithm.contract import PLAIN_GRPO, SELF_DISTILLATION
+from tests.engine.local.learning import learner_of
 
 RECIPE = Grpo(kl_weight=0.3, entropy_bonus=0.2, temperature=0.7)
 OUTCOMES = [[1, 0, 0], [0, 0, 0], [0, 1, 1]]
@@ -38,7 +38,8 @@ def update(algorithm, math_model, jobs):
     """Makes one gradient, for a policy that has moved away from the starting model."""
 
     def run(source, recipe=RECIPE):
-        policy, prompter, problems = math_model.policy.copy(), Prompter(math_model, Prompting()), jobs.problems[:3]
+        learner = learner_of(math_model, None, micro_batch_tokens=recipe.micro_batch_tokens)
+        policy, prompter, problems = learner.policy, Prompter(math_model, Prompting()), jobs.problems[:3]
         with torch.no_grad():
             policy.model.model.norm.weight *= 0.8
         sampler = Sampler(math_model, policy, Decoding(max_tokens=40, temperature=RECIPE.temperature))
@@ -51,10 +52,10 @@ def update(algorithm, math_model, jobs):
                 group.rollouts.append(Rollout(sample=number, text=group.samples[number].text, **fields))
         if source is None:
             credited = [(group.samples[each.sample], each.advantage) for group in groups for each in group.rollouts]
-            measures = accumulate_gradient(policy, math_model.policy, credited, recipe)
+            measures = accumulate_gradient(policy, math_model.policy, credited, recipe, 4096)
         else:
             algorithm.reload(source)
-            passes = LocalPasses(policy, math_model.policy, recipe)
+            passes = LocalPasses(learner, math_model.policy, recipe)
             measures = AlgorithmLoss(algorithm, passes, prompter, None, recipe).accumulate_gradient(groups)
         gradients = [weight.grad.flatten() for weight in policy.model.parameters() if weight.grad is not None]
         return torch.cat(gradients) if gradients else None, measures, groups

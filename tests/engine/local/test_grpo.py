@@ -16,6 +16,7 @@ from ade.records.recipe import GraderSettings, JudgeSettings, Prompting, Scoring
 from ade.scoring.graders.math import MathGrader
 from ade.scoring.graders.registry import Grade
 from ade.scoring.strategies.reward import advantages
+from tests.engine.local.learning import learner_of
 
 PROCESS_STRATEGY = """
 def assign_group_credit(group):
@@ -207,13 +208,13 @@ def test_the_best_checkpoint_is_kept_across_a_resume_and_the_later_of_two_that_t
     metrics, folder = train(steps=1, selection=None)[0].steps[0], tmp_path / "selection"
     folder.mkdir()
     for step, (average, passed) in enumerate([(50, 60), (50, 70), (50, 70), (40, 90)], 1):
-        policy = math_model.policy.copy()
-        checkpoints = Checkpoints(folder, "key", policy, torch.optim.AdamW(policy.model.parameters()), "log")
-        policy.model.model.norm.weight.data.fill_(step)
+        learner = learner_of(math_model, None)
+        checkpoints = Checkpoints(folder, "key", learner, "log")
+        learner.policy.model.model.norm.weight.data.fill_(step)
         checkpoints.record(metrics, [])
         checkpoints.offer(Score(average=average, pass_=passed), ("average", "pass"))
         checkpoints.save()
-    assert checkpoints.finish(math_model).selected_step == 3
+    assert checkpoints.finish().selected_step == 3
     assert load_file(folder / MODEL_FOLDER / "model.safetensors")["model.norm.weight"].unique().tolist() == [3]
 
 
@@ -245,9 +246,9 @@ def test_another_jobs_state_is_not_resumed(train, engine, jobs, outcome, tmp_pat
     assert outcome(train()[0], tmp_path) == whole
 
 
-def test_running_out_of_memory_says_what_to_lower(train, monkeypatch):
+def test_running_out_of_memory_at_every_size_says_what_to_change(train, monkeypatch):
     monkeypatch.setattr(grpo, "score_tokens", lambda *arguments, **options: torch.empty(2**60, dtype=torch.uint8))
-    with pytest.raises(JobFailed, match="Lower `micro_batch_tokens` from 4096") as failure:
+    with pytest.raises(JobFailed, match=r"Train an adapter, with grpo\.lora_rank") as failure:
         train()
     assert failure.value.fault == "out_of_memory"
 

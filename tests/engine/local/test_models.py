@@ -86,27 +86,30 @@ def test_an_unknown_id_or_a_dead_hub_fails_after_one_request(monkeypatch, status
 
 
 def test_a_lean_path_that_disagrees_with_the_model_is_not_taken(save_model, monkeypatch):
-    monkeypatch.setattr(lean, "silu", torch.relu)
+    monkeypatch.setitem(lean.ACTIVATIONS, "silu", torch.relu)
     assert load(str(save_model("llama")), CPU).policy.path is PlainNetwork
 
 
 def test_the_cache_keeps_recent_models_within_its_bounds(save_model, monkeypatch):
     cache, (first, second, third) = ModelCache(CPU), (str(save_model()) for _ in range(3))
     monkeypatch.setattr(models, "CACHED_MODELS", 2)
-    kept, evicted = cache.get(first), cache.get(second)
-    assert cache.get(first) is kept
-    cache.get(third)
-    assert cache.get(first) is kept
-    assert cache.get(second) is not evicted
+    kept, evicted = cache.get(first, "float32"), cache.get(second, "float32")
+    assert cache.get(first, "float32") is kept
+    cache.get(third, "float32")
+    assert cache.get(first, "float32") is kept
+    assert cache.get(second, "float32") is not evicted
     monkeypatch.setattr(models, "CACHED_BYTES", 1)
-    assert cache.get(second) is cache.get(second)
-    assert cache.get(first) is not kept
+    assert cache.get(second, "float32") is cache.get(second, "float32")
+    assert cache.get(first, "float32") is not kept
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
-def test_asking_for_a_gpu_that_is_not_there_says_what_to_set(jobs, tmp_path):
-    with pytest.raises(JobFailed, match="finds no GPU"):
-        LocalEngine(Compute(device="cuda")).run(jobs.measure(), tmp_path, print)
+@pytest.mark.parametrize("device", ["cuda", "auto"])
+def test_a_gpu_that_torch_cannot_use_is_never_passed_over_in_silence(jobs, tmp_path, monkeypatch, device):
+    monkeypatch.setattr("ade.engine.external.gpus.present", lambda: ("0",))
+    monkeypatch.setattr(torch, "use_deterministic_algorithms", lambda mode: None)
+    with pytest.raises(JobFailed, match=r"finds no GPU.*set compute\.device to cpu"):
+        LocalEngine(Compute(device=device)).run(jobs.measure(), tmp_path, print)
 
 
 @pytest.mark.integration

@@ -5,10 +5,10 @@ import pytest
 import torch
 from transformers import TopPLogitsWarper
 
+from ade.engine import memory
 from ade.engine.common.prompts import Prompt, Prompter
 from ade.engine.common.thinking import ThinkingClock
 from ade.engine.local import sampler
-from ade.engine.local import sampler as choice
 from ade.engine.local.lean import LeanNetwork
 from ade.engine.local.logprobs import score_tokens
 from ade.engine.local.network import PlainNetwork, UncachedNetwork
@@ -41,10 +41,9 @@ def greedy_alone(model, prompt, max_tokens):
         ("llama", {}, LeanNetwork),
         ("llama", {"attention_bias": True, "mlp_bias": True, "head_dim": 16, "rope_parameters": YARN}, LeanNetwork),
         ("qwen2", {}, LeanNetwork),
-        ("qwen2", {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1}, PlainNetwork),
-        ("llama", {"hidden_act": "gelu"}, PlainNetwork),
+        ("llama", {"hidden_act": "relu"}, PlainNetwork),
         ("gpt2", {}, PlainNetwork),
-        ("mistral", {}, PlainNetwork),
+        ("granite", {}, PlainNetwork),
         ("mamba", {}, UncachedNetwork),
         ("bart", {}, UncachedNetwork),
     ],
@@ -80,7 +79,7 @@ def test_samples_do_not_depend_on_the_batch_size(random_model, monkeypatch, arch
     """verl#78, trl#6800"""
     model, prompts = random_model(architecture), [Prompt((5,) * length) for length in (3, 9, 1, 4, 7, 2, 8, 5, 10, 6)]
     together = [sample.exchange for sample in draw(model, prompts, max_tokens=5)]
-    monkeypatch.setattr(sampler, "MAX_BATCH_ROWS", 4)
+    monkeypatch.setattr(memory, "MOST_SAMPLING_ROWS", 4)
     assert [sample.exchange for sample in draw(model, prompts, max_tokens=5)] == together
     assert [exchange.prompt for exchange in together] == [prompt.tokens for prompt in prompts]
 
@@ -125,7 +124,7 @@ def test_the_models_generation_config_does_not_change_decoding(random_model):
 @pytest.mark.parametrize("as_on_a_gpu", [False, True])
 def test_tokens_are_drawn_from_the_nucleus_in_proportion(monkeypatch, top_p, as_on_a_gpu):
     if as_on_a_gpu:
-        monkeypatch.setattr(choice, "_running_total", choice.exact_running_total)
+        monkeypatch.setattr(sampler, "_running_total", sampler.exact_running_total)
     logits = 2 * torch.randn(1, 40, generator=torch.Generator().manual_seed(0))
     draws = torch.arange(10_000) / 10_000
     tokens, _ = choose(logits, torch.zeros(len(draws), dtype=torch.long), draws, Decoding(temperature=0.6, top_p=top_p))

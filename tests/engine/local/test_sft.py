@@ -90,7 +90,7 @@ def test_the_gradient_does_not_depend_on_the_micro_batch_size(random_model, arch
     gradients = []
     for size in (1, 4096):
         policy = model.policy.copy()
-        accumulate_gradient(policy, batch, size)
+        accumulate_gradient(batch, policy, size)
         gradients.append(torch.cat([weight.grad.flatten() for weight in policy.model.parameters()]))
     assert (gradients[0] - gradients[1]).norm() < 1e-4 * gradients[0].norm()
 

@@ -90,7 +90,7 @@ def replay(verl):
 
     def replay(recorded, folder, report=lambda progress: None, gpus=1, home=None):
         compute = Compute(device="cpu", threads=1, gpus=gpus, engine={"name": "verl"})
-        engine = HeavyEngine(compute, Replaying(compute, recorded.responses, home), [verl])
+        engine = HeavyEngine(compute, {"grpo": Replaying(compute, recorded.responses, home)}, [verl])
         return engine.run(recorded.job, folder, report)
 
     return replay

@@ -135,6 +135,17 @@ def test_two_ranks_on_ray_and_the_real_queue_train_as_on_the_local_engine(taught
         assert_alike(taught, replay(taught, tmp_path, gpus=2, home=Path(home)), tmp_path)
 
 
+def test_lora_has_the_base_for_its_reference_and_leaves_an_adapter(record, replay, jobs, math_model, tmp_path):
+    local = record(jobs.grpo(steps=2, lora_rank=4, learning_rate=1e-3, **RECIPE))
+    result = replay(local, tmp_path)
+    assert result.steps[0].loss == pytest.approx(local.result.steps[0].loss, abs=1e-5)
+    assert result.steps[0].kl == pytest.approx(0, abs=1e-7)
+    assert result.steps[1].kl > 1e-6
+    ours, due = (math_model.adapted(str(each / MODEL_FOLDER)).policy.adapter for each in (tmp_path, local.folder))
+    assert (ours.scale, ours.weights.keys()) == (due.scale, due.weights.keys())
+    assert all(weight.any() for weight in ours.weights.values())
+
+
 def test_a_loader_that_leaves_the_schedule_fails_the_realization_check(record, replay, jobs, realization, tmp_path):
     local, data = record(jobs.grpo(selection=None, **RECIPE)), overrides._data
     with mock.patch.object(overrides, "_data", lambda *given: data(*given) | {"shuffle": True, "seed": 0}):

@@ -1,6 +1,7 @@
 """vLLM runs only on a GPU, so what ADE says to it is held against its source, read from the pinned wheel."""
 
 import ast
+import json
 import os
 import re
 import zipfile
@@ -9,9 +10,10 @@ import pytest
 
 from ade.data.testbed import MATH_MODEL
 from ade.engine.engines import launches, open_engine
+from ade.engine.external.gpus import Gpus
 from ade.engine.external.logs import OUT_OF_MEMORY
-from ade.engine.vllm.commands import KEY_VARIABLE, VLLM
-from ade.records.compute import Compute
+from ade.engine.vllm.commands import KEY_VARIABLE, LORA_RANKS, VLLM, serve_launch
+from ade.records.compute import Compute, VllmSettings
 from scripts.install_llama import HOME
 
 pytestmark = pytest.mark.integration
@@ -43,6 +45,15 @@ def test_every_flag_and_variable_of_the_server_exists(source, jobs, tmp_path):
     assert f'self.generation_config == "{given["--generation-config"]}"' in model or 'src == "vllm"' in model
     for variable in (KEY_VARIABLE, *(name for name in launch.variables if name.startswith("VLLM"))):
         assert f'"{variable}": lambda' in source("envs.py")
+
+
+def test_an_adapter_is_served_by_flags_that_exist_at_a_rank_that_vllm_has(source, tmp_path):
+    command = serve_launch("m", VllmSettings(), Gpus(("0",)), tmp_path, 99, adapter=("/a=b,c", 12)).command
+    assert command[command.index("--max-lora-rank") + 1] == "16"
+    assert f"Literal[1, {', '.join(map(str, LORA_RANKS))}]" in source("config/lora.py")
+    assert all(f'"{flag}"' in source("engine/arg_utils.py") for flag in ("--enable-lora", "--max-lora-rank"))
+    module = json.loads(command[command.index("--lora-modules") + 1])
+    assert set(module) <= fields_of(source("entrypoints/openai/models/protocol.py"), "LoRAModulePath")
 
 
 def test_every_field_that_the_client_sends_or_reads_exists(source, sampling, jobs, tmp_path):

@@ -4,6 +4,7 @@ verl would run its trainer in a Ray actor on any node. Here it stays beside ADE,
 """
 
 import os
+import secrets
 import sys
 import time
 from collections.abc import Sequence
@@ -19,9 +20,10 @@ from verl.trainer.ppo.v1 import AgentLoopManagerTQ
 from verl.utils.logging_utils import configure_verl_logging
 
 from ade.engine.faults import leaving_failure
+from ade.engine.verl.plugin import job_id
 from ade.engine.verl.plugin.config import fit_to_model, load
 from ade.engine.verl.plugin.trainer import ServedTrainer
-from ade.engine.verl.wire import CLUSTER_VARIABLE, SOCKET_VARIABLE
+from ade.engine.verl.wire import AMD_GPUS, CLUSTER_VARIABLE, SOCKET_VARIABLE
 from ade.errors import JobFailed
 
 JOIN_TIMEOUT_S = 300
@@ -54,8 +56,10 @@ def train(config: DictConfig) -> None:
 
 def _start_ray(config: DictConfig) -> None:
     """Always a cluster of the job's own: TransferQueue has one name in a cluster, so two jobs would swap rollouts."""
+    os.environ.pop(AMD_GPUS, None)
     runtime = get_ppo_ray_runtime_env(config)
-    runtime["env_vars"]["TRANSFER_QUEUE_ENABLE"] = "1"
+    runtime["env_vars"] |= {"TRANSFER_QUEUE_ENABLE": "1", job_id.VARIABLE: secrets.token_hex(8)}
+    runtime["worker_process_setup_hook"] = f"{job_id.__name__}.install"
     nodes = config.trainer.nnodes
     if nodes == 1:
         cpus, gpus = config.ray_kwargs.ray_init.num_cpus, config.trainer.n_gpus_per_node

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import ray
 import torch
 from verl.plugin.platform.platform_cuda import PlatformCUDA
 from verl.plugin.platform.platform_manager import set_platform
@@ -56,7 +57,8 @@ class Adapter:
     """A worker's handle on its sampler. It has the weights gathered, as vLLM's would."""
 
     def __init__(self, **settings):
-        pass
+        if ray.is_initialized():  # verl names its socket for weights after this, and any new cluster's is 01000000.
+            assert len(ray.get_runtime_context().get_job_id()) == 16
 
     async def resume(self, tags):
         pass
