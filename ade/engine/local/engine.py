@@ -184,6 +184,7 @@ class LocalEngine:
         examples = sft_examples(language, job.prompting, job.trajectories)
         first = examples[0].exchanges[-1] if examples else Exchange(prompts[0].tokens if prompts else (), ())
         first_prompt, first_target = language.decode([first.prompt, first.response])
+        sequences = [*(each.tokens for each in prompts), *(each.exchanges[-1].inputs for each in examples)]
         losses = sft.losses(model.grown(job.added_tokens), examples, report) if job.losses else ()
         return MeasureResult(
             model_digest=model.digest,
@@ -195,7 +196,7 @@ class LocalEngine:
             trajectory_tokens=tuple(example.length for example in examples),
             reply_tokens=tuple(max(len(each.response) for each in example.exchanges) for example in examples),
             losses=losses,
-            shared_tokens=shared_length(model.policy, [prompt.tokens for prompt in prompts]),
+            shared_tokens=shared_length(model.policy, sequences),
             shape=model.shape,
             device=self.device(),
             precision=model.precision,

@@ -11,7 +11,7 @@ An algorithm strategy may replace the advantages, the loss or both; `algorithm.p
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -25,11 +25,11 @@ from ade.engine.common.algorithm import AlgorithmLoss, TokenScores
 from ade.engine.common.prompts import Prompter
 from ade.engine.common.responses import Spending, score_of
 from ade.engine.common.rollouts import DrawnGroup, Measures, RolloutCollector, Update, credited, step_metrics
-from ade.engine.common.tokens import Exchange, Sample
+from ade.engine.common.tokens import Exchange, Sample, Tokens
 from ade.engine.local.checkpoints import Checkpoints
 from ade.engine.local.evaluation import evaluate
 from ade.engine.local.learner import Learner
-from ade.engine.local.logprobs import Entropy, Loss, ScoredTokens, micro_batches, score_tokens
+from ade.engine.local.logprobs import Entropy, ScoredTokens, micro_batches, score_tokens
 from ade.engine.local.models import LoadedModel
 from ade.engine.local.policy import Policy
 from ade.engine.local.sampler import Sampler, shared_length
@@ -44,6 +44,7 @@ from ade.sandbox.process import Floats
 from ade.scoring.strategies.algorithm import MAX_LOG_RATIO, Algorithm, Gradient
 
 MEASURED_PROMPTS = 512
+WATCHED_ONE_IN, FEWEST_WATCHED = 4, 4
 
 
 def train(job: GrpoJob, model: LoadedModel, device: Device, folder: Path, report: Report) -> TrainResult:
@@ -132,36 +133,53 @@ def accumulate_gradient(
     regularized = recipe.kl_weight > 0 or recipe.entropy_bonus > 0
     teaching = [(sample, advantage) for sample, advantage in samples if regularized or advantage != 0]
     idle = [(sample, advantage) for sample, advantage in samples if not regularized and advantage == 0]
+    # A KL that is only watched, and not in the loss, is worth a pass of the starting model over some of the groups.
+    prompts = list(dict.fromkeys(sample.exchange.prompt for sample, _ in samples))
+    watched = set(prompts[:: 1 if recipe.kl_weight else max(min(len(prompts) // FEWEST_WATCHED, WATCHED_ONE_IN), 1)])
     sums = torch.zeros(4, dtype=torch.float64, device=policy.model.device)
     for part, weight in ((teaching, 1 / total_tokens), (idle, 0.0)):
         for indices in micro_batches(policy, [sample.exchange for sample, _ in part], micro_batch_tokens):
-            terms = _token_terms(policy, reference, [part[index] for index in indices], recipe, weight)
-            sums += terms.sum(dim=1, dtype=torch.float64)
-    return Measures(*(sums / total_tokens).tolist())
+            sums += _summed(policy, reference, [part[index] for index in indices], recipe, weight, watched)
+    loss, kl, entropy, gap = sums.tolist()
+    watched_tokens = sum(int(sample.chosen.sum()) for sample, _ in samples if sample.exchange.prompt in watched)
+    return Measures(loss / total_tokens, kl / max(watched_tokens, 1), entropy / total_tokens, gap / total_tokens)
 
 
-def _token_terms(
-    policy: Policy, reference: Policy, batch: list[tuple[Sample, float]], recipe: Grpo, weight: float
+def _summed(
+    policy: Policy,
+    reference: Policy,
+    batch: list[tuple[Sample, float]],
+    recipe: Grpo,
+    weight: float,
+    watched: Collection[Tokens],
 ) -> Tensor:
-    """The loss, KL, entropy and sampler-trainer gap of each token that the model chose. Each has `weight`."""
+    """The loss, KL, entropy and sampler-trainer gap, over the tokens that the model chose. Each has `weight`."""
     exchanges, device = [sample.exchange for sample, _ in batch], policy.model.device
-    starting = score_tokens(reference, exchanges, recipe.temperature, entropy="none").logprobs
+
+    def of_tokens(values: Iterable[float]) -> Tensor:
+        return torch.from_numpy(np.repeat(list(values), [len(each.response) for each in exchanges])).to(device)
+
     chosen = torch.from_numpy(np.concatenate([sample.chosen for sample, _ in batch])).to(device)
     sampled = torch.from_numpy(np.concatenate([sample.logprobs for sample, _ in batch])).to(device)
-    advantage = torch.tensor([value for sample, value in batch for _ in sample.exchange.response]).to(sampled)
+    advantage, starting = of_tokens(value for _, value in batch).float(), torch.zeros_like(sampled)
+    compared = of_tokens(each.prompt in watched for each in exchanges)
+    if own := [each for each in exchanges if each.prompt in watched]:
+        starting[compared] = score_tokens(reference, own, recipe.temperature, entropy="none").logprobs
 
     def losses(places: Tensor | slice, scores: ScoredTokens) -> Tensor:
-        ratio = (scores.logprobs - scores.logprobs.detach()).exp()
-        kl = kl_estimate(scores.logprobs, starting[places])
-        return (-advantage[places] * ratio + recipe.kl_weight * kl - recipe.entropy_bonus * scores.entropy)[
-            chosen[places]
-        ]
+        terms = -advantage[places] * (scores.logprobs - scores.logprobs.detach()).exp()
+        if recipe.kl_weight:
+            terms = terms + recipe.kl_weight * kl_estimate(scores.logprobs, starting[places])
+        return (terms - recipe.entropy_bonus * scores.entropy)[chosen[places]]
+
+    def loss(places: Tensor | slice, scores: ScoredTokens) -> Tensor:
+        return weight * losses(places, scores).sum()
 
     entropy: Entropy = "differentiable" if recipe.entropy_bonus else "measured"
-    loss: Loss = lambda places, scores: weight * losses(places, scores).sum()  # noqa: E731
     current = score_tokens(policy, exchanges, recipe.temperature, entropy, loss if weight else None)
-    others = (kl_estimate(current.logprobs, starting), current.entropy, (current.logprobs - sampled).abs())
-    return torch.stack([losses(slice(None), current), *(each[chosen] for each in others)])
+    kl, gap = kl_estimate(current.logprobs, starting)[chosen & compared], (current.logprobs - sampled).abs()
+    terms = (losses(slice(None), current), kl, current.entropy[chosen], gap[chosen])
+    return torch.stack([each.sum(dtype=torch.float64) for each in terms])
 
 
 def kl_estimate(logprobs: Tensor, reference: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ and lets sampling keep one copy of a shared prefix. A model takes it only if it 
 In bfloat16, the residual stream, the norms, the rotation and the attention scores are still float32.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,14 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, rms_norm, silu
+from torch.nn.functional import gelu, silu
 from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
 from ade.engine.common.tokens import Exchange, Tokens
 from ade.engine.local.lora import Adapter
 from ade.engine.local.network import Decoder, Forward
-from ade.engine.local.products import linear
+from ade.engine.local.products import FEWEST_WEIGHTS, linear
 from ade.engine.local.tree import Attention, TokenTree, capped, gather
 
 Attend = Callable[[int, Attention, Tensor, Tensor, Tensor], Tensor]
@@ -37,6 +38,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 STATIC_ROTARY_KINDS = ("default", "linear", "llama3", "yarn")
 # A shorter prefix is cheaper to copy into every row than to attend to separately.
 MIN_SHARED_PREFIX = 24
+COPIED_AT_ONCE = 2**24
 
 
 def misfit(model: PreTrainedModel) -> str | None:
@@ -73,15 +75,37 @@ class _Map(NamedTuple):
         return outputs if self.down is None or self.up is None else outputs.addmm_(inputs @ self.down, self.up)
 
 
+class _Maps:
+    """Linear maps of one input. Small ones are made one product, since each call would cost more than its work."""
+
+    def __init__(self, *maps: _Map) -> None:
+        self._sizes = [len(each.weight) for each in maps]
+        self._maps = maps
+        if all(each.weight.numel() < FEWEST_WEIGHTS and each.weight.dtype == torch.float32 for each in maps):
+            weights = [
+                each.weight if each.up is None or each.down is None else each.weight + (each.down @ each.up).T
+                for each in maps
+            ]
+            biases = [each.bias for each in maps if each.bias is not None]
+            self._maps = (_Map(torch.cat(weights), torch.cat(biases) if biases else None),)
+
+    def apart(self, inputs: Tensor) -> Sequence[Tensor]:
+        outputs = [each(inputs) for each in self._maps]
+        return outputs if len(outputs) == len(self._sizes) else outputs[0].split_with_sizes(self._sizes, dim=1)
+
+    def joined(self, inputs: Tensor) -> Tensor:
+        return self._maps[0](inputs) if len(self._maps) == 1 else torch.cat(self.apart(inputs), dim=1)
+
+
 class _Layer:
     """A layer's weights as plain attributes: on a tiny model, finding them in a module costs as much as using them."""
 
     def __init__(self, layer: Any, config: Any, map_of: Callable[[nn.Linear], _Map]) -> None:
         attention, mlp = layer.self_attn, layer.mlp
         norm = partial(_norm_weight, config)
-        self.query, self.key, self.value = map(map_of, (attention.q_proj, attention.k_proj, attention.v_proj))
-        self.output = map_of(attention.o_proj)
-        self.gate, self.up, self.down = map(map_of, (mlp.gate_proj, mlp.up_proj, mlp.down_proj))
+        self.to_heads = _Maps(*map(map_of, (attention.q_proj, attention.k_proj, attention.v_proj)))
+        self.from_heads = _Maps(map_of(attention.o_proj))
+        self.into_mlp, self.from_mlp = _Maps(map_of(mlp.gate_proj), map_of(mlp.up_proj)), _Maps(map_of(mlp.down_proj))
         self.query_norm, self.key_norm = (norm(getattr(attention, name, None)) for name in ("q_norm", "k_norm"))
         self.before_attention = norm(layer.input_layernorm)
         self.after_attention, self.before_mlp, self.after_mlp = None, norm(layer.post_attention_layernorm), None
@@ -100,7 +124,7 @@ def _norm_weight(config: Any, norm: Any) -> Tensor | None:
     if norm is None:
         return None
     weight: Tensor = norm.weight.float()
-    return 1 + weight if config.model_type.startswith("gemma") else weight
+    return math.sqrt(len(weight)) * (1 + weight if config.model_type.startswith("gemma") else weight)
 
 
 class LeanNetwork:
@@ -113,12 +137,16 @@ class LeanNetwork:
         self._last_norm = _norm_weight(config, self._body.norm)
         self._head = map_of(model.get_output_embeddings())
         self._logit_cap: float | None = getattr(model.config, "final_logit_softcapping", None)
-        self._epsilon: float = config.rms_norm_eps
         self._activation = ACTIVATIONS[_activation(config)]
         self.device = model.device
         self.depth = len(self._layers)
         self.key_heads: int = config.num_key_value_heads
+        self._query_heads: int = config.num_attention_heads
         self.channels: int = self._body.layers[0].self_attn.head_dim
+        self._least_lengths = {
+            width: torch.tensor(math.sqrt(width * config.rms_norm_eps), device=self.device)
+            for width in (config.hidden_size, self.channels)
+        }
         self.shortest_window = min(filter(None, (layer.attention.window for layer in self._layers)), default=None)
 
     @staticmethod
@@ -149,35 +177,42 @@ class LeanNetwork:
         for number, layer in enumerate(self._layers):
             given = (hidden, number, rotations[layer.rotary], attend, wanted if number == self.depth - 1 else None)
             hidden = checkpoint(self._layer, *given, use_reentrant=False) if recomputed else self._layer(*given)
-        return self._norm(hidden, self._last_norm).to(self.dtype)
+        return self._input(hidden, self._last_norm)
 
     def _layer(
         self, hidden: Tensor, number: int, rotation: Rotation | None, attend: Attend, wanted: Tensor | None
     ) -> Tensor:
-        layer, heads = self._layers[number], (len(hidden), -1, self.channels)
-        normed = self._norm(hidden, layer.before_attention).to(self.dtype)
-        queries = self._rotated(self._norm(layer.query(normed).view(heads), layer.query_norm), rotation)
-        keys = self._rotated(self._norm(layer.key(normed).view(heads), layer.key_norm), rotation)
-        attended = attend(number, layer.attention, queries, keys, layer.value(normed).view(heads))
+        layer, counts = self._layers[number], [self._query_heads, self.key_heads]
+        heads = layer.to_heads.joined(self._input(hidden, layer.before_attention)).view(len(hidden), -1, self.channels)
+        placed, values = heads.split_with_sizes([sum(counts), self.key_heads], dim=1)
+        if layer.query_norm is not None and layer.key_norm is not None:
+            weights = (layer.query_norm.expand(counts[0], -1), layer.key_norm.expand(counts[1], -1))
+            placed = self._norm(placed, torch.cat(weights))
+        if rotation:
+            placed = torch.addcmul(placed * rotation[0], placed.roll(self.channels // 2, dims=-1), rotation[1])
+        queries, keys = placed.to(self.dtype).split_with_sizes(counts, dim=1)
+        attended = attend(number, layer.attention, queries, keys, values)
         if wanted is not None:
             hidden, attended = hidden.index_select(0, wanted), attended.index_select(0, wanted)
-        hidden = hidden + self._norm(layer.output(attended), layer.after_attention)
-        normed = self._norm(hidden, layer.before_mlp).to(self.dtype)
-        return hidden + self._norm(layer.down(self._activation(layer.gate(normed)) * layer.up(normed)), layer.after_mlp)
+        hidden = hidden + self._norm(layer.from_heads.joined(attended), layer.after_attention)
+        gate, up = layer.into_mlp.apart(self._input(hidden, layer.before_mlp))
+        return hidden + self._norm(layer.from_mlp.joined(self._activation(gate) * up), layer.after_mlp)
+
+    def _input(self, hidden: Tensor, weight: Tensor | None) -> Tensor:
+        return self._norm(hidden, weight).to(self.dtype)
 
     def _norm(self, hidden: Tensor, weight: Tensor | None) -> Tensor:
-        return hidden if weight is None else rms_norm(hidden.float(), weight.shape, weight, self._epsilon)
+        """RMS norm, in fewer passes than PyTorch's takes on a CPU. `weight` holds the root of the width as well."""
+        if weight is None:
+            return hidden
+        length = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True, dtype=torch.float32)
+        return hidden / torch.hypot(length, self._least_lengths[hidden.shape[-1]]) * weight
 
     def _rotation(self, kind: str, positions: Tensor) -> Rotation:
         rotary = self._body.rotary_emb
         angles = positions[:, None, None] * getattr(rotary, f"{kind}inv_freq")
         cos, sin = (each * getattr(rotary, f"{kind}attention_scaling") for each in (angles.cos(), angles.sin()))
         return torch.cat((cos, cos), dim=-1), torch.cat((-sin, sin), dim=-1)
-
-    def _rotated(self, heads: Tensor, rotation: Rotation | None) -> Tensor:
-        if rotation:
-            heads = torch.addcmul(heads * rotation[0], heads.roll(self.channels // 2, dims=-1), rotation[1])
-        return heads.to(self.dtype)
 
 
 def _by_module(
@@ -228,9 +263,9 @@ class _LeanDecoder:
     def advance(self, parents: Tensor, tokens: Tensor) -> None:
         moved = (parents != torch.arange(len(parents), device=parents.device)).nonzero()[:, 0]
         if len(moved):
-            sources = parents[moved]
-            for filled in self._cache[:, :, :, :, : self._filled]:  # A layer at a time, so that the copy is small.
-                filled.index_copy_(1, moved, filled.index_select(1, sources))
+            sources, filled = parents[moved], self._cache[:, :, :, :, : self._filled]
+            for layers in filled.split(max(1, COPIED_AT_ONCE // (len(moved) * filled[0, :, 0].numel()))):
+                layers.index_copy_(2, moved, layers.index_select(2, sources))
         self._padding = self._padding.index_select(0, parents)
         positions = self._positions.index_select(0, parents)
         self._filled += 1
@@ -246,7 +281,7 @@ class _LeanDecoder:
         keys[:, :, -1] = new_keys
         values[:, :, -1] = new_values
         # The query heads that share a key head stand where positions usually do, so no key is repeated.
-        queries = queries.view(rows, key_heads, -1, channels).float() * attention.scale
+        queries = queries.reshape(rows, key_heads, -1, channels).float() * attention.scale
         # For one new token a row, plain products are about twice as quick as the CPU's fused attention.
         scores = capped(queries @ keys.float().mT, attention.cap) + self._padding[:, None, None, seen]
         if not self._prefix:

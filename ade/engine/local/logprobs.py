@@ -14,6 +14,7 @@ from ade.engine.memory import logits_at_once
 
 # So many at a time stay in the processor's cache, and need no fresh pages.
 CACHED_LOGITS = 2**19
+LEAST_LOGPROB = -70.0
 # On a prefix tree a shared token costs a sequence only a copy of its keys and values.
 SHARED_TOKEN_COST = 1 / 16
 
@@ -71,8 +72,9 @@ def _scored(logits: Tensor, rows: Tensor, targets: Tensor, temperature: float, e
 
 
 def _entropy(logprobs: Tensor) -> Tensor:
-    """The clamp keeps an impossible token at 0 * finite."""
-    entropies: Tensor = -torch.linalg.vecdot(logprobs.exp(), logprobs.clamp(min=torch.finfo(logprobs.dtype).min))
+    """The clamp keeps an impossible token at 0 * finite, and spares the CPU its slow path for tiny numbers."""
+    logprobs = logprobs.clamp(min=LEAST_LOGPROB)
+    entropies: Tensor = -torch.linalg.vecdot(logprobs.exp(), logprobs)
     return entropies
 
 
