@@ -17,7 +17,7 @@ from ade.report.records import Records
 from ade.report.run_facts import run_facts
 from ade.report.summary import summarize
 from ade.report.text import duration, fenced, inline, size
-from ade.report.trials.facts import breakdown, outline, tally, trial_facts
+from ade.report.trials.facts import breakdown, outline, tally, trial_facts, unreadable
 
 CONTESTS_SHOWN = 3
 
@@ -39,6 +39,7 @@ def trial_report(history: History, trial: str, records: Records | None = None) -
         **trial_facts(history, trial),
         excerpt=records.excerpt,
         breakdown=breakdown(records, trial, comparator),
+        unreadable=unreadable(records, trial),
         tally=counted,
         won=counted.contests(counted.won[:CONTESTS_SHOWN], records.record) if counted else [],
         lost=counted.contests(counted.lost[:CONTESTS_SHOWN], records.record) if counted else [],

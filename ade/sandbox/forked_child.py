@@ -2,7 +2,7 @@
 
 ["function", preamble, code, name]   answers ["loaded"], then each ["call", packed] with ["result", packed]
                                      or ["raised", kind, reason]
-["check", preamble, test, name]      sends each ["call", packed] and reads its answer, then says ["passed"]
+["check", preamble, test, *names]    sends each ["call", packed] and reads its answer, then says ["passed"]
 ["program", code]                    runs on its own stdin and stdout, and exits
 
 Any job may end in ["failed", reason]. A reason is the rest of a sentence about the code that ran.
@@ -11,12 +11,15 @@ Any job may end in ["failed", reason]. A reason is the rest of a sentence about 
 import json
 import os
 import random
+import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
+from ade.sandbox.forked_objects import OPERATIONS, Objects, Remote, number_of_remote
 from ade.sandbox.forked_values import NotPlain, pack, unpack
 from ade.sandbox.wire import MAX_QUOTE, MAX_REPLY_BYTES, MAX_REPLY_MB, encode
 
@@ -68,43 +71,70 @@ def _serve_function(pipe: Pipe, preamble: str, code: str, name: str) -> None:
     _execute(preamble, "prompt.py", names)
     names.pop(name, None)
     _execute(code, "solution.py", names)
+    if name not in names and hasattr(names.get("Solution"), name):
+        names[name] = getattr(names["Solution"](), name)
     if not callable(names.get(name)):
         pipe.fail(f"does not define {name}")
     pipe.send("loaded")
+    objects = Objects()
+    operations = {**OPERATIONS, "named": lambda name, /, *given, **keywords: names[name](*given, **keywords)}
     while True:
-        call: Any = unpack(pipe.receive()[1])
-        arguments, keywords = call
+        packed = pipe.receive()[1]
+        call: Any = unpack(packed, objects.at)
+        operation, arguments, keywords = call
         try:
-            result = names[name](*arguments, **keywords)
+            result = operations[operation](*arguments, **keywords)
         except Exception as error:
             kind = next(kind for kind, catchable in CATCHABLE.items() if isinstance(error, catchable))
             pipe.send("raised", kind, _describe(error))
         else:
-            pipe.send("result", _packed(pipe, result, "returned"))
+            changed = _packed(pipe, call, objects.number_of, "left") != packed
+            pipe.send("result", _packed(pipe, (result, arguments if changed else ()), objects.number_of, "returned"))
 
 
-def _check(pipe: Pipe, preamble: str, test: str, name: str) -> None:
-    def candidate(*arguments: object, **keywords: object) -> object:
-        pipe.send("call", _packed(pipe, (arguments, keywords), "passed"))
+def _check(pipe: Pipe, preamble: str, test: str, name: str, *helpers: str) -> None:
+    def ask(operation: str, /, *arguments: object, **keywords: object) -> object:
+        pipe.send("call", _packed(pipe, (operation, arguments, keywords), number_of_remote, "passed"))
         answer = pipe.receive()
         try:
             if answer[0] == "result":
-                return unpack(answer[1])
+                result, afterwards = cast("tuple[object, tuple[object, ...]]", unpack(answer[1], remote))
+                if shows_changes:
+                    _change_in_place(arguments, afterwards)
+                return result
             error = CATCHABLE[answer[1]]()
         except Exception:
             pipe.fail("got an answer that is not plain data")
         raise error
 
+    remote = cache(lambda number: Remote(number, ask))
+    candidate = partial(ask, "named", name)
+    # A response that could change any argument could also change what a test computes its expected result from.
+    shows_changes = _discards_a_result(test, name)
     # Random tests are then the same for every response, and yet unknown to it.
     random.seed(test)
     names = _new_module("tests")
     _execute(preamble, "prompt.py", names)
-    names[name] = candidate
+    names |= {each: partial(ask, "named", each) for each in helpers} | {name: candidate}
     namesake = names.get("check")  # The prompt may have a function of that name.
     _execute(test, TEST_FILENAME, names)
     if names.get("check") is not namesake:
         names["check"](candidate)
     pipe.send("passed")
+
+
+def _discards_a_result(test: str, name: str) -> bool:
+    """Whether the test calls the response as a statement, which it does only to see what became of the arguments."""
+    return re.search(rf"(?:^|;)\s*(?:candidate|{name})\(", test, re.M) is not None
+
+
+def _change_in_place(arguments: Sequence[object], afterwards: Sequence[object]) -> None:
+    for before, after in zip(arguments, afterwards, strict=False):
+        if isinstance(before, list) and isinstance(after, list):
+            before[:] = after
+        elif isinstance(before, dict | set) and type(after) is type(before):
+            before.clear()
+            before.update(cast("Any", after))
 
 
 def _run_program(pipe: Pipe, code: str) -> None:
@@ -125,9 +155,9 @@ def _execute(source: str, filename: str, names: dict[str, Any]) -> None:
     exec(compile(source, filename, "exec", dont_inherit=True), names)
 
 
-def _packed(pipe: Pipe, value: object, verb: str) -> object:
+def _packed(pipe: Pipe, value: object, number_of: Callable[[object], int], verb: str) -> object:
     try:
-        return pack(value)
+        return pack(value, number_of)
     except NotPlain as error:
         pipe.fail(f"{verb} {error}, which is not plain data")
     except RecursionError:

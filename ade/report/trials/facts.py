@@ -200,6 +200,28 @@ def tally(history: History, ours: tuple[str, str], theirs: tuple[str, str]) -> T
     return Tally(ours[0], theirs[0], one.samples, list(zip(*counts, strict=False)))
 
 
+UNREADABLE_SHOWN, ENDING_CHARACTERS = 3, 240
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """The responses in which the grader found no answer, which may be a fault of format and not of the model."""
+
+    count: int
+    of: int
+    truncated: int
+    endings: list[tuple[str, str]]
+
+
+def unreadable(records: Records, trial: str) -> Unreadable | None:
+    responses = records.table(f"{trial}/responses")
+    found = {name: each for name, each in responses.items() if each["answer"] is None and not each["correct"]}
+    finished_first = sorted(found, key=lambda name: bool(found[name]["truncated"]))[:UNREADABLE_SHOWN]
+    endings = [(name, str(found[name]["response"])[-ENDING_CHARACTERS:]) for name in finished_first]
+    truncated = sum(bool(each["truncated"]) for each in found.values())
+    return Unreadable(len(found), len(responses), truncated, endings) if found else None
+
+
 CONFUSIONS_SHOWN = 10
 
 

@@ -17,7 +17,7 @@ from ade.report.pages.score_charts import curves
 from ade.report.pages.shell import link, render
 from ade.report.records import Records
 from ade.report.sheets import Sheet
-from ade.report.trials.facts import breakdown, tally, trial_facts
+from ade.report.trials.facts import breakdown, tally, trial_facts, unreadable
 
 CONTESTS_SHOWN = 8
 CURVES_IN_BRIEF = 3
@@ -61,6 +61,7 @@ def trial_page(history: History, records: Records, trial: str, whole: bool) -> M
         ],
         ablation=_ablation(history, trial),
         breakdown=breakdown(records, trial, comparator) if whole else None,
+        unreadable=unreadable(records, trial) if whole else None,
         tally=counted,
         won=counted.contests(counted.won[:CONTESTS_SHOWN], records.record) if counted and whole else [],
         lost=counted.contests(counted.lost[:CONTESTS_SHOWN], records.record) if counted and whole else [],

@@ -1,27 +1,28 @@
 """Finds the final answer in a response. Pure, and linear in the length of the text."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
+from ade.scoring.graders.statements import closing_value, labelled_value, stated_answer
+
 _THINK_TAG = re.compile(r"(</?think>)")
-_BRACE = re.compile(r"\\(?:boxed|fbox)\s*+\{|\\.|[{}]", re.DOTALL)
-_MARKER = re.compile(r"####(?:[#* ]*+(?:final )?answer\b(?!\s++is\b))?|\banswer\s++is\b", re.IGNORECASE)
-# Markdown's, as in "#### Step 2": a word follows the marks, and more text follows the line.
-_HEADING = re.compile(
-    r"^#{4,}+(?=[* ]*+(?:\d++[.)] ++)?(?!(?:final )?answer\b)[^\W\d_]{3}[^\n]*+\n\s*+\S)", re.IGNORECASE | re.MULTILINE
-)
-_DISPLAYED = re.compile(r"\$\$.*?\$\$|\\\[.*?\\\]", re.DOTALL)
-_STATEMENT_END = re.compile(r"\n|[.?](?:\s|$)|\s(?:because|since|which|as|so)\s|\s\((?:because|since)\s")
+_ANSWER_TAG = re.compile(r"<(/?)(?:final[_ ])?answer>", re.IGNORECASE)
+_BRACE = re.compile(r"\\(?:boxed|fbox|framebox)\s*+\{|\\.|[{}]", re.DOTALL)
+_BOX_WITHOUT_BRACES = re.compile(r"\\boxed(?: *+(-?\d++(?:\.\d++)?)| ++([a-zA-Z]))(?=\$|\\[)\]]|\.?\s*+$|\.\s)")
 _DECORATION = re.compile(r"\\text|\\q?quad|\\[()\[\],; ]|[${}*]")
+_PLACEHOLDER = re.compile(r"|\.\.\.|\\[lc]?dots|<?(?:(?:your|the|final) )*answer(?: here)?>?", re.IGNORECASE)
 _CONNECTOR = re.compile(r"[,;/]|,? ?(?:and|or)(?: (?:maybe|perhaps|possibly|else))?(?: [a-z] ?=)?", re.IGNORECASE)
 _BARE_ALTERNATIVE = re.compile(r"[$\s]*+,?\s*+\(?or\s++(?:maybe |perhaps )?\$?(-?\d++)\$?\)?(?:\.?\s*+$|\.\s|\n)")
 _INTEGER = re.compile(r"-?\d+")
 
 
-class _Box(NamedTuple):
+class _Span(NamedTuple):
+    """A box or a pair of tags."""
+
     start: int
-    content_start: int
-    content_end: int
+    end: int
+    content: str
 
 
 def visible_text(response: str) -> str:
@@ -41,58 +42,92 @@ def visible_text(response: str) -> str:
 
 
 def extract_answer(response: str) -> str | None:
-    """The last complete box, or else what follows the last `####` or "answer is".
+    """The marked answer, or else the one value of a closing sentence such as "So she has 27 apples."."""
+    return marked_answer(response) or closing_value(visible_text(response))
+
+
+def marked_answer(response: str) -> str | None:
+    """The last box or pair of answer tags, or else what follows `Answer:`, `####` or "answer is".
 
     Answers that are offered together come back as one list, which no single reference equals.
     """
-    text = visible_text(response)
-    boxes = _complete_boxes(text)
-    answer = _boxed_answer(text, boxes) if boxes else _stated_answer(text)
-    return answer or None
+    text = _BOX_WITHOUT_BRACES.sub(r"\\boxed{\1\2}", visible_text(response))
+    boxes, tags = _boxes(text), _tags(text)
+    if tags and not (boxes and boxes[-1].start >= tags[-1].end):
+        return ", ".join(dict.fromkeys(map(_in_tags, _offered(text, tags, _side_by_side))))
+    return _untagged(text, boxes) or None
 
 
-def _complete_boxes(text: str) -> list[_Box]:
-    """In order. Of nested boxes, only the outermost."""
-    boxes: list[_Box] = []
+def answer_tags(text: str) -> list[str]:
+    """What each pair of answer tags holds."""
+    return [each.content for each in _tags(text)]
+
+
+def _untagged(text: str, boxes: list[_Span]) -> str:
+    if not boxes:
+        return stated_answer(text)
+    offered = _offered(text, boxes, _connects)
+    if _INTEGER.fullmatch(offered[-1]):
+        if alternative := _BARE_ALTERNATIVE.match(text, boxes[-1].end):
+            offered.append(alternative.group(1))
+        elif final := labelled_value(text[boxes[-1].end :]):  # The box held a step, or a first try.
+            return final
+    return ", ".join(dict.fromkeys(offered))
+
+
+def _in_tags(content: str) -> str:
+    content = content.strip()
+    return _untagged(content, _boxes(content)) or stated_answer(f"Answer: {' '.join(content.split())}", True) or content
+
+
+def _boxes(text: str) -> list[_Span]:
+    """In order, and complete. Of nested boxes, only the outermost."""
+    found: list[tuple[int, int, int]] = []
     opened: list[re.Match[str]] = []
     for token in _BRACE.finditer(text):
         mark = token.group()
         if mark == "}" and opened:
             opening = opened.pop()
             if opening.group() != "{":
-                while boxes and boxes[-1].start > opening.start():
-                    boxes.pop()
-                boxes.append(_Box(opening.start(), opening.end(), token.start()))
+                while found and found[-1][0] > opening.start():
+                    found.pop()
+                found.append((opening.start(), opening.end(), token.start()))
         elif mark.endswith("{") and mark != r"\{":
             opened.append(token)
-    return boxes
+    return _filled([_Span(start, end + 1, text[inside:end].strip()) for start, inside, end in found])
 
 
-def _boxed_answer(text: str, boxes: list[_Box]) -> str:
-    first = len(boxes) - 1
-    while first > 0 and _connects(text[boxes[first - 1].content_end + 1 : boxes[first].start]):
+def _tags(text: str) -> list[_Span]:
+    """A generation that stops at the closing tag leaves the last pair open, so a short open one counts."""
+    spans, opening = [], None
+    for tag in _ANSWER_TAG.finditer(text):
+        if opening and tag[1]:
+            spans.append(_Span(opening.start(), tag.end(), text[opening.end() : tag.start()]))
+        opening = None if tag[1] else tag
+    if opening and not spans and len(text[opening.end() :].split()) == 1:
+        spans.append(_Span(opening.start(), len(text), text[opening.end() :]))
+    return _filled(spans)
+
+
+def _filled(spans: list[_Span]) -> list[_Span]:
+    """Without those that only speak of the format."""
+    return [each for each in spans if not _PLACEHOLDER.fullmatch(_plain(each.content))]
+
+
+def _offered(text: str, spans: list[_Span], joins: Callable[[str], bool]) -> list[str]:
+    first = len(spans) - 1
+    while first > 0 and joins(text[spans[first - 1].end : spans[first].start]):
         first -= 1
-    offered = [text[box.content_start : box.content_end].strip() for box in boxes[first:]]
-    alternative = _BARE_ALTERNATIVE.match(text, boxes[-1].content_end + 1)
-    if alternative and _INTEGER.fullmatch(offered[-1]):
-        offered.append(alternative.group(1))
-    return ", ".join(dict.fromkeys(offered))
+    return [each.content for each in spans[first:]]
+
+
+def _plain(text: str) -> str:
+    return " ".join(_DECORATION.sub(" ", text).split())
 
 
 def _connects(gap: str) -> bool:
-    words = _DECORATION.sub(" ", gap).split()
-    return _CONNECTOR.fullmatch(" ".join(words)) is not None
+    return _CONNECTOR.fullmatch(_plain(gap)) is not None
 
 
-def _stated_answer(text: str) -> str:
-    text = _HEADING.sub("", text)
-    markers = list(_MARKER.finditer(text))
-    if not markers:
-        return ""
-    rest = text[markers[-1].end() :].lstrip(":#* \t\r\n")
-    if displayed := _DISPLAYED.match(rest):
-        rest = " ".join(displayed.group().split()) + rest[displayed.end() :]
-    statement = _STATEMENT_END.split(rest, maxsplit=1)[0]
-    if r"\boxed" in statement:  # A box that was cut off.
-        return ""
-    return statement.replace("**", "").rstrip(".,;:! \t\r")
+def _side_by_side(gap: str) -> bool:
+    return not gap.strip() or _connects(gap)

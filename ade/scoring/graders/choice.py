@@ -6,7 +6,7 @@ from string import ascii_uppercase as LETTERS  # noqa: N812
 
 from ade.errors import InputError
 from ade.records.problems import Problem
-from ade.scoring.graders.answers import extract_answer, visible_text
+from ade.scoring.graders.answers import marked_answer, visible_text
 from ade.scoring.graders.grades import Canary, Grade, Grader, require_verdict
 
 __all__ = ["INSTRUCTION", "LETTERS", "chosen_letter", "pose", "split_posed"]
@@ -20,9 +20,20 @@ _MARKER = re.compile(
     r"(?:\s++(?:is|would be|must be|should be)\b|\s*+[:=\uff1a])|####|<answer>|\bI(?: would|'d|'ll)? (?:choose|pick)\b",
     re.IGNORECASE,
 )
-_DECORATION = re.compile(r"\\(?:text(?:bf|rm)?|math(?:bf|rm)|boxed)|\\[()\[\]]|</?answer>|\*\*|__|[${}`\"]")
+_DECORATION = re.compile(
+    r"\\(?:text)?color\{\w*\}|\\(?:text(?:bf|rm|it)?|math(?:bf|rm)|boxed|[lL]arge)|\\[()\[\]]|</?answer>|\*\*|__|[${}`\"]"
+)
 _LEAD = re.compile(r"[\s:*>#]*+(?:(?:therefore|thus|clearly|probably|likely|option|choice|letter)\b[\s,:]*+)*+", re.I)
-_ALONE = re.compile(r"[(\[']?([A-Za-z])[)\]']?[.:*]*+")
+_ALONE = re.compile(
+    r"[(\[<'*_\u3010\uff08\u201c\u2018]*+ ?([A-Za-z]) ?[)\]>'\u3011\uff09\u201d\u2019]*+[.:*_!\u3002]*+"
+)
+_NAMES_LAST = re.compile(
+    r"(.*(?:\b(?:is|be|it's|so|therefore|thus|hence|with|choose|pick|select|say|option|choice)|,)[,:]? )"
+    r"[(<]?([A-Z])[)>]?(?:[.!]?|(?:\. |,? (?:because|since) ).*)"
+)
+_DOUBT = re.compile(
+    r"(?i:\b(?:not|never|wrong|incorrect|false|either|or|unless|if|except)\b|n't\b)|\b[B-HJ-Z]\b|.\bA\b"
+)
 _LABELLED = re.compile(r"[(\[]([A-Za-z])[)\]][.:]?(.*)|([A-Z])(?:[.):](?![\w])|(?=[,;/]|\s))(.*)")
 _GOES_ON = re.compile(r"\s*+(?:[,;(\-\u2013\u2014]|(?:because|since|as|is|which)\b)")
 _SECOND = re.compile(
@@ -48,7 +59,7 @@ def split_posed(text: str) -> tuple[str, list[str]]:
 def chosen_letter(response: str, choices: Sequence[str]) -> str | None:
     """None for a response that makes no choice, or several. Without `choices`, any letter counts."""
     for statement in _statements(visible_text(response).strip()):
-        if letter := _read(statement, choices):
+        if letter := _read(statement, choices) or _named_last(statement, choices):
             return None if letter == _HEDGED else letter
     return None
 
@@ -56,11 +67,11 @@ def chosen_letter(response: str, choices: Sequence[str]) -> str | None:
 def _statements(text: str) -> Iterator[str]:
     """Where the choice may stand, the likeliest place first."""
     markers = list(_MARKER.finditer(text))
-    box = max(text.rfind("\\boxed"), text.rfind("\\fbox"))
+    box = max(text.rfind("\\boxed"), text.rfind("\\fbox"), text.rfind("\\framebox"))
     places = [(marker.start(), text[marker.end() : marker.end() + LONGEST_STATEMENT]) for marker in markers]
     if box >= 0:
         # A marker just before the box must not hide a second box after it, so the box ranks by its own place.
-        places.append((box, extract_answer(text) or ""))
+        places.append((box, marked_answer(text) or ""))
     for _, statement in sorted(places, reverse=True):
         yield statement.lstrip(":* \t\r\n").partition("\n")[0]
     if len(named := set(_IS_CORRECT.findall(text))) == 1:
@@ -90,6 +101,14 @@ def _read(statement: str, choices: Sequence[str]) -> str | None:
     # A letter also begins sentences: "A city", "I think", "B cells".
     is_word = led.startswith(f"{letter} ") and not _GOES_ON.match(rest)
     return None if is_word else letter
+
+
+def _named_last(statement: str, choices: Sequence[str]) -> str | None:
+    """As in "I think it is D": a sentence that ends in a letter, and neither names another nor denies this one."""
+    found = _NAMES_LAST.fullmatch(_DECORATION.sub("", statement).strip())
+    if not found or _DOUBT.search(found[1]):
+        return None
+    return found[2] if found[2] in (LETTERS[: len(choices)] or LETTERS) else None
 
 
 def _by_text(text: str, choices: Sequence[str]) -> str | None:

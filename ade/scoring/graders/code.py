@@ -16,15 +16,15 @@ from ade.records.recipe import SandboxSettings
 from ade.sandbox.channel import Garbled
 from ade.sandbox.forked import Child, ForkServer, ServerDied
 from ade.sandbox.wire import MAX_REPLY_BYTES, MAX_REPLY_MB, printable
+from ade.scoring.graders.code_blocks import extract_code, is_body
 from ade.scoring.graders.code_tests import (
     CodeTests,
     FunctionTests,
     ProgramCase,
     ProgramTests,
     code_problem,
-    extract_code,
-    is_body,
     read_tests,
+    same_output,
 )
 from ade.scoring.graders.grades import Canary, Grade, Grader, require_verdict
 
@@ -72,7 +72,7 @@ class CodeRun:
             if self._ask(candidate, ["function", *source, tests.entry_point]) != ["loaded"]:
                 raise _wrote_to_pipe()
             with self._server.child() as checker:
-                self._relay(checker, ["check", preamble, tests.test, tests.entry_point], candidate)
+                self._relay(checker, ["check", preamble, tests.test, tests.entry_point, *tests.helpers], candidate)
 
     def _relay(self, checker: Child, job: list[JsonValue], candidate: Child) -> None:
         """Carries calls one way and answers the other. Only the checker's own socket can say "passed"."""
@@ -128,7 +128,7 @@ class CodeRun:
             raise Wrong(f"the code printed more than {MAX_REPLY_MB} MB")
         if exit_code != 0:
             raise _exited(exit_code)
-        if _lines(printed) != _lines(exchange.stdout.encode()):
+        if not same_output(printed.decode(errors="surrogateescape"), exchange.stdout):
             raise Wrong("the code printed the wrong output")
 
     def _exit_code(self, child: Child, deadline: float) -> int:
@@ -161,10 +161,6 @@ def _reply(child: Child, deadline: float) -> JsonValue:
     return message
 
 
-def _lines(output: bytes) -> list[bytes]:
-    return [line.rstrip() for line in output.rstrip().split(b"\n")]
-
-
 def _exited(exit_code: int) -> Wrong:
     if exit_code < 0:
         return Wrong(f"the code was ended by signal {-exit_code} ({signal.strsignal(-exit_code)})")
@@ -175,6 +171,7 @@ def _wrote_to_pipe() -> Wrong:
     return Wrong("the code wrote to the sandbox's pipe")
 
 
+NO_CODE = "the response has no code"
 MAX_REASON = 200
 STANDARD_LIMITS = TimeLimits()
 REMEMBERED_VERDICTS = 200_000
@@ -204,9 +201,9 @@ class CodeGrader(Grader):
     def explain(self, problem: Problem, response: str) -> CodeGrade:
         """One grade, made afresh, with its reason."""
         tests = read_tests(problem)
-        code = extract_code(response)
+        code = _code_for(tests, response)
         if code is None:
-            return CodeGrade(None, False, "the response has no code")
+            return CodeGrade(None, False, NO_CODE)
         try:
             with self._lock:
                 CodeRun(self._live_server(), self._limits, code).run(tests)
@@ -229,7 +226,7 @@ class CodeGrader(Grader):
             self._server.close()
 
     def _remembered(self, problem: Problem, response: str) -> Grade:
-        code = extract_code(response)
+        code = _code_for(read_tests(problem), response)
         key = digest_of(ascii((problem.answer, code, self._settings, self._limits)))
         verdict = _verdicts.get(key)
         if verdict is None and (verdict := self.explain(problem, response).correct) is not None:
@@ -243,6 +240,10 @@ class CodeGrader(Grader):
             self._server.close()
             self._server = ForkServer(self._settings)
         return self._server
+
+
+def _code_for(tests: CodeTests, response: str) -> str | None:
+    return extract_code(response, tests.entry_point if isinstance(tests, FunctionTests) else None)
 
 
 def _short(error: Exception) -> str:

@@ -1,15 +1,22 @@
-"""The tests of a coding problem, which as JSON are its `answer`, and finding the code in a response."""
+"""The tests of a coding problem, which as JSON are its `answer`."""
 
 import ast
+import math
 import re
 import warnings
+from decimal import Decimal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from ade.errors import InputError
 from ade.records.base import Record
 from ade.records.problems import Problem
-from ade.scoring.graders.answers import visible_text
+
+ROUNDED_DIGITS, CONTEST_ERROR = 6, 1e-6
+"""An expected number with so many decimals was rounded, and contests allow it this error."""
+FLOAT_ERROR = 1e-13
+_SPACE = re.compile(r"(\s+)")
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,99})(?:\.\d{1,99})?(?:e[-+]?\d{1,2})?")
 
 
 class FunctionTests(Record):
@@ -19,6 +26,10 @@ class FunctionTests(Record):
     test: str
     entry_point: str
     epilogue: str = Field(default="", description="Runs after the response, as to make a method the entry point.")
+
+    helpers: tuple[str, ...] = Field(
+        default=(), exclude_if=lambda names: not names, description="Other names of the response that `test` uses."
+    )
 
     def preamble(self) -> str:
         """The prompt as a module, for its imports and helpers. Empty if it is not Python."""
@@ -60,6 +71,29 @@ def are_tests(answer: str) -> bool:
     return True
 
 
+def same_output(printed: str, expected: str) -> bool:
+    """Space at the ends of lines is ignored, and a number with a decimal point counts by its value."""
+    ours, theirs = ("\n".join(line.rstrip() for line in text.rstrip().split("\n")) for text in (printed, expected))
+    if ours == theirs:
+        return True
+    words, wanted = _SPACE.split(ours), _SPACE.split(theirs)
+    return len(words) == len(wanted) and all(map(_same_word, words, wanted))
+
+
+def _same_word(word: str, wanted: str) -> bool:
+    if word == wanted or "." not in word + wanted or not (_NUMBER.fullmatch(word) and _NUMBER.fullmatch(wanted)):
+        return word == wanted
+    if "." not in wanted:
+        return Decimal(word) == Decimal(wanted)
+    error = CONTEST_ERROR if len(wanted.partition(".")[2]) >= ROUNDED_DIGITS else 0
+    return math.isclose(float(word), float(wanted), rel_tol=max(error, FLOAT_ERROR), abs_tol=error)
+
+
+def parsed(source: str) -> ast.Module | None:
+    with warnings.catch_warnings(action="ignore"):
+        return None if syntax_fault(source) else ast.parse(source)
+
+
 def syntax_fault(source: str) -> str | None:
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -69,41 +103,3 @@ def syntax_fault(source: str) -> str | None:
     except (ValueError, RecursionError, MemoryError):
         return "it holds a null character or is nested too deeply"
     return None
-
-
-_FENCE = re.compile(r"( *+)(`{3,}+|~{3,}+)([^`]*+)")
-# As in Markdown, a fence this much deeper than the opening one belongs to the code, in a docstring for example.
-_NESTED_INDENT = 4
-
-
-def extract_code(response: str) -> str | None:
-    """The last closed fenced block; or else what follows an unclosed fence; or else the whole response."""
-    lines = visible_text(response).replace("\r\n", "\n").split("\n")
-    closed: list[str] | None = None
-    opening: re.Match[str] | None = None
-    block: list[str] = []
-    for line in lines:
-        fence = _FENCE.fullmatch(line)
-        if opening is None:
-            opening, block = fence, []
-        elif fence and _closes(fence, opening):
-            closed, opening = block, None
-        else:
-            block.append(line.removeprefix(opening[1]))
-    if closed is not None:
-        lines = closed
-    elif opening:
-        lines = block
-    code = "\n".join(lines)
-    return code if code.strip() else None
-
-
-def _closes(fence: re.Match[str], opening: re.Match[str]) -> bool:
-    indent, marks, label = fence.groups()
-    return marks.startswith(opening[2]) and not label.strip() and len(indent) < len(opening[1]) + _NESTED_INDENT
-
-
-def is_body(code: str) -> bool:
-    """Whether the first statement is indented, so that the code can only be the rest of a function."""
-    statements = (line for line in code.split("\n") if line.strip() and not line.lstrip().startswith("#"))
-    return next(statements, "").startswith((" ", "\t"))

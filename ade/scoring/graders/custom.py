@@ -12,7 +12,7 @@ from ade.records.problems import Problem
 from ade.records.recipe import Scoring
 from ade.sandbox.process import Sandbox
 from ade.sandbox.wire import FILENAME
-from ade.scoring.graders.answers import extract_answer, visible_text
+from ade.scoring.graders.answers import marked_answer, visible_text
 from ade.scoring.graders.grades import Canary, Grade, Grader, require_verdict
 
 _SIGNATURE = "`grade(problem: dict, response: str)`"
@@ -55,7 +55,7 @@ class CustomGrader(Grader):
 
     def attempt(self, problem: Problem, response: str) -> Tried:
         """Raises `NoScore` if `grade` returns anything but a score."""
-        answer = extract_answer(response) or visible_text(response).strip()[:_LONGEST_ANSWER] or None
+        answer = marked_answer(response) or visible_text(response).strip()[:_LONGEST_ANSWER] or None
         fault = ""
         with self._lock:
             for _ in range(_TRIES):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ade.records.problems import Problem
 from ade.scoring.graders.answers import extract_answer
-from ade.scoring.graders.arithmetic import NotArithmetic, Number, OutOfReach, calculate, magnitude, read_decimal
+from ade.scoring.graders.arithmetic import Number, magnitude
 from ade.scoring.graders.grades import Canary, Grade, Grader, require_verdict
 from ade.scoring.graders.notation import MAX_ANSWER_CHARS, Quantity, read_quantity
 from ade.scoring.graders.symbolic_worker import SymbolicWorker
@@ -14,8 +14,6 @@ from ade.scoring.graders.symbolic_worker import SymbolicWorker
 _CHOICE = re.compile(r"\(([A-Za-z])\)|([A-Z])")
 _PHRASE = re.compile(r"[A-Za-z][A-Za-z' -]*")
 _WORD = re.compile(r"[A-Za-z]{3}")
-_PLAIN_SUM = re.compile(r"[\d.+\-*/() ]*")
-_PLAIN_TERM = re.compile(r"(\d+(?:\.\d+)?|\.\d+)|(\S)")
 _SYMBOLIC_VALUE = re.compile(r"[\\^!|,=]|\d[eE]|(?<![a-zA-Z])[a-zA-Z](?![a-zA-Z])")
 
 
@@ -23,6 +21,15 @@ def settle(gold: Quantity, answer: Quantity) -> bool | None:
     """Whether the two are equal, or None where only symbolic comparison can tell."""
     if gold.unit and answer.unit and gold.unit != answer.unit:
         return False
+    if answer.choice and _choice(gold.latex):
+        return answer.choice == _choice(gold.latex)
+    if gold.choice and (letter := answer.choice or _choice(answer.latex)) and letter != gold.choice:
+        return False
+    if gold.choice and _choice(answer.latex):
+        return True
+    for one, other in ((gold, answer), (answer, gold)):
+        if one.scientific is not None and other.number is not None:
+            return one.scientific == other.number
     if gold.number is not None and answer.number is not None:
         return _same_number(gold.number, gold.unit, answer.number, answer.unit) and _same_name(gold, answer)
     if gold.latex == answer.latex:
@@ -35,8 +42,8 @@ def settle(gold: Quantity, answer: Quantity) -> bool | None:
         return gold.latex.casefold() == answer.latex.casefold()
     if gold.number is None:
         return None
-    if _PLAIN_SUM.fullmatch(answer.latex):
-        return _sums_to(answer.latex, gold.number)
+    if (value := answer.calculated()) is not None:
+        return value == gold.number
     return None if _SYMBOLIC_VALUE.search(answer.latex) else False
 
 
@@ -61,16 +68,6 @@ def _choice(latex: str) -> str | None:
 def _is_phrase(latex: str) -> bool:
     """As algebra, a word is a product of its letters, and would equal its anagrams."""
     return bool(_PHRASE.fullmatch(latex) and (_WORD.search(latex) or latex.casefold() == "no"))
-
-
-def _sums_to(latex: str, gold: Number) -> bool | None:
-    terms = [read_decimal(digits) if digits else sign for digits, sign in _PLAIN_TERM.findall(latex)]
-    try:
-        return calculate(terms)[-1] == gold
-    except OutOfReach:
-        return None
-    except NotArithmetic:
-        return False
 
 
 _CACHED_GRADES = 100_000

@@ -5,7 +5,7 @@ from ade.records.recipe import GraderKind, Scoring
 from ade.scoring.graders.answers import extract_answer, visible_text
 from ade.scoring.graders.choice import ChoiceGrader
 from ade.scoring.graders.code import CodeGrader
-from ade.scoring.graders.code_tests import extract_code
+from ade.scoring.graders.code_blocks import extract_code
 from ade.scoring.graders.custom import CustomGrader
 from ade.scoring.graders.grades import Grade, Grader
 from ade.scoring.graders.judged import JudgeGrader, Standard
@@ -53,16 +53,18 @@ __all__ = ["Grade", "Grader", "open_grader"]
 
 def open_grader(scoring: Scoring, judge: Judge | None = None) -> Grader:
     """Only the `judge` kind uses `judge`, which the caller opens, bills and closes."""
-    if scoring.grader.kind == "judge":
-        return JudgeGrader(scoring, judge)
-    if scoring.grader.kind == "exact":
-        return ExactGrader()
-    if scoring.grader.kind == "json":
-        return JsonGrader()
-    if scoring.grader.kind == "choice":
-        return ChoiceGrader()
-    if scoring.grader.kind == "custom":
-        return CustomGrader(scoring)
-    if scoring.grader.kind == "code":
-        return CodeGrader(scoring.sandbox)
-    return MathGrader(scoring.grader.timeout_s)
+    match scoring.grader.kind:
+        case "judge":
+            return JudgeGrader(scoring, judge)
+        case "exact":
+            return ExactGrader()
+        case "json":
+            return JsonGrader()
+        case "choice":
+            return ChoiceGrader()
+        case "custom":
+            return CustomGrader(scoring)
+        case "code":
+            return CodeGrader(scoring.sandbox)
+        case "math":
+            return MathGrader(scoring.grader.timeout_s)

@@ -20,6 +20,10 @@ _DIGITS = 50
 _NUMERAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+|/\d+)?")
 _SIGN_CHOICE = re.compile(r"\\(?:pm|mp)(?![a-z])")
 _REPEATING = re.compile(r"(\d*)\.(\d*)\\(?:overline|bar)\{(\d+)\}")
+_SET_BUILDER = re.compile(r"\\\{ ?[a-z](?: ?\\in ?\\mathbb ?\{R\})? ?(?:\\mid|\||:)(.+)\\\}")
+_MEMBERSHIP = re.compile(r"[a-z] ?\\in(?![a-z])(.*\\cup.*)")
+_INEQUALITY = re.compile(r"[<>]|\\[lg]eq?(?:slant)?(?![a-z])")
+_BUILDS_A_SET = re.compile(r"\\c[au]p|\\mid|^\\\{.*[|:]")
 _JUXTAPOSED_NUMBERS = re.compile(r"(?<![_^\d])\d+ \d")
 
 
@@ -38,6 +42,8 @@ def forbid_eval() -> None:
 def equivalent(gold: str, answer: str) -> bool:
     """Raises where either cannot be read."""
     expected, given = _parse(gold), _parse(answer)
+    if any(map(_BUILDS_A_SET.search, (gold, answer))) and all(map(_is_range, (expected, given))):
+        return _same_sets(_as_set(expected), _as_set(given))
     if _ordered(expected) is not None and isinstance(given, sympy.FiniteSet) and not answer.startswith(r"\{"):
         given = sympy.Tuple(*_members(given))  # A tuple without its parentheses.
     return _same(expected, given)
@@ -48,12 +54,35 @@ def _parse(latex: str) -> Parsed:
         upper = _parse(_SIGN_CHOICE.sub(lambda sign: "+" if sign[0] == r"\pm" else "-", latex))
         lower = _parse(_SIGN_CHOICE.sub(lambda sign: "-" if sign[0] == r"\pm" else "+", latex))
         return sympy.FiniteSet(*_members(upper), *_members(lower), evaluate=False)
+    if built := _SET_BUILDER.fullmatch(latex) or _MEMBERSHIP.fullmatch(latex):
+        return _as_set(_parse(built[1].strip()))
+    if _INEQUALITY.search(latex):
+        for sign, joined in ((r"\cup", sympy.Union), (r"\cap", sympy.Intersection)):
+            if sign in latex:
+                parts = [_parse(part.strip()) for part in latex.split(sign)]
+                if len(set().union(*(part.free_symbols for part in parts))) <= 1:
+                    return joined(*map(_as_set, parts))
+                return sympy.FiniteSet(*parts, sympy.Symbol(sign), evaluate=False)
     if _JUXTAPOSED_NUMBERS.search(latex):  # The parser would add "1 2" up, as a mixed number.
         raise ValueError("two numbers side by side")
     return latex2sympy(
         _REPEATING.sub(_as_fraction, latex),
         conversion_config=ConversionConfig(lowercase_symbols=False),
     )
+
+
+def _is_range(value: Parsed) -> bool:
+    is_relation = isinstance(value, sympy.core.relational.Relational | sympy.And) and len(value.free_symbols) == 1
+    return is_relation or (isinstance(value, sympy.Set) and not value.free_symbols)
+
+
+def _as_set(value: Parsed) -> Parsed:
+    return value if isinstance(value, sympy.Set) else value.doit().as_set()
+
+
+def _same_sets(gold: Parsed, answer: Parsed) -> bool:
+    expected, given = (each.args if isinstance(each, sympy.Union) else [each] for each in (gold, answer))
+    return len(expected) == len(given) and all(any(_same(one, other) for other in given) for one in expected)
 
 
 def _as_fraction(decimal: re.Match[str]) -> str:

@@ -8,7 +8,8 @@ from ade.data.testbed.dice import Dice
 from ade.data.testbed.programs import SUBJECTS, CodeFlaw, Program, Step, sound_code, write_code
 from ade.records.recipe import SandboxSettings
 from ade.scoring.graders.code import CodeGrader
-from ade.scoring.graders.code_tests import extract_code, read_tests
+from ade.scoring.graders.code_blocks import extract_code
+from ade.scoring.graders.code_tests import read_tests
 from scripts import pretrain_code
 
 BEDS = pytest.mark.parametrize("bed", [TINY_CODE, SMALL_CODE], ids=lambda bed: bed.name)

@@ -1,6 +1,6 @@
 import pytest
 
-from ade.scoring.graders.code_tests import extract_code, is_body
+from ade.scoring.graders.code_blocks import extract_code, is_body
 
 
 @pytest.mark.parametrize(

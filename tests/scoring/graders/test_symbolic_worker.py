@@ -34,7 +34,7 @@ def test_a_timeout_is_wrong_and_really_ends_the_process():
     with open_grader(Scoring(grader=GraderSettings(timeout_s=0.5))) as grader:
         assert correct(grader, ROOT) == [True]
         first = newest_child(psutil.Process())
-        assert correct(grader, TOWER, r"\boxed{2^2 \cdot 3}") == [False, True]
+        assert correct(grader, TOWER, r"\boxed{2\sqrt{36}}") == [False, True]
         assert has_ended(first)
         second = newest_child(psutil.Process())
     assert has_ended(second)
@@ -46,7 +46,7 @@ def test_a_killed_worker_is_no_fault_of_the_response():
             assert starter.submit(correct, grader, ROOT).result() == [True]
         worker = newest_child(psutil.Process())
         with ThreadPoolExecutor(1) as pool:
-            graded = pool.submit(correct, grader, TOWER, r"\boxed{2^2 \cdot 3}")
+            graded = pool.submit(correct, grader, TOWER, r"\boxed{2\sqrt{36}}")
             wait_until_busy(worker)  # It has outlived the thread that started it.
             worker.kill()
             assert graded.result() == [None, True]
