@@ -6,13 +6,14 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from ade.cli.options import (
     GRADERS,
     TASK_HELP,
     Commands,
-    add_column_option,
     add_command,
+    add_file_options,
     columns_of,
     duration,
     grader_settings,
@@ -20,19 +21,24 @@ from ade.cli.options import (
 from ade.errors import InputError, unknown
 from ade.report.text import printable
 
+if TYPE_CHECKING:
+    from ade.data.readers.dataset import Reading
+
 
 def register(commands: Commands) -> None:
     data = commands.add_parser("data", help="look at a data file as ADE reads it")
     actions = data.add_subparsers(dest="action", metavar="ACTION", required=True)
     summary = "print a file's row count, columns, first rows, duplicates and overlap"
     check = add_command(actions, "check", summary)
-    check.add_argument("file", metavar="F", help="a data file, or hf:OWNER/NAME[:CONFIG][:SPLIT]")
+    check.add_argument(
+        "file", metavar="F", help="a data file, a folder, a glob in quotes, or hf:OWNER/NAME[:CONFIG][:SPLIT]"
+    )
     check.add_argument(
         "--kind",
         choices=["problems", "trajectories", "exact", "json", "choice", "code", "judge"],
         help="what the file holds; the last five are problems for those graders (default: whichever reads it)",
     )
-    add_column_option(check)
+    add_file_options(check)
     check.add_argument("--against", metavar="F2", help="list the rows that hold a problem of F2, even reworded")
     check.add_argument(
         "--embedding-model",
@@ -44,7 +50,7 @@ def register(commands: Commands) -> None:
     grade = add_command(commands, "grade", "grade a file of responses, and print JSON Lines (id, correct, score)")
     grade.add_argument("file", metavar="F")
     grade.add_argument("--kind", "--grader", metavar="G", default="math", help=FIELDS_HELP)
-    add_column_option(grade)
+    add_file_options(grade)
     grade.add_argument("--judge", metavar="SPEC", default="builtin", help="for judge: openai:MODEL or anthropic:MODEL")
     grade.add_argument("--unsafe-no-sandbox", action="store_true", help="go on where code cannot be isolated")
     grade.set_defaults(handler=_grade)
@@ -75,12 +81,18 @@ def register(commands: Commands) -> None:
     evaluator.set_defaults(handler=_evaluate)
 
 
+def _reading(args: argparse.Namespace) -> "Reading":
+    from ade.data.readers.dataset import Reading
+
+    return Reading(args.encoding, bool(args.skip_bad_rows))
+
+
 def _check(args: argparse.Namespace) -> int:
     from ade.data.check import check_data, describe
     from ade.records.evidence import EMBEDDING_MODEL
 
     model = None if args.embedding_model == "none" else args.embedding_model or EMBEDDING_MODEL
-    check = check_data(args.file, args.kind, columns_of(args), args.against, model)
+    check = check_data(args.file, args.kind, columns_of(args), args.against, model, _reading(args))
     print(json.dumps(check.model_dump(), indent=2) if args.json else describe(check))
     return 0
 
@@ -93,21 +105,23 @@ FIELDS_HELP = (
 
 def _grade(args: argparse.Namespace) -> int:
     from ade.data.grading import grade_file
-    from ade.data.readers.dataset import Notes
     from ade.records.recipe import Scoring
+    from ade.scoring.graders.code import NO_CODE
 
     settings = {"grader": grader_settings(args.kind), "judge": {"model": args.judge}}
-    scoring, notes = Scoring.model_validate({**settings, "sandbox": {"unsafe": args.unsafe_no_sandbox}}), Notes()
-    graded = grade_file(args.file, scoring, columns_of(args), notes)
+    scoring = Scoring.model_validate({**settings, "sandbox": {"unsafe": args.unsafe_no_sandbox}})
+    graded, notes = grade_file(args.file, scoring, columns_of(args), _reading(args))
     rows = [asdict(row) for row in graded]
     for document in [rows] if args.json else rows:
         print(json.dumps(document))
-    for note in notes.sentences():
+    for note in notes:
         print(note, file=sys.stderr)
     verdicts, scores = [row.correct for row in graded], [row.score for row in graded if row.score is not None]
     mean = f" The mean score is {fmean(scores):.3f}." if any(0 < score < 1 for score in scores) else ""
     ungraded = f" {verdicts.count(None)} could not be graded." if None in verdicts else ""
     print(f"{verdicts.count(True)} of {len(verdicts)} correct.{mean}{ungraded}", file=sys.stderr)
+    if unread := [str(row["id"]) for row in rows if row.get("answer", "") is None or row.get("reason") == NO_CODE]:
+        print(printable(f"{len(unread)} had no readable answer, such as id {', '.join(unread[:3])}."), file=sys.stderr)
     return 0
 
 

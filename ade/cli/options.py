@@ -32,6 +32,8 @@ FLAG_KEYS = {
     "train": "data.train",
     "val": "data.val",
     "test": "data.test",
+    "encoding": "data.encoding",
+    "skip_bad_rows": "data.skip_bad_rows",
     "memory_from": "memory_from",
     "agent": "agents.default",
     "judge": "scoring.judge.model",
@@ -72,16 +74,19 @@ def add_task_options(
         add("--train", metavar="F", help="your training data; alone, it is split by seed")
     add("--val", metavar="F", help="your in-loop problems")
     add("--test", metavar="F", action="append", help="a held-out set; may be repeated")
-    add_column_option(command)
+    add_file_options(command)
     add("--grader", metavar="G", help=f"{GRADERS} (default: the task's, or chosen from the reference answers)")
     add("--unsafe-no-sandbox", action="store_const", const=True, help="go on where strategies cannot be isolated")
 
 
-def add_column_option(command: argparse.ArgumentParser) -> None:
-    summary = "read FIELD, such as text or answer, from the column NAME; may be repeated"
+def add_file_options(command: argparse.ArgumentParser) -> None:
+    summary = "read FIELD, such as text or answer, from the column NAME, or from A+B joined; may be repeated"
     command.add_argument(
         "--column", metavar="FIELD=NAME", type=_field_and_name, action="append", default=[], help=summary
     )
+    command.add_argument("--encoding", metavar="NAME", help="of the text files, if not UTF-8: cp1252, utf-16, gbk")
+    summary = "leave out, count and list the rows that cannot be read"
+    command.add_argument("--skip-bad-rows", action="store_const", const=True, help=summary)
 
 
 def _field_and_name(argument: str) -> tuple[str, str]:
@@ -94,8 +99,11 @@ def _field_and_name(argument: str) -> tuple[str, str]:
 def columns_of(args: argparse.Namespace) -> dict[str, str]:
     columns: dict[str, str] = {}
     for field, name in getattr(args, "column", ()):
-        if columns.setdefault(field, name) != name:
-            raise InputError(f"--column names both {columns[field]!r} and {name!r} for `{field}`. Leave out one.")
+        if field == "ignore" and field in columns:
+            columns[field] += f"+{name}"
+        elif (first := columns.setdefault(field, name)) != name:
+            cure = f"Leave out one, or join them: --column {field}={first}+{name}"
+            raise InputError(f"--column names both {first!r} and {name!r} for `{field}`. {cure}.")
     return columns
 
 

@@ -5,11 +5,12 @@ from typing import Literal, get_args
 
 from ade.data.overlap.index import OverlapIndex
 from ade.data.overlap.repeats import duplicates
-from ade.data.readers.dataset import Dataset
-from ade.data.readers.evaluation_files import read_problems
+from ade.data.readers.dataset import STRICT, Dataset, Reading
+from ade.data.readers.evaluation_files import problems_in
 from ade.data.readers.problems import read_questions
 from ade.data.readers.rows import name_key
-from ade.data.readers.trajectories import read_trajectories
+from ade.data.readers.table import with_progress
+from ade.data.readers.trajectories import trajectories_in
 from ade.errors import InputError
 from ade.records.base import Record
 from ade.records.evidence import EMBEDDING_MODEL, HOW_IN_WORDS, How
@@ -42,6 +43,8 @@ class DataCheck(Record):
     rows: int
     columns: dict[str, str]
     notes: tuple[str, ...]
+    skipped: int
+    skipped_rows: tuple[str, ...]
     first_rows: tuple[ShownRow, ...]
     duplicates: int
     duplicate_rows: tuple[Repeat, ...]
@@ -59,26 +62,27 @@ def check_data(
     columns: Mapping[str, str],
     against: str | None,
     embedding_model: str | None = EMBEDDING_MODEL,
+    reading: Reading = STRICT,
 ) -> DataCheck:
     data: Dataset[Problem] | Dataset[Trajectory]
     try:
-        kind, data = _read(source, kind, columns)
+        kind, data = _read(source, kind, columns, reading)
     except InputError as fault:
         if against is None or kind not in (None, "problems"):
             raise
-        kind, data = "problems", _questions_alone(source, columns, fault)
+        kind, data = "problems", _questions_alone(source, columns, reading, fault)
     rows: Sequence[Problem | Trajectory] = data.rows
     # A pool may hold several responses to one problem; only the same conversation is a duplicate.
     contents = (row.text if isinstance(row, Problem) else " \0 ".join(_texts(row)) for row in rows)
     duplicate_rows = tuple(
         Repeat(id=rows[at].id, place=data.places[at], same_as=data.places[to])
-        for at, to in duplicates(contents).items()
+        for at, to in duplicates(with_progress(contents, "Finding duplicates", len(rows))).items()
     )
     mapped = columns.get("text") or columns.get("prompt") or columns.get("conversation")
-    other = None if against is None else read_questions(against, mapped)
+    other = None if against is None else read_questions(against, mapped, reading)
     found, overlapping_rows = None, tuple[Repeat, ...]()
     if other is not None:
-        found = OverlapIndex(other.rows, embedding_model).check(map(_texts, rows))
+        found = OverlapIndex(other.rows, embedding_model).check(map(_texts, with_progress(rows, "Comparing")))
         overlapping_rows = tuple(
             Repeat(id=rows[each.row].id, place=data.places[each.row], same_as=other.places[each.item], how=each.how)
             for each in found.matches
@@ -89,6 +93,8 @@ def check_data(
         rows=len(rows),
         columns=dict(data.columns),
         notes=data.notes,
+        skipped=len(data.skipped),
+        skipped_rows=data.skipped,
         first_rows=tuple(ShownRow(place=at, row=row) for at, row in zip(data.places, rows[:ROWS_SHOWN], strict=False)),
         duplicates=len(duplicate_rows),
         duplicate_rows=duplicate_rows,
@@ -102,29 +108,33 @@ def check_data(
 
 
 def _read(
-    source: str, kind: Kind | None, columns: Mapping[str, str]
+    source: str, kind: Kind | None, columns: Mapping[str, str], reading: Reading
 ) -> tuple[Kind, Dataset[Problem] | Dataset[Trajectory]]:
-    """Without a kind, the first that reads the whole file."""
+    """Without a kind, the first that reads the first rows with the fewest left out."""
     if kind == "trajectories":
-        return kind, read_trajectories(source, columns)
+        return kind, trajectories_in(source, columns, reading)
     if kind is not None:
-        return kind, read_problems(source, columns, grader="math" if kind == "problems" else kind)
-    faults = {}
+        return kind, problems_in(source, columns, "math" if kind == "problems" else kind, reading)
+    faults, skipped = {}, dict[Kind, int]()
     for each in get_args(Kind):
         try:
-            return _read(source, each, columns)
+            skipped[each] = len(_read(source, each, columns, reading.first_look)[1].skipped)
         except InputError as error:
             faults[each] = str(error)
+        if skipped.get(each) == 0:
+            break
+    if skipped:
+        return _read(source, min(skipped, key=skipped.__getitem__), columns, reading)
     as_problems, as_trajectories = faults["problems"], faults["trajectories"]
     if as_problems == as_trajectories:
         raise InputError(as_problems)
     raise InputError(f"As problems: {as_problems}\nAs trajectories: {as_trajectories}\nSay which it is with --kind.")
 
 
-def _questions_alone(source: str, columns: Mapping[str, str], fault: InputError) -> Dataset[Problem]:
+def _questions_alone(source: str, columns: Mapping[str, str], reading: Reading, fault: InputError) -> Dataset[Problem]:
     """A file that is unfit to train on, with no answers say, can still be compared."""
     try:
-        asked = read_questions(source, columns.get("text"))
+        asked = read_questions(source, columns.get("text"), reading)
     except InputError:
         raise fault from None
     if any(name_key(asked.columns.get(field, "")) != name_key(name) for field, name in columns.items()):

@@ -1,16 +1,18 @@
 """Grading a file of responses, as a Run would grade them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 
 from ade.data.readers import choice_problems, judged_problems, text_problems
-from ade.data.readers.code_problems import code_tests, unstripped
+from ade.data.readers.code_layouts import code_tests
+from ade.data.readers.code_problems import unstripped
 from ade.data.readers.columns import Aliases, Columns, known_names
-from ade.data.readers.dataset import Notes
+from ade.data.readers.dataset import Notes, Reading
 from ade.data.readers.reference import reference_answer
 from ade.data.readers.rows import Row, excerpt, is_blank, name_key, plain_value
-from ade.data.readers.table import read_table
+from ade.data.readers.table import Table
 from ade.errors import InputError
 from ade.records.problems import Problem
 from ade.records.recipe import GraderKind, Scoring
@@ -22,7 +24,7 @@ from ade.scoring.graders.grades import Grade, Grader
 from ade.scoring.graders.registry import open_grader
 from ade.scoring.judge.judges import open_judge
 
-CODE_FIELDS = ("task_id", "prompt", "test", "entry_point", "inputs", "outputs")
+CODE_FIELDS = ("task_id", "prompt", "test", "tests", "entry_point", "inputs", "outputs")
 ALIASES: Aliases = {
     **choice_problems.ALIASES,
     **{field: [[field]] for field in ("id", "response", *CODE_FIELDS)},
@@ -54,18 +56,29 @@ class GradedCode:
 
 
 def grade_file(
-    source: str, scoring: Scoring, columns: Mapping[str, str], notes: Notes
-) -> Sequence[GradedAnswer | GradedCode]:
-    """`columns` maps a field to a column of the file. `answer` is another name for `gold`."""
+    source: str, scoring: Scoring, columns: Mapping[str, str], reading: Reading
+) -> tuple[Sequence[GradedAnswer | GradedCode], Sequence[str]]:
+    """The grades and the notes. `columns` maps a field to a column; `answer` is another name for `gold`."""
     mapped = {"gold" if field == "answer" else field: name for field, name in columns.items()}
-    rows = [text_problems.with_objects(row) for row in read_table(source, known_names(ALIASES, mapped), notes)]
-    found, kind = Columns(source, rows, ALIASES, mapped), scoring.grader.kind
+    table = Table(source, known_names(ALIASES, mapped), reading)
+    found, kind, notes = Columns(table, ALIASES, mapped), scoring.grader.kind, table.notes
+    found.take_objects()
+    if kind != "code":
+        for field in ("id", "response", "text", "rubric", *(() if kind == "choice" else ("gold",))):
+            found.choose(field)
+    chosen = dict(found.chosen)
+    pair: Callable[[Row], Pair] = partial(_pair, kind=kind, notes=notes)
+    if kind in ("code", "choice"):
+        pair = partial(_code_pair, chosen=chosen, notes=notes) if kind == "code" else _choice_pair(table, found)
+
+    def paired(row: Row, _: str) -> tuple[Row, Pair]:
+        row = _renamed(text_problems.with_objects(row), chosen)
+        return row, pair(row)
+
+    read = table.read({}, paired)
+    rows, pairs = [row for row, _ in read.rows], [each for _, each in read.rows]
     if kind == "code":
-        return _grade_code([_renamed(row, found.chosen) for row in rows], scoring, notes)
-    for field in ("id", "response", "text", "rubric", *(() if kind == "choice" else ("gold",))):
-        found.choose(field)
-    rows = [_renamed(row, found.chosen) for row in rows]
-    pairs = _choice_pairs(rows, found, notes) if kind == "choice" else [_pair(row, kind, notes) for row in rows]
+        return _grade_code(rows, pairs, scoring), read.notes
     with open_judge(scoring.judge) as judge, open_grader(scoring, judge) as grader:
         grades = _grades(grader, rows, pairs)
         if kind in ("math", "judge"):  # These lean on another process, which may have broken.
@@ -73,7 +86,7 @@ def grade_file(
     return [
         GradedAnswer(_id_as_written(row.cell("id"), problem), grade.correct, grade.score, grade.answer)
         for row, (problem, _), grade in zip(rows, pairs, grades, strict=True)
-    ]
+    ], read.notes
 
 
 def _renamed(row: Row, chosen: Mapping[str, str]) -> Row:
@@ -96,19 +109,20 @@ def _grades(grader: Grader, rows: Sequence[Row], pairs: Sequence[Pair]) -> list[
     return grades
 
 
-def _choice_pairs(rows: Sequence[Row], columns: Columns, notes: Notes) -> list[Pair]:
+def _choice_pair(table: Table, columns: Columns) -> Callable[[Row], Pair]:
+    notes = table.notes
     if "gold" in columns.chosen:
         columns.chosen["answer"] = columns.chosen.pop("gold")
-    if choice_problems.has_choices(columns):
-        posed = choice_problems.choices_and_answers(rows, columns, notes)
-    else:
-        posed = [([], _gold_letter(row, columns.choose("answer") or "gold", notes)) for row in rows]
-    pairs = []
-    for row, (choices, right) in zip(rows, posed, strict=True):
+    listed = choice_problems.has_choices(columns)
+    posed = choice_problems.choices_and_answer(table.rows, columns, notes) if listed else None
+
+    def pair(row: Row) -> Pair:
+        choices, right = posed(row) if posed else ([], _gold_letter(row, columns.choose("answer") or "gold", notes))
         _require_response(row, CHOICE_NEEDS)
         problem = Problem(id=row.required_text("id", notes), text=pose("", choices), answer=LETTERS[right])
-        pairs.append((problem, row.text("response", notes) or ""))
-    return pairs
+        return problem, row.text("response", notes) or ""
+
+    return pair
 
 
 def _gold_letter(row: Row, column: str, notes: Notes) -> int:
@@ -119,8 +133,7 @@ def _gold_letter(row: Row, column: str, notes: Notes) -> int:
     return right
 
 
-def _grade_code(rows: Sequence[Row], scoring: Scoring, notes: Notes) -> list[GradedCode]:
-    pairs = [_code_pair(row, notes) for row in rows]
+def _grade_code(rows: Sequence[Row], pairs: Sequence[Pair], scoring: Scoring) -> list[GradedCode]:
     with CodeGrader(scoring.sandbox) as grader:
         grades = [grader.explain(problem, response) for problem, response in pairs]
         grader.check_canaries([problem for problem, _ in pairs])
@@ -168,9 +181,9 @@ def _pair(row: Row, kind: GraderKind, notes: Notes) -> Pair:
     return problem, row.text("response", notes) or ""
 
 
-def _code_pair(row: Row, notes: Notes) -> Pair:
+def _code_pair(row: Row, chosen: Mapping[str, str], notes: Notes) -> Pair:
     _require_response(row, CODE_NEEDS)
-    problem = code_problem(row.required_text(_code_id_field(row), notes), code_tests(row, notes))
+    problem = code_problem(row.required_text(_code_id_field(row), notes), code_tests(row, chosen, notes))
     return problem, unstripped(row, "response", notes)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ade.caching import cache_folder
 from ade.data import testbed
+from ade.data.readers.sources import places_of
 from ade.errors import InputError
 from ade.experiment.context import Context
 from ade.experiment.metering import Account
@@ -172,7 +173,8 @@ def _hidden(context: Context) -> list[Path]:
     runs = [folder, *(Path(forked.parent) for forked in context.store.all(ev.Forked))]
     beside = {run.parent for run in runs}
     other_runs = [found.parent for place in beside for name in BESIDE_A_RUN for found in place.glob(name)]
-    files = [Path(file) for file in (config.data.train, config.data.val, *config.data.test, config.memory_from) if file]
+    sources = filter(None, (config.data.train, config.data.val, *config.data.test, config.memory_from))
+    files = [place for source in sources for place in places_of(source)]
     files += map(Path, context.history.started.task_inputs)
     files += context.task.reads
     if command := config.research.evaluator:

@@ -11,6 +11,7 @@ from typing import Any, cast, get_args
 import yaml
 from pydantic import BaseModel, JsonValue, ValidationError
 
+from ade.data.readers.sources import from_anywhere
 from ade.errors import InputError, unknown
 from ade.orchestrator.kinds import kind_of_task
 from ade.orchestrator.setting_rules import idle_settings
@@ -202,8 +203,7 @@ def _completed(config: RunConfig) -> RunConfig:
         return str(Path(name).resolve()) if name and name not in PACKAGED_MODELS and Path(name).exists() else name
 
     def file(name: str | None) -> str | None:
-        """A link is not followed, since its name gives the set's name and the format."""
-        return str(Path(name).parent.resolve() / Path(name).name) if name and Path(name).exists() else name
+        return name and from_anywhere(name)
 
     values = config.model_dump()
     values["model"], values["memory_from"] = absolute(config.model), absolute(config.memory_from)

@@ -19,6 +19,8 @@ def _by_data(config: RunConfig) -> Iterator[Rule]:
     data, pooled = config.data, config.data.train or config.research.demonstrations
     if not (data.train or data.val or data.test):
         yield ("data.columns",), "no file is read. Give --train, --val or --test"
+    if not (pooled or data.val or data.test):
+        yield ("data.encoding", "data.skip_bad_rows"), "no file is read. Give --train, --val or --test"
     if not pooled:
         yield ("data.trajectory_columns",), "no file of trajectories is read. Give --train"
     if not data.train or (data.val and data.test):

@@ -97,6 +97,8 @@ class DataSettings(Record):
     test: tuple[str, ...] = Field(default=(), description="Held-out sets, a file each; split from `train` if unset.")
     columns: dict[str, str] = Field(default={}, description="Which of your columns holds each field.")
     trajectory_columns: dict[str, str] = Field(default={}, description="Likewise, where `train` holds trajectories.")
+    encoding: str | None = Field(default=None, description="Of your text files, if not UTF-8: cp1252, utf-16, gbk.")
+    skip_bad_rows: bool = Field(default=False, description="Leave out, count and list the rows that cannot be read.")
     split_limit: int = Field(default=500, gt=0, description="A set split from `train` gets a tenth, and at most this.")
     drop_overlap: bool = Field(
         default=True, description="Leave out rows that repeat or reword an evaluation problem. If false, refuse them."

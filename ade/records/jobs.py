@@ -60,7 +60,9 @@ class MeasureResult(Record):
     trajectory_tokens: tuple[int, ...] = Field(default=(), description="Of each whole conversation, before any cut.")
     reply_tokens: tuple[int, ...] = Field(default=(), description="Of each trajectory's longest assistant turn.")
     losses: tuple[float | None, ...] = Field(default=(), description="Of each trajectory, if the job asks for them.")
-    shared_tokens: int = Field(default=0, description="The beginning that all prompts and trajectories have, and pay for once.")
+    shared_tokens: int = Field(
+        default=0, description="The beginning that all prompts and trajectories have, and pay for once."
+    )
     shape: Shape
     device: Device
     precision: Precision

@@ -140,6 +140,8 @@ Speaker = Literal["system", "user", "assistant"]
 class Turn(Record):
     role: Speaker
     text: str
+    learned: bool = Field(default=True, exclude_if=bool)
+    """False for a reply that later turns see, but that carries no loss."""
 
 
 class Trajectory(Record):
@@ -158,5 +160,5 @@ class Trajectory(Record):
 
     @property
     def response(self) -> str:
-        """All that the assistant says."""
-        return "\n\n".join(turn.text for turn in self.turns if turn.role == "assistant")
+        """All that the assistant is taught to say."""
+        return "\n\n".join(turn.text for turn in self.turns if turn.role == "assistant" and turn.learned)

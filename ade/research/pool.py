@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ade.data.readers.evaluation_files import read_problems
-from ade.data.readers.trajectories import read_trajectories
+from ade.data.readers.dataset import STRICT
+from ade.data.readers.evaluation_files import problems_in
+from ade.data.readers.trajectories import trajectories_in
 from ade.errors import InputError
 from ade.memory.files import Files
 from ade.memory.research import ROWS
@@ -25,10 +26,10 @@ class Checked(NamedTuple):
 def read_rows(file: str, columns: Mapping[str, str], config: RunConfig) -> list[Row]:
     """Problems if the file has answers, and otherwise conversations."""
     try:
-        return [Row.of_problem(each) for each in read_problems(file, columns, grader=config.scoring.grader.kind).rows]
+        return [Row.of_problem(each) for each in problems_in(file, columns, config.scoring.grader.kind, STRICT).rows]
     except InputError as as_problems:
         try:
-            return [Row.of_trajectory(each) for each in read_trajectories(file, columns).rows]
+            return [Row.of_trajectory(each) for each in trajectories_in(file, columns, STRICT).rows]
         except InputError as error:
             raise InputError(f"As problems: {as_problems}\nAs conversations: {error}") from error
 

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from ade.data.labels import labeller
+from ade.data.readers.code_layouts import TEST_COLUMNS
 from ade.data.readers.conversations import CONVERSATION_NAMES
-from ade.data.readers.evaluation_files import read_problems
-from ade.data.readers.rows import excerpt
+from ade.data.readers.dataset import Reading
+from ade.data.readers.evaluation_files import problems_in
+from ade.data.readers.rows import excerpt, name_key
 from ade.data.readers.text_problems import column_names
-from ade.data.readers.trajectories import read_trajectories
+from ade.data.readers.trajectories import trajectories_in
 from ade.errors import InputError
 from ade.records.config import Choice, RunConfig
 from ade.records.problems import Problem
@@ -35,6 +37,7 @@ FORMULA = re.compile(r"\\[a-z]{2}|\d\s*[-+*/^=]\s*[\d(a-z]|^\(-?\d")
 BY_COLUMNS: tuple[tuple[GraderKind, set[str], str], ...] = (
     ("code", {"test", "entrypoint"}, "tests"),
     ("code", {"inputs", "outputs"}, "inputs and outputs"),
+    *(("code", {name_key(name)}, "tests") for name in TEST_COLUMNS if "_" in name),
     ("judge", {"rubric"}, "a rubric"),
     ("judge", {"rubrics"}, "a rubric"),
     ("judge", {"criteria"}, "criteria"),
@@ -51,7 +54,9 @@ def choose_grader(config: RunConfig, profile: Profile) -> Choice:
     file = data.val or next(iter(data.test), None) or data.train
     if file is None:
         return _by_answers([problem.answer for problem in profile.problems().in_loop], "The profile's")
-    names = column_names(file, data.columns)
+    names = column_names(file, data)
+    if data.columns.keys() & {"tests", "test", "inputs"}:
+        return Choice(key=KEY, value="code", reason="the rows have tests")
     for kind, columns, what in BY_COLUMNS:
         if columns <= names:
             return Choice(key=KEY, value=kind, reason=f"the rows have {what}")
@@ -59,20 +64,19 @@ def choose_grader(config: RunConfig, profile: Profile) -> Choice:
         return Choice(key=KEY, value="choice", reason="the rows have choices")
     if file == data.train and (data.trajectory_columns or names & set(CONVERSATION_NAMES)):
         return _by_answers(
-            [each.turns[-1].text for each in read_trajectories(file, data.trajectory_columns).rows], file
+            [each.turns[-1].text for each in trajectories_in(file, data.trajectory_columns, Reading.of(data)).rows],
+            file,
         )
     as_written = config.with_choices([Choice(key=KEY, value="exact", reason="")])
     # A pool may be of another layout than the problems that score it.
-    is_pool = data.train and (
-        data.trajectory_columns or column_names(data.train, data.columns) & set(CONVERSATION_NAMES)
-    )
+    is_pool = data.train and (data.trajectory_columns or column_names(data.train, data) & set(CONVERSATION_NAMES))
     train, val, tests = read_given(as_written, None if is_pool else data.train, notes=[])
     return _by_answers([each.answer for found in (train, val, *tests) if found for each in found.problems], file)
 
 
 def _is_multiple_choice(file: str, config: RunConfig) -> bool:
     try:
-        return bool(read_problems(file, config.data.columns, grader="choice").rows)
+        return bool(problems_in(file, config.data.columns, "choice", Reading.of(config.data).first_look).rows)
     except InputError:
         return False
 

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from ade.data.overlap.index import ALIKE, OverlapIndex
 from ade.data.overlap.repeats import normal_form, overlap
-from ade.data.readers.columns import NoSuchColumn
-from ade.data.readers.evaluation_files import read_problems
+from ade.data.readers.columns import IGNORE, NoSuchColumn
+from ade.data.readers.dataset import Reading
+from ade.data.readers.evaluation_files import problems_in
+from ade.data.readers.sources import set_name
 from ade.errors import InputError
 from ade.records.config import RunConfig
 from ade.records.evidence import HOW_IN_WORDS
@@ -86,7 +88,10 @@ def read_given(config: RunConfig, train: str | None, notes: list[str]) -> Given:
                 return _read(file, name, mapped, config, notes)
             except NoSuchColumn as missing:
                 lacking[missing.field].append(missing)
-                if len(lacking[missing.field]) == len(list(filter(None, (train, data.val, *data.test)))):
+                is_for_the_pool = data.train and not train and missing.field in ("learn", "reasoning", IGNORE)
+                if not is_for_the_pool and len(lacking[missing.field]) == len(
+                    list(filter(None, (train, data.val, *data.test)))
+                ):
                     raise lacking[missing.field][0] from None
                 column = mapped.pop(missing.field)
                 notes.append(f"{Path(file).name}: It has no {column!r}, so `{missing.field}` is found by its name.")
@@ -171,7 +176,7 @@ def _without_rewordings(train: PlacedSet, sets: Sequence[PlacedSet], config: Run
 
 
 def _set_names(files: Sequence[str]) -> list[str]:
-    stems = [Path(file).name.split(".")[0] or "test" for file in files]
+    stems = list(map(set_name, files))
     return stems if len(set(stems)) == len(stems) else [f"{stem}-{number}" for number, stem in enumerate(stems, 1)]
 
 
@@ -183,10 +188,11 @@ def _own(name: str, problems: Sequence[Problem]) -> PlacedSet:
 
 
 def _read(file: str, name: str, columns: Mapping[str, str], config: RunConfig, notes: list[str]) -> PlacedSet:
-    dataset = read_problems(file, columns, grader=config.scoring.grader.kind)
+    dataset = problems_in(file, columns, config.scoring.grader.kind, Reading.of(config.data))
     notes += [f"{Path(file).name}: {note}" for note in dataset.notes]
-    places = {problem.id: f"{file}, {place}" for problem, place in zip(dataset.rows, dataset.places, strict=True)}
-    return PlacedSet(name, dataset.rows, places)
+    problems = tuple(dataset.rows)
+    places = {problem.id: f"{file}, {place}" for problem, place in zip(problems, dataset.places, strict=True)}
+    return PlacedSet(name, problems, places)
 
 
 def _split_missing(

@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ade.data.overlap.repeats import normal_form, overlap
+from ade.data.readers.columns import IGNORE
 from ade.data.readers.conversations import CONVERSATION_NAMES
-from ade.data.readers.rows import name_key
+from ade.data.readers.dataset import Reading
+from ade.data.readers.rows import JOIN, name_key
 from ade.data.readers.text_problems import column_names
-from ade.data.readers.trajectories import read_trajectories
+from ade.data.readers.trajectories import trajectories_in
 from ade.errors import InputError, unknown
 from ade.records.config import Choice, EvaluationSettings, RunConfig
 from ade.records.problems import Problem, ProblemSets, Trajectory
 from ade.records.recipe import GraderKind
-from ade.scoring.graders.answers import extract_answer
+from ade.scoring.graders.answers import marked_answer
 from ade.scoring.graders.registry import open_grader, training_target
 from ade.scoring.graders.text import find_object
 from ade.tasks import defaults
@@ -48,12 +50,14 @@ def open_data(config: RunConfig, profile: Profile, notes: list[str]) -> tuple[Pr
     if not sets.held_out:
         notes.append("There is no held-out set, so the result will be the best of several in-loop scores. Give --test.")
     if file := config.research.demonstrations:
-        dataset = read_trajectories(file, data.trajectory_columns)
+        dataset = trajectories_in(file, data.trajectory_columns, Reading.of(data))
         notes += [f"{Path(file).name}: {note}" for note in dataset.notes]
-        return sets, dataset.rows
+        return sets, tuple(dataset.rows)
     return sets, tuple(profile.trajectories()) if profile.trajectories and not own else ()
 
 
+SHARED = ("learn", "reasoning", IGNORE)
+"""Fields that mean the same in a pool and in a file of problems."""
 ONLY_IN_TRAJECTORIES = {*CONVERSATION_NAMES, "system", "systemprompt", "history"}
 
 
@@ -130,10 +134,12 @@ def _holds_problems(config: RunConfig) -> bool:
     data = config.data
     if not data.train or data.trajectory_columns:
         return False
-    names = column_names(data.train, data.columns)
+    names = column_names(data.train, data)
     if names & ONLY_IN_TRAJECTORIES:
         return False
-    mapped = set(map(name_key, data.columns.values()))
+    mapped = {
+        name_key(part) for field, name in data.columns.items() if field not in SHARED for part in name.split(JOIN)
+    }
     if config.scoring.grader.kind not in ("math", "code") or (mapped and (mapped <= names or not data.val)):
         return True
     return not names & {"response", "output", "completion", "assistant", "solution"}
@@ -166,12 +172,20 @@ def _with_trajectories(config: RunConfig, profile: Profile, notes: list[str]) ->
     return RunData(config, TrainingData(trajectories=tuple(pool)), val.problems, held_out, scored, answered is not None)
 
 
+def _pool_columns(config: RunConfig) -> dict[str, str]:
+    data, names = config.data, column_names(config.data.train or "", config.data)
+    shared = {field: name for field, name in data.columns.items() if field in SHARED}
+    return {
+        field: name for field, name in shared.items() if name_key(name.split(JOIN)[0]) in names
+    } | data.trajectory_columns
+
+
 def _read_pool(config: RunConfig, profile: Profile, notes: list[str]) -> tuple[Sequence[Trajectory], dict[str, str]]:
     if file := config.data.train:
-        dataset = read_trajectories(file, config.data.trajectory_columns)
+        dataset = trajectories_in(file, _pool_columns(config), Reading.of(config.data))
         notes += [f"{Path(file).name}: {note}" for note in dataset.notes]
         places = zip(dataset.rows, dataset.places, strict=True)
-        return dataset.rows, {each.id: f"{file}, {place}" for each, place in places}
+        return tuple(dataset.rows), {each.id: f"{file}, {place}" for each, place in places}
     if profile.trajectories is None:
         raise InputError(f"The profile {config.profile} has no trajectories to train on. Give yours with --train.")
     pool = profile.trajectories()
@@ -201,7 +215,7 @@ def _answer_in(response: str, grader: GraderKind) -> str | None:
         return found[1] if (found := find_object(response)) else None
     if grader in ("exact", "custom"):
         return response
-    return extract_answer(response) if grader == "math" else None
+    return marked_answer(response) if grader == "math" else None
 
 
 def _agreed_problems(pool: Sequence[Trajectory], grader: GraderKind) -> tuple[Problem, ...]:

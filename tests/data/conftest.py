@@ -3,16 +3,20 @@ import gzip
 import io
 import json
 
+import pyarrow.parquet
 import pytest
 
 
 def encoded(records, name):
-    suffix = name.removesuffix(".gz").rpartition(".")[2]
+    suffix = name.removesuffix(".gz").removesuffix(".zst").rpartition(".")[2]
     if suffix == "parquet":
-        import pyarrow.parquet
-
         buffer = io.BytesIO()
         pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), buffer)
+        return buffer.getvalue()
+    if suffix == "arrow":
+        buffer, table = io.BytesIO(), pyarrow.Table.from_pylist(records)
+        with pyarrow.ipc.new_stream(buffer, table.schema) as stream:
+            stream.write_table(table)
         return buffer.getvalue()
     if suffix == "jsonl":
         return "".join(json.dumps(record) + "\n" for record in records).encode()
@@ -36,6 +40,7 @@ def save(tmp_path_factory):
         if isinstance(content, str):
             content = content.encode()
         path = tmp_path_factory.mktemp("data") / name
+        content = pyarrow.compress(content, "zstd", asbytes=True) if name.endswith(".zst") else content
         path.write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
         return str(path)
 

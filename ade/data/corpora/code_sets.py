@@ -1,15 +1,12 @@
 """HumanEval+, Codeforces, CodeElo and LiveCodeBench's release 5, as problems with ADE's tests."""
 
-import base64
-import json
-import pickletools
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 
 from pydantic import Json, TypeAdapter
 
 from ade.data.corpora.sources import Layout, Place, Reader, Source
+from ade.data.readers.code_layouts import arguments_by_line, call_tests, to_complete, unpacked
 from ade.records.problems import Problem
 from ade.scoring.graders.code_tests import CodeTests, FunctionTests, ProgramCase, ProgramTests, syntax_fault
 
@@ -18,7 +15,6 @@ CODEFORCES = Source("codeforces", "hf:open-r1/codeforces:test")
 CODEELO = Source("codeelo", "hf:Qwen/CodeElo:test")
 
 ASK_FOR_A_PROGRAM = "Write a Python program that reads standard input and prints the answer, in one fenced block."
-ASK_FOR_A_FUNCTION = "Complete this Python code, and give the whole of it in one fenced block."
 # As published, the test of HumanEval/32 unpacks a float, which fails every solution.
 ROOT_CHECK = ("_poly(*candidate(*inp), inp)", "abs(_poly(*inp, candidate(*inp)))")
 
@@ -102,10 +98,6 @@ def codeelo(reader: Reader) -> tuple[Problem, ...]:
     return tuple(problems)
 
 
-def to_complete(code: str) -> str:
-    return f"{ASK_FOR_A_FUNCTION}\n\n```python\n{code.strip(chr(10))}\n```"
-
-
 def within(cases: Sequence[Case], test_bytes: int, reader: Reader, source: Source, place: Place) -> list[Case]:
     """The different tests, smallest first, as many as fit and at least one. Every job carries them all."""
     distinct = {(_unix(case.input), _unix(case.output)): None for case in cases}
@@ -143,27 +135,7 @@ LIVECODEBENCH = Source(
 )
 EARLY, LATE = "livecodebench-early", "livecodebench-late"
 LAST_EARLY_DAY = date(2024, 3, 30)
-LARGEST_UNPACKED = 1 << 30
-TEXT_OPCODES = {"UNICODE", "SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8"}
-FRAMING_OPCODES = {"PROTO", "FRAME", "MEMOIZE", "PUT", "BINPUT", "STOP"}
 CASES = TypeAdapter(list[Case])
-
-# LeetCode's solutions count on these without importing them. The last two undo what the others hide, such as `pow`.
-STARRED = "string re datetime collections heapq bisect copy math random statistics itertools functools operator"
-IMPORTS = "\n".join(
-    [
-        *(f"from {module} import *" for module in [*STARRED.split(), "builtins", "typing"]),
-        f"import {', '.join(STARRED.split())}, io, json, sys",
-        "sys.setrecursionlimit(50000)\n",
-    ]
-)
-ENTRY_POINT = "call_solution"
-CALL = f"def {ENTRY_POINT}(*arguments):\n    return Solution().{{method}}(*arguments)\n"
-CHECK = """def check(candidate):
-    for arguments, expected in json.loads({cases!r}):
-        result = candidate(*arguments)
-        assert (list(result) if isinstance(result, tuple) else result) == expected
-"""
 
 
 class _Metadata(Layout):
@@ -200,42 +172,15 @@ def livecodebench(reader: Reader, test_bytes: int) -> dict[str, tuple[Problem, .
 
 
 def _private_cases(place: Place, stored: str) -> list[Case]:
-    """JSON, or that JSON pickled, compressed and written in base 64."""
     try:
-        return CASES.validate_json(stored if stored.lstrip().startswith("[") else _pickled_text(_unpacked(stored)))
-    except (ValueError, zlib.error) as error:
+        return CASES.validate_json(unpacked(stored))
+    except ValueError as error:
         message = "expected a list of tests as JSON, or as one pickled and compressed text. Download the file again."
         raise place.error(message, "private_test_cases") from error
 
 
-def _unpacked(stored: str) -> bytes:
-    return zlib.decompressobj().decompress(base64.b64decode(stored), LARGEST_UNPACKED)
-
-
-def _pickled_text(pickled: bytes) -> str:
-    """Reads the opcodes without running them: loading a pickle would run whatever its author likes."""
-    contents = [
-        (code.name, value) for code, value, _ in pickletools.genops(pickled) if code.name not in FRAMING_OPCODES
-    ]
-    match contents:
-        case [(name, str(text))] if name in TEXT_OPCODES:
-            return text
-    raise ValueError("the pickle holds something other than one text")
-
-
 def _method_tests(place: Place, method: str, cases: Sequence[Case]) -> FunctionTests:
-    """A test's input has one argument on each line, as JSON."""
-    if not method.isidentifier():
-        raise place.error("func_name is not the name of a method. Download the file again.", "metadata")
     try:
-        calls = [
-            [[json.loads(line) for line in each.input.strip().split("\n")], json.loads(each.output)] for each in cases
-        ]
+        return call_tests(method, [arguments_by_line(each.input, each.output) for each in cases])
     except (ValueError, RecursionError) as error:
-        raise place.error("a test's arguments or result are not JSON. Download the file again.") from error
-    return FunctionTests(
-        prompt=IMPORTS,
-        test=CHECK.format(cases=json.dumps(calls, separators=(",", ":"))),
-        entry_point=ENTRY_POINT,
-        epilogue=CALL.format(method=method),
-    )
+        raise place.error("a test's function, arguments or result cannot be read. Download the file again.") from error

@@ -11,9 +11,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ade.data.overlap.repeats import normal_form
 from ade.data.readers.dataset import Notes
-from ade.data.readers.files import DataFile, find_file
+from ade.data.readers.files import DataFile
 from ade.data.readers.rows import bad_input
-from ade.data.readers.table import HUB_PREFIX, PARQUET_MAGIC, read_table
+from ade.data.readers.sources import HUB_PREFIX, files_of
+from ade.data.readers.table import PARQUET_MAGIC, Table
 from ade.errors import InputError
 from ade.records.base import digest_of
 from ade.records.problems import Problem
@@ -123,11 +124,9 @@ class Reader:
                 self.notes.add(f"Read {source.name} from {Path(copy).expanduser().resolve()}")
                 yield from _local(copy, source)
                 continue
-            from ade.data.readers.hub import download
-
             self.announce(f"Fetching {copy}")
             try:
-                yield from download(copy, self.notes)
+                yield from files_of(copy, self.notes)
             except InputError as error:
                 raise InputError(f"{error} A copy on this machine is given as --from {source.name}=PATH.") from error
 
@@ -135,9 +134,9 @@ class Reader:
 def _local(copy: str, source: Source) -> list[DataFile]:
     folder = Path(copy).expanduser()
     if not folder.is_dir():
-        return [find_file(copy)]
+        return files_of(copy, Notes())
     if source.files:
-        return [find_file(str(folder / name)) for name in source.files]
+        return [file for name in source.files for file in files_of(str(folder / name), Notes())]
     files = [DataFile(str(path), path) for path in sorted(folder.iterdir()) if path.is_file()]
     if found := [file for file in files if file.suffix in DATA_SUFFIXES and not file.path.name.startswith(".")]:
         return found
@@ -150,13 +149,13 @@ def _records(file: DataFile, columns: set[str]) -> Iterator[tuple[str, bytes | M
         if head.startswith(PARQUET_MAGIC):
             yield from _parquet_records(file, columns)
         elif file.suffix == ".jsonl" and head.lstrip().startswith(b'{"'):
-            # Not by `read_table`, whose limit on a row many of LiveCodeBench's exceed.
+            # Not through a `Table`, which would hold all of LiveCodeBench's gigabytes at once.
             with file.open() as lines:
                 for number, line in enumerate(lines, 1):
                     if line.strip():
                         yield f"line {number}", line.removeprefix(codecs.BOM_UTF8)
         else:
-            yield from ((row.place, row.cells) for row in read_table(str(file.path), set(), Notes()))
+            yield from ((row.place, row.cells) for row in Table(str(file.path), set()).rows)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{file.name} cannot be read: {error}. Copy or download it again.") from error
 

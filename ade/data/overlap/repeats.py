@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from hashlib import blake2b
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2212", "''\"\"--")
@@ -24,10 +25,10 @@ def _plain(character: str) -> str:
 
 def duplicates(texts: Iterable[str]) -> dict[int, int]:
     """The index of each text that repeats an earlier one, with the index of the first."""
-    firsts: dict[str, int] = {}
+    firsts: dict[bytes, int] = {}
     found = {}
     for index, text in enumerate(texts):
-        first = firsts.setdefault(normal_form(text), index)
+        first = firsts.setdefault(blake2b(normal_form(text).encode(errors="replace"), digest_size=12).digest(), index)
         if first != index:
             found[index] = first
     return found

@@ -3,13 +3,15 @@
 import random
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
-from ade.data.readers.columns import Aliases, Columns, known_names, row_ids
-from ade.data.readers.dataset import Dataset, Notes
+from ade.data.readers.columns import Aliases, Columns, known_names
+from ade.data.readers.dataset import Dataset, Notes, Reading
 from ade.data.readers.lists import list_in
 from ade.data.readers.problems import short_columns
-from ade.data.readers.rows import Row, excerpt, name_key
-from ade.data.readers.table import read_table
+from ade.data.readers.rows import BadRow, Row, excerpt, name_key
+from ade.data.readers.table import Table
 from ade.errors import InputError
 from ade.records.problems import Problem
 from ade.scoring.graders.choice import LETTERS, pose
@@ -17,8 +19,8 @@ from ade.scoring.graders.choice import LETTERS, pose
 ALIASES: Aliases = {
     "id": [["id"], ["unique_id", "record_id"], ["problem_id", "question_id", "task_id"], ["uid", "uuid"]],
     "text": [["question", "problem"], ["question_stem", "question.stem", "prompt", "query", "ctx"], ["text", "input"]],
-    "context": [["context", "passage", "article"]],
-    "choices": [["choices", "options"], ["choices.text", "endings", "answer_choices"]],
+    "context": [["context", "passage", "article"], ["body", "story", "paragraph", "premise"]],
+    "choices": [["choices", "options"], ["choices.text", "question.choices", "endings", "answer_choices"]],
     "labels": [["choices.label"]],
     "answer_from_0": [],
     "answer_from_1": [],
@@ -37,37 +39,38 @@ _WRONG_COLUMN = re.compile(r"(?:incorrectanswer|wronganswer|distractor)\d{0,2}")
 _LETTER = re.compile(r"(?:option |choice )?\(?([a-z])[.)]?", re.IGNORECASE)
 _ANSWER_FIELDS = ("answer_from_0", "answer_from_1", "answer")
 
-Reading = Callable[[str, Sequence[str]], int | None]
+Naming = Callable[[str, Sequence[str]], int | None]
 
 
-def read_choice_problems(source: str, columns: Mapping[str, str] = {}) -> Dataset[Problem]:
-    notes = Notes()
-    rows = read_table(source, known_names(ALIASES, columns), notes)
-    found = Columns(source, rows, ALIASES, columns)
+def read_choice_problems(source: str, columns: Mapping[str, str], reading: Reading) -> Dataset[Problem]:
+    table = Table(source, known_names(ALIASES, columns), reading)
+    found, notes = Columns(table, ALIASES, columns), table.notes
     if found.choose("text") is None:
         raise found.missing("text")
     for field in ("id", "context", "subject"):
         found.choose(field)
     chosen = found.chosen
-    posed = choices_and_answers(rows, found, notes)
-    found.note_unused(notes)
-    problems = []
-    for row, row_id, (choices, right) in zip(rows, row_ids(rows, chosen.get("id"), notes), posed, strict=True):
+    posed = choices_and_answer(table.rows, found, notes)
+    found.note_unused()
+
+    def problem(row: Row, row_id: str) -> Problem:
+        choices, right = posed(row)
         question = row.required_text(chosen["text"], notes)
         if context := row.text(chosen.get("context"), notes):
             question = f"{context}\n\n{question}"
         subject = row.text(chosen.get("subject"), notes)
         text, others = pose(question, choices), short_columns(row, chosen)
-        problems.append(Problem(id=row_id, text=text, answer=LETTERS[right], subject=subject, columns=others))
-    return Dataset(source, tuple(problems), tuple(row.place for row in rows), chosen, notes.sentences())
+        return Problem(id=row_id, text=text, answer=LETTERS[right], subject=subject, columns=others)
+
+    return table.read(chosen, problem)
 
 
 def has_choices(columns: Columns) -> bool:
     return bool(columns.choose("choices") or _choice_columns(columns) or _wrong_columns(columns))
 
 
-def choices_and_answers(rows: Sequence[Row], columns: Columns, notes: Notes) -> list[tuple[list[str], int]]:
-    """For each row, its choices and the index of the right one."""
+def choices_and_answer(rows: Sequence[Row], columns: Columns, notes: Notes) -> Callable[[Row], tuple[list[str], int]]:
+    """How to find, in one of these rows, its choices and the index of the right one."""
     field = next((field for field in _ANSWER_FIELDS if columns.choose(field)), None)
     if not has_choices(columns):
         raise columns.missing("choices")
@@ -75,20 +78,40 @@ def choices_and_answers(rows: Sequence[Row], columns: Columns, notes: Notes) -> 
         raise columns.missing("answer")
     answer = columns.chosen[field]
     if listed := columns.chosen.get("choices"):
-        choices = [_listed(row, listed, notes) for row in rows]
+        choices_in = partial(_listed, column=listed, notes=notes)
     elif names := _choice_columns(columns):
         columns.chosen.update({f"choice {letter}": name for letter, name in zip(LETTERS, names, strict=False)})
-        choices = [_in_columns(row, names, notes) for row in rows]
+        choices_in = partial(_in_columns, names=names, notes=notes)
     else:
         names = _wrong_columns(columns)
         columns.chosen.update({f"wrong answer {number}": name for number, name in enumerate(names, 1)})
         notes.add("Shuffled each row's right answer among its wrong ones, the same way every time")
-        return [_shuffled(row, answer, names, notes) for row in rows]
-    if labels := columns.choose("labels") if field == "answer" else None:
-        rights = [_by_own_label(row, answer, labels, len(each), notes) for row, each in zip(rows, choices, strict=True)]
-    else:
-        rights = _rights(rows, choices, field, answer, notes)
-    return list(zip(choices, rights, strict=True))
+        return lambda row: _shuffled(row, answer, names, notes)
+    labels = columns.choose("labels") if field == "answer" else None
+    if field == "answer" and listed and _are_objects(list_in(rows[0].cell(listed))):
+        labels = listed
+    meaning = "" if labels else _meaning(rows, choices_in, field, answer, notes)
+
+    def posed(row: Row) -> tuple[list[str], int]:
+        choices = choices_in(row)
+        if labels:
+            return choices, _by_own_label(row, answer, labels, len(choices), notes)
+        written = row.required_text(answer, notes)
+        if (right := _index(meaning, written, choices)) is None:
+            like = f", read as {meaning} like the other rows" if meaning else ""
+            raise row.error(f"{excerpt(written)} names none of the choices{like}. Give a choice's letter.", answer)
+        return choices, right
+
+    return posed
+
+
+def _are_objects(items: list[object] | None) -> bool:
+    """As in ARC's own files: `{"text": "wood", "label": "A"}`."""
+    return bool(items) and all(isinstance(item, dict) and item.keys() >= {"text", "label"} for item in items or ())
+
+
+def _parts(items: list[object] | None, key: str) -> list[object] | None:
+    return [item[key] for item in items or () if isinstance(item, dict)] if _are_objects(items) else items
 
 
 def _choice_columns(columns: Columns) -> list[str]:
@@ -107,7 +130,7 @@ def _wrong_columns(columns: Columns) -> list[str]:
 
 
 def _listed(row: Row, column: str, notes: Notes) -> list[str]:
-    items = list_in(row.cell(column))
+    items = _parts(list_in(row.cell(column)), "text")
     if items is None:
         raise row.error('expected a list of choices. Write it like ["red", "green"].', column)
     return _checked(row, [row.as_text(item, column, notes).strip() for item in items], column, notes)
@@ -142,7 +165,7 @@ def _shuffled(row: Row, answer: str, wrong: Sequence[str], notes: Notes) -> tupl
 
 
 def _by_own_label(row: Row, answer: str, column: str, count: int, notes: Notes) -> int:
-    labels = [row.as_text(label, column, notes).strip() for label in list_in(row.cell(column)) or ()]
+    labels = [row.as_text(label, column, notes).strip() for label in _parts(list_in(row.cell(column)), "label") or ()]
     written = row.required_text(answer, notes)
     if len(labels) != count or written not in labels:
         raise row.error(f"{excerpt(written)} is not the label of one of the {count} choices. Correct it.", answer)
@@ -160,11 +183,11 @@ def _as_text(written: str, choices: Sequence[str]) -> int | None:
     return folded.index(written.casefold()) if folded.count(written.casefold()) == 1 else None
 
 
-def _as_position(first: int) -> Reading:
+def _as_position(first: int) -> Naming:
     return lambda written, _: int(written) - first if re.fullmatch(r"[0-9]{1,2}", written) else None
 
 
-_READINGS: dict[str, tuple[str, Reading]] = {
+_READINGS: dict[str, tuple[str, Naming]] = {
     "letter": ("a letter", lambda written, _: letter_index(written)),
     "text": ("the text of a choice", _as_text),
     "answer_from_0": ("a position counted from 0", _as_position(0)),
@@ -172,24 +195,28 @@ _READINGS: dict[str, tuple[str, Reading]] = {
 }
 
 
-def _rights(rows: Sequence[Row], choices: Sequence[list[str]], field: str, column: str, notes: Notes) -> list[int]:
-    """A file has one way of naming the right choice: the one that fits every row."""
-    written = [row.required_text(column, notes) for row in rows]
-    readings: dict[str, list[int]] = {}
-    for meaning, reading in [_READINGS[field]] if field in _READINGS else _READINGS.values():
-        indexes = ((reading(text, each), len(each)) for text, each in zip(written, choices, strict=True))
-        readings[meaning] = [at if at is not None and 0 <= at < count else -1 for at, count in indexes]
-    fitting = {meaning: rights for meaning, rights in readings.items() if -1 not in rights}
-    if not fitting:
-        meaning = min(readings, key=lambda each: readings[each].count(-1))
-        at = readings[meaning].index(-1)
-        like = f", read as {meaning} like the other rows" if max(readings[meaning]) >= 0 else ""
-        raise rows[at].error(f"{excerpt(written[at])} names none of the choices{like}. Give a choice's letter.", column)
-    meaning, rights = next(iter(fitting.items()))
-    if letter_index(written[0]) is None and any(other != rights for other in fitting.values()):
+def _index(meaning: str, written: str, choices: Sequence[str]) -> int | None:
+    at = dict(_READINGS.values())[meaning](written, choices) if meaning else None
+    return at if at is not None and 0 <= at < len(choices) else None
+
+
+def _meaning(rows: Sequence[Row], choices_in: Callable[[Row], list[str]], field: str, column: str, notes: Notes) -> str:
+    """A file has one way of naming the right choice: the one that fits most rows. Empty if none fits any."""
+    meanings = [_READINGS[field][0]] if field in _READINGS else list(dict(_READINGS.values()))
+    rights: dict[str, list[int | None]] = {meaning: [] for meaning in meanings}
+    for row in rows:
+        with suppress(BadRow):
+            written, choices = row.required_text(column, notes), choices_in(row)
+            for meaning in meanings:
+                rights[meaning].append(_index(meaning, written, choices))
+    fewest = min(each.count(None) for each in rights.values())
+    best, *rivals = (meaning for meaning in meanings if rights[meaning].count(None) == fewest)
+    if fewest == len(rights[best]):
+        return ""
+    if best != _READINGS["letter"][0] and any(rights[rival] != rights[best] for rival in rivals):
         raise InputError(
-            f"{rows[0].source}: {excerpt(column)} could be {' or '.join(fitting)}. Give letters, or say which with "
-            f"--column answer_from_0={column} or answer_from_1={column} (in a Run, --set data.columns.answer_from_0=)."
+            f"{rows[0].source}: {excerpt(column)} could be {' or '.join([best, *rivals])}. Give letters, or say which "
+            f"with --column answer_from_0={column} or answer_from_1={column}."
         )
-    notes.add(f"Read {excerpt(column)} as {meaning}")
-    return rights
+    notes.add(f"Read {excerpt(column)} as {best}")
+    return best

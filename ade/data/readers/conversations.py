@@ -6,6 +6,7 @@ import warnings
 
 from ade.data.readers.dataset import Notes
 from ade.data.readers.json_rows import JsonText
+from ade.data.readers.marks import MARK_KEYS, REASONING_NAMES, is_learned, with_reasoning
 from ade.data.readers.rows import Row, excerpt, is_blank, name_key
 from ade.errors import InputError
 from ade.records.problems import Speaker, Turn
@@ -123,12 +124,18 @@ def _turn(row: Row, column: str, index: int, message: object, notes: Notes) -> T
             "tool calls cannot be trained on. Write the call as text, or remove the row.", f"{where}.{tool_key}"
         )
     text_key = _only_key(row, where, filled, TEXT_KEYS)
-    text = "" if text_key is None else _content(row, f"{where}.{text_key}", filled.pop(text_key), notes)
+    text, thought = ("", "") if text_key is None else _content(row, f"{where}.{text_key}", filled.pop(text_key), notes)
     if not text.strip() and role != "system":
         raise row.error("the turn has no text in `content` or `value`. Fill it in, or remove the row.", where)
+    marks = {key: filled.pop(key) for key in list(filled) if name_key(key) in MARK_KEYS}
+    learned = role != "assistant" or all(is_learned(row, key, mark, f"{where}.{key}") for key, mark in marks.items())
+    if role == "assistant" and (key := _only_key(row, where, filled, REASONING_NAMES)):
+        thought = row.as_text(filled.pop(key), f"{where}.{key}", notes)
+    if thought:
+        notes.add("Put each reply's reasoning before it, in <think> tags")
     for key in filled:
         notes.add(f"Did not use the key {excerpt(key)} of turns", row.place)
-    return Turn(role=role, text=trimmed(text))
+    return Turn(role=role, text=with_reasoning(thought, trimmed(text)), learned=learned)
 
 
 def _only_key(row: Row, where: str, message: dict[str, object], names: tuple[str, ...]) -> str | None:
@@ -139,14 +146,18 @@ def _only_key(row: Row, where: str, message: dict[str, object], names: tuple[str
     return found[0] if found else None
 
 
-def _content(row: Row, where: str, content: object, notes: Notes) -> str:
+def _content(row: Row, where: str, content: object, notes: Notes) -> tuple[str, str]:
+    """The text, and the reasoning that stands in parts of its own."""
     if not isinstance(content, list):
-        return row.as_text(content, where, notes)
-    texts = []
+        return row.as_text(content, where, notes), ""
+    texts, thoughts = [], []
     for index, part in enumerate(content):
+        if isinstance(part, dict) and (kind := part.get("type")) in ("thinking", "reasoning"):
+            thoughts.append(row.as_text(part.get(kind) or part.get("text"), f"{where}[{index}]", notes))
+            continue
         if not isinstance(part, dict) or part.get("type") not in TEXT_PART_TYPES or "text" not in part:
             raise row.error('only text parts, {"type": "text", "text": ...}, are read. Remove it.', f"{where}[{index}]")
         texts.append(row.as_text(part["text"], f"{where}[{index}].text", notes))
     if len(texts) > 1:
         notes.add("Joined the text parts of a turn with newlines", row.place)
-    return "\n".join(texts)
+    return "\n".join(texts), "\n".join(thoughts)

@@ -6,7 +6,7 @@ from os import PathLike, fspath
 
 from ade.data.readers.choice_problems import read_choice_problems
 from ade.data.readers.code_problems import read_code_problems
-from ade.data.readers.dataset import Dataset
+from ade.data.readers.dataset import Dataset, Reading
 from ade.data.readers.judged_problems import read_judged_problems
 from ade.data.readers.problems import read_math_problems
 from ade.data.readers.text_problems import read_text_problems
@@ -14,7 +14,7 @@ from ade.errors import InputError, unknown
 from ade.records.problems import Problem
 from ade.records.recipe import GraderKind
 
-_READERS: dict[GraderKind, Callable[[str, Mapping[str, str]], Dataset[Problem]]] = {
+_READERS: dict[GraderKind, Callable[[str, Mapping[str, str], Reading], Dataset[Problem]]] = {
     "math": read_math_problems,
     "exact": partial(read_text_problems, grader="exact"),
     "json": partial(read_text_problems, grader="json"),
@@ -26,9 +26,18 @@ _READERS: dict[GraderKind, Callable[[str, Mapping[str, str]], Dataset[Problem]]]
 
 
 def read_problems(
-    source: str | PathLike[str], columns: Mapping[str, str] = {}, *, grader: GraderKind = "math"
+    source: str | PathLike[str],
+    columns: Mapping[str, str] = {},
+    *,
+    grader: GraderKind = "math",
+    encoding: str | None = None,
+    skip_bad_rows: bool = False,
 ) -> Dataset[Problem]:
     """`columns` maps a field to a column of the file; the rest are found by name."""
+    return problems_in(fspath(source), columns, grader, Reading(encoding, skip_bad_rows))
+
+
+def problems_in(source: str, columns: Mapping[str, str], grader: GraderKind, reading: Reading) -> Dataset[Problem]:
     if grader not in _READERS:
         raise InputError(unknown("grader", grader, _READERS))
-    return _READERS[grader](fspath(source), columns)
+    return _READERS[grader](source, columns, reading)

@@ -1,35 +1,36 @@
-"""A data file's bytes as text: finding it, gzip, and its encoding."""
+"""A data file's bytes as text: its compression and its encoding."""
 
-import codecs
-import difflib
+import bz2
 import gzip
 import io
+import lzma
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any
 
-from ade.data.readers.dataset import Notes
-from ade.data.readers.rows import MAX_ROW_CHARACTERS, TOO_LARGE, bad_input
+from ade.data.readers.rows import MAX_ROW_CHARACTERS, TOO_LARGE
 from ade.errors import InputError
 
 HEAD_BYTES = 4096
-CHUNK_BYTES = 1 << 20
 MAX_DOCUMENT_CHARACTERS = 1_000_000_000
-GZIP_MAGIC = b"\x1f\x8b"
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
-_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
-_DECODED_BEYOND_ASCII = re.compile("[^\x00-\x7f\udc80-\udcff]")
-# Western text has an accent here and there; a run of such bytes is Cyrillic, Greek or East Asian text.
-_RUN_OF_ESCAPED_BYTES = re.compile("[\udc80-\udcff]{4}")
+
+def _open_zstd(path: Path) -> IO[bytes]:
+    import pyarrow
+
+    return io.BufferedReader(pyarrow.CompressedInputStream(str(path), "zstd"))
+
+
+OPENERS: dict[bytes, Callable[[Path], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\x28\xb5\x2f\xfd": _open_zstd,
+    b"\xfd7zXZ": lzma.open,
+    b"BZh91AY": bz2.open,
+}
+_COMPRESSED = re.compile(r"\.(?:gz|zstd?|xz|bz2)$")
 
 
 @dataclass(frozen=True)
@@ -37,75 +38,50 @@ class DataFile:
     name: str
     """As the user knows it, for messages."""
     path: Path
+    sheet: str | None = None
 
     @property
     def suffix(self) -> str:
-        return Path(self.path.name.lower().removesuffix(".gz")).suffix
+        return Path(_COMPRESSED.sub("", self.path.name.lower())).suffix
 
-    def open(self) -> io.BufferedReader | gzip.GzipFile:
+    def open(self) -> IO[bytes]:
         with self.path.open("rb") as stream:
-            zipped = stream.read(len(GZIP_MAGIC)) == GZIP_MAGIC
-        return gzip.GzipFile(self.path) if zipped else self.path.open("rb")
+            head = stream.read(max(map(len, OPENERS)))
+        opener = next((opener for magic, opener in OPENERS.items() if head.startswith(magic)), None)
+        return opener(self.path) if opener else self.path.open("rb")
 
     def head(self) -> bytes:
         with self.open() as stream:
             return stream.read(HEAD_BYTES)
 
 
-def find_file(source: str) -> DataFile:
-    path = Path(source).expanduser()
-    if path.is_file():
-        return DataFile(source, path)
-    if path.is_dir():
-        raise InputError(f"{source} is a folder. Name one data file in it.")
-    if path.exists():
-        raise InputError(f"{source} is a pipe or a device. Save its content to a file, and name that.")
-    nearest = _nearest_path(path)
-    if nearest is not None:
-        raise InputError(f"{source}: no such file. Did you mean {nearest}?")
-    raise InputError(f"{source}: no such file. Check the path; a Hugging Face data set is written hf:OWNER/NAME.")
-
-
-def _nearest_path(path: Path) -> Path | None:
-    if path.exists():
-        return path
-    folder = _nearest_path(path.parent)
-    if folder is None or not folder.is_dir():
-        return None
-    entries = {entry.name.casefold(): entry for entry in sorted(folder.iterdir())}
-    close = difflib.get_close_matches(path.name.casefold(), entries, n=1)
-    return entries[close[0]] if close else None
-
-
 class TextFile:
-    """A file in a known encoding, with every kind of line end read as a newline."""
+    """Every kind of line end is read as a newline."""
 
-    def __init__(self, file: DataFile, notes: Notes) -> None:
+    def __init__(self, file: DataFile, encoding: str | None) -> None:
         self.name = file.name
-        self.suffix = file.suffix
         self._file = file
-        self._notes = notes
-        self._encoding = _declared_encoding(file.head()) or self._undeclared_encoding()
+        self._encoding = encoding
 
     def start(self) -> str:
         """The first characters that are not blank, which tell the format."""
-        with self._open(self._encoding) as stream:
+        with self._open() as stream:
             while chunk := stream.read(HEAD_BYTES):
-                if chunk.strip():
-                    return chunk.lstrip() + stream.read(HEAD_BYTES)
+                if text := chunk.removeprefix("\ufeff").lstrip():
+                    return text + stream.read(HEAD_BYTES)
         return ""
 
     def lines(self) -> Iterator[str]:
-        with self._open(self._encoding) as stream:
+        with self._open() as stream:
             for number, line in enumerate(iter(lambda: stream.readline(MAX_ROW_CHARACTERS + 1), ""), 1):
                 if len(line) > MAX_ROW_CHARACTERS:
-                    raise bad_input(self.name, f"line {number}", TOO_LARGE)
+                    raise InputError(f"{self.name}, line {number}: {TOO_LARGE}")
                 self._check(line, number)
                 # Joining files with `cat` leaves their byte-order marks at the start of a line.
                 yield line.removeprefix("\ufeff")
 
     def document(self) -> str:
-        with self._open(self._encoding) as stream:
+        with self._open() as stream:
             text = stream.read(MAX_DOCUMENT_CHARACTERS + 1)
         if len(text) > MAX_DOCUMENT_CHARACTERS:
             raise InputError(
@@ -115,39 +91,18 @@ class TextFile:
         self._check(text, 1)
         return text
 
-    def _open(self, encoding: str) -> io.TextIOWrapper:
-        return io.TextIOWrapper(self._file.open(), encoding=encoding, errors="surrogateescape")
+    def _open(self) -> io.TextIOWrapper:
+        """Bytes that do not decode are let through, so that the message can give their line."""
+        return io.TextIOWrapper(self._file.open(), self._encoding or "utf-8-sig", errors="surrogateescape")
 
     def _check(self, text: str, first_line: int) -> None:
-        fault = text.find("\0")
-        if fault < 0 and not text.isascii() and (escaped := _ESCAPED_BYTE.search(text)):
-            fault = escaped.start()
-        if fault >= 0:
-            line = first_line + text.count("\n", 0, fault)
-            raise bad_input(self.name, f"line {line}", "some bytes are not text. Save the file as UTF-8.")
-
-    def _undeclared_encoding(self) -> str:
-        """UTF-8, unless the first text beyond ASCII is what Excel writes on a Western Windows."""
-        with self._open("utf-8") as stream:
-            while chunk := stream.read(CHUNK_BYTES):
-                if "\0" in chunk or (len(chunk) == CHUNK_BYTES and "\n" not in chunk):
-                    break
-                if chunk.isascii():
-                    continue
-                if _DECODED_BEYOND_ASCII.search(chunk) or _RUN_OF_ESCAPED_BYTES.search(chunk):
-                    break
-                self._notes.add("The file is not UTF-8 and was read as Windows-1252; check its accents and symbols")
-                return "cp1252"
-        return "utf-8"
+        if ("\0" in text or not text.isascii()) and (fault := _NOT_TEXT.search(text)):
+            line = first_line + text.count("\n", 0, fault.start())
+            raise undecodable(f"{self.name}, line {line}", self._encoding)
 
 
-def _declared_encoding(head: bytes) -> str | None:
-    for mark, encoding in BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    # Unmarked UTF-16 shows in the zero half of the ASCII characters that a header or a JSON key starts with.
-    if re.match(rb"(?:[^\0]\0){4}", head):
-        return "utf-16-le"
-    if re.match(rb"(?:\0[^\0]){4}", head):
-        return "utf-16-be"
-    return None
+def undecodable(where: str, encoding: str | None) -> InputError:
+    return InputError(
+        f"{where}: some bytes are not {encoding or 'UTF-8'} text. Save the file as UTF-8, or name its encoding with "
+        "--encoding, such as cp1252, utf-16 or gbk."
+    )

@@ -8,7 +8,7 @@ from decimal import Decimal, InvalidOperation
 
 from ade.data.readers.dataset import Notes
 from ade.data.readers.files import TextFile
-from ade.data.readers.rows import TOO_DEEP, Row, bad_input, excerpt, make_row, name_key
+from ade.data.readers.rows import TOO_DEEP, BadRow, Row, bad_input, excerpt, make_row, name_key
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 
@@ -25,6 +25,9 @@ class _Number(Decimal):
 
     def __str__(self) -> str:
         return self._written
+
+    def __reduce__(self) -> tuple[type["_Number"], tuple[str]]:
+        return _Number, (self._written,)
 
 
 def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -93,17 +96,20 @@ def _cure(error: json.JSONDecodeError) -> str:
     return "Repair or remove the row."
 
 
-def read_json_lines(file: TextFile, notes: Notes) -> Iterator[Row]:
+def read_json_lines(file: TextFile, notes: Notes) -> Iterator[Row | BadRow]:
     for number, line in enumerate(file.lines(), 1):
         cursor = JsonText(file.name, line.rstrip(), number)
         if cursor.ended:
             notes.add("Skipped blank rows", cursor.place)
-        while not cursor.ended:
-            yield _row(file.name, cursor.place, cursor.value())
-            cursor.take(",")
+        try:
+            while not cursor.ended:
+                yield _row(file.name, cursor.place, cursor.value())
+                cursor.take(",")
+        except BadRow as fault:
+            yield fault
 
 
-def read_json(file: TextFile, known: Set[str], notes: Notes) -> Iterator[Row]:
+def read_json(file: TextFile, known: Set[str], notes: Notes) -> Iterator[Row | BadRow]:
     """An array of rows, objects one after another, or one object that holds the rows."""
     cursor = JsonText(file.name, file.document(), 1)
     first = True
@@ -120,7 +126,7 @@ def read_json(file: TextFile, known: Set[str], notes: Notes) -> Iterator[Row]:
         first = False
 
 
-def _array_rows(source: str, cursor: JsonText) -> Iterator[Row]:
+def _array_rows(source: str, cursor: JsonText) -> Iterator[Row | BadRow]:
     number = 0
     previous_line = None
     while not cursor.take("]"):
@@ -135,11 +141,11 @@ def _array_rows(source: str, cursor: JsonText) -> Iterator[Row]:
             raise bad_input(source, cursor.place, "expected `,` or `]` after a row. The file may have been cut off.")
 
 
-def _row(source: str, place: str, value: object) -> Row:
+def _row(source: str, place: str, value: object) -> Row | BadRow:
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         return make_row(source, place, {"messages": value})
     if not isinstance(value, dict):
-        raise bad_input(source, place, 'a row must be a JSON object, such as {"question": ..., "answer": ...}.')
+        return bad_input(source, place, 'a row must be a JSON object, such as {"question": ..., "answer": ...}.')
     return make_row(source, place, value)
 
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping
 
 from ade.data.readers import problems
-from ade.data.readers.columns import Aliases, Columns, known_names, row_ids
+from ade.data.readers.columns import Aliases, Columns, known_names
 from ade.data.readers.conversations import holds_conversation, read_turns
-from ade.data.readers.dataset import Dataset, Notes
+from ade.data.readers.dataset import Dataset, Notes, Reading
 from ade.data.readers.lists import list_in
 from ade.data.readers.rows import Row, excerpt, name_key
-from ade.data.readers.table import read_table
+from ade.data.readers.table import Table
 from ade.records.problems import Problem
 from ade.scoring.graders.judged import Requirement, Standard
 
@@ -30,27 +30,27 @@ ALIASES: Aliases = {
 _CRITERION = 'Write it as text, or like {"criterion": "Names the dose.", "points": 5}.'
 
 
-def read_judged_problems(source: str, columns: Mapping[str, str] = {}) -> Dataset[Problem]:
-    notes = Notes()
-    rows = read_table(source, known_names(ALIASES, columns), notes)
-    found = Columns(source, rows, ALIASES, columns)
+def read_judged_problems(source: str, columns: Mapping[str, str], reading: Reading) -> Dataset[Problem]:
+    table = Table(source, known_names(ALIASES, columns), reading)
+    found, notes = Columns(table, ALIASES, columns), table.notes
     for field in ("text", "input", "id", "rubric", "reference", "subject"):
         found.choose(field)
     chosen = found.chosen
     if "text" not in chosen or not chosen.keys() & {"rubric", "reference"}:
         raise found.missing("reference" if "text" in chosen else "text")
-    found.note_unused(notes)
-    read = tuple(
-        Problem(
+    found.complete("text")
+    found.note_unused()
+
+    def problem(row: Row, row_id: str) -> Problem:
+        return Problem(
             id=row_id,
             text=_question(row, chosen, notes),
             answer=standard(row, chosen, notes).model_dump_json(),
             subject=row.text(chosen.get("subject"), notes),
             columns=problems.short_columns(row, chosen),
         )
-        for row, row_id in zip(rows, row_ids(rows, chosen.get("id"), notes), strict=True)
-    )
-    return Dataset(source, read, tuple(row.place for row in rows), chosen, notes.sentences())
+
+    return table.read(chosen, problem)
 
 
 def _question(row: Row, chosen: Mapping[str, str], notes: Notes) -> str:

@@ -2,23 +2,26 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 
 from pydantic import JsonValue
 
-from ade.data.readers.columns import Aliases, Columns, known_names, row_ids
+from ade.data.readers.columns import SAMPLED_ROWS, Aliases, Columns, known_names
 from ade.data.readers.conversations import CONVERSATION_NAMES, holds_conversation, read_turns
-from ade.data.readers.dataset import Dataset, Notes
+from ade.data.readers.dataset import STRICT, Dataset, Notes, Reading
+from ade.data.readers.marks import REASONING_NAMES, choose_mark, is_left_out, with_reasoning
 from ade.data.readers.reference import reference_answer
-from ade.data.readers.rows import Row, excerpt, name_key, plain_value
-from ade.data.readers.table import read_table
-from ade.records.problems import Problem
+from ade.data.readers.rows import JOIN, BadRow, Row, excerpt, name_key, plain_value
+from ade.data.readers.table import Table
+from ade.errors import InputError
+from ade.records.problems import Problem, Turn
 
 ALIASES: Aliases = {
     "id": [["id"], ["unique_id"], ["problem_id", "question_id", "task_id"], ["uid", "uuid"]],
     "text": [
         ["problem", "question"],
-        ["prompt", "instruction", "query", "problem_statement", "question_text"],
+        ["prompt", "instruction", "query", "problem_statement", "question_text", "question_content"],
         CONVERSATION_NAMES,
         ["text"],
         ["user", "human"],
@@ -35,6 +38,8 @@ ALIASES: Aliases = {
         ["rationale", "answer", "extra_info.answer"],
     ],
     "input": [["input", "context"]],
+    "reasoning": [REASONING_NAMES],
+    "learn": [],
     "subject": [["subject"], ["type"], ["topic"], ["category"]],
     "level": [["level"], ["difficulty"]],
 }
@@ -47,26 +52,25 @@ _QUESTION_MARK = "Question:"
 _ANSWER_MARK = "\nAnswer:"
 
 
-def read_math_problems(source: str, columns: Mapping[str, str] = {}) -> Dataset[Problem]:
+def read_math_problems(source: str, columns: Mapping[str, str], reading: Reading) -> Dataset[Problem]:
     """`columns` maps any of the fields in `ALIASES` to a column of the file; the rest are found by name."""
-    notes = Notes()
-    rows = read_table(source, known_names(ALIASES, columns), notes)
-    chosen = _choose_columns(Columns(source, rows, ALIASES, columns), rows[0], notes)
-    ids = row_ids(rows, chosen.get("id"), notes)
-    problems = tuple(_problem(row, row_id, chosen, notes) for row, row_id in zip(rows, ids, strict=True))
-    return Dataset(source, problems, tuple(row.place for row in rows), chosen, notes.sentences())
+    table = Table(source, known_names(ALIASES, columns), reading)
+    chosen = _choose_columns(Columns(table, ALIASES, columns), table)
+    return table.read(chosen, lambda row, row_id: _problem(row, row_id, chosen, table.notes))
 
 
-def read_questions(source: str, likely_column: str | None = None) -> Dataset[str]:
+def read_questions(source: str, likely_column: str | None = None, reading: Reading = STRICT) -> Dataset[str]:
     """Only what is asked, from problems or trajectories: a file to compare with needs no answers or ids."""
-    notes = Notes()
     aliases = {**ALIASES, "text": [[likely_column], *ALIASES["text"]]} if likely_column else ALIASES
-    rows = read_table(source, known_names(aliases, {}), notes)
-    columns = Columns(source, rows, aliases, {})
-    column = choose_text(columns)
-    notes.add(f"Compared the column {excerpt(column)}")
-    questions = tuple(asked(row, columns.chosen, notes)[0] for row in rows)
-    return Dataset(source, questions, tuple(row.place for row in rows), columns.chosen, notes.sentences())
+    table = Table(source, known_names(aliases, {}), reading)
+    columns = Columns(table, aliases, {})
+    if likely_column and JOIN in likely_column and set(likely_column.split(JOIN)) <= table.names.keys():
+        columns.chosen["text"] = likely_column
+    choose_text(columns)
+    with suppress(InputError):  # The question alone still finds a repeat.
+        columns.complete("text")
+    table.notes.add(f"Compared the column {excerpt(columns.chosen['text'])}")
+    return table.read(columns.chosen, lambda row, _: asked(row, columns.chosen, table.notes)[0])
 
 
 def choose_text(columns: Columns) -> str:
@@ -78,14 +82,47 @@ def choose_text(columns: Columns) -> str:
     return text
 
 
-def _choose_columns(columns: Columns, first: Row, notes: Notes) -> dict[str, str]:
+def _choose_columns(columns: Columns, table: Table) -> dict[str, str]:
     choose_text(columns)
     for field in ("id", "answer", "solution", "subject", "level"):
         columns.choose(field)
-    if not columns.chosen.keys() & {"answer", "solution"} and not asked(first, columns.chosen, Notes())[1]:
+    if not columns.chosen.keys() & {"answer", "solution"} and not holds_replies(table, columns.chosen):
         raise columns.missing("answer")
-    columns.note_unused(notes)
+    columns.choose("reasoning")
+    columns.complete("text")
+    choose_mark(columns, table.rows, with_label="answer" not in columns.chosen)
+    columns.note_unused()
     return columns.chosen
+
+
+def holds_replies(table: Table, chosen: Mapping[str, str]) -> bool:
+    """Whether the column of the questions holds their replies too."""
+    for row in table.rows[:SAMPLED_ROWS]:
+        with suppress(BadRow):
+            return bool(asked(row, chosen, Notes())[1])
+    return True  # Then every row is bad, and says why.
+
+
+def reply_in(row: Row, column: str | None, notes: Notes) -> str | None:
+    """A cell's text, which TRL stores as the assistant's one turn."""
+    cell = row.cell(column) if column else None
+    if not column or not holds_conversation(row, column) or not re.search(r"""["'](?:role|from)["']""", str(cell)):
+        return row.text(column, notes)
+    reply, *later = read_turns(row, column, notes, opener="assistant")
+    if later:
+        raise row.error("the row holds more than one reply. Give each problem its own row.", column)
+    return _taught(row, column, reply)
+
+
+def _taught(row: Row, column: str, turn: Turn) -> str:
+    if not turn.learned:
+        raise row.error("the reply is marked as not to be learned, so it is no reference. Remove the row.", column)
+    return turn.text.strip()
+
+
+def reasoned(row: Row, chosen: Mapping[str, str], reply: str | None, notes: Notes) -> str | None:
+    reasoning = row.text(chosen.get("reasoning"), notes)
+    return with_reasoning(reasoning, reply) if reasoning and reply else reply
 
 
 def question_and_reply(row: Row, chosen: Mapping[str, str], notes: Notes) -> tuple[str, str | None]:
@@ -101,7 +138,7 @@ def question_and_reply(row: Row, chosen: Mapping[str, str], notes: Notes) -> tup
 
 def short_columns(row: Row, chosen: Mapping[str, str]) -> dict[str, JsonValue]:
     """The other columns that a report could group by."""
-    used = set(chosen.values())
+    used = {part for name in chosen.values() for part in [name, *name.split(JOIN)]}
     return {
         name: plain_value(cell)
         for name, cell in row.cells.items()
@@ -111,12 +148,14 @@ def short_columns(row: Row, chosen: Mapping[str, str]) -> dict[str, JsonValue]:
     }
 
 
-def _problem(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> Problem:
+def _problem(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> Problem | None:
+    if is_left_out(row, chosen, notes):
+        return None
     text, reply = question_and_reply(row, chosen, notes)
-    solution = row.text(chosen.get("solution"), notes)
+    solution = reply_in(row, chosen.get("solution"), notes)
     if "answer" in chosen:
         column = chosen["answer"]
-        written = row.required_text(column, notes)
+        written = reply_in(row, column, notes) or row.required_text(column, notes)
     elif solution is not None:
         column, written = chosen["solution"], solution
     elif reply:
@@ -125,11 +164,14 @@ def _problem(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> 
         raise row.error("the row has no answer. Add it, or remove the row.", chosen.get("solution", chosen["text"]))
     reference = reference_answer(row, column, written, notes, stated="answer" in chosen)
     worked = solution or reply or written
+    taught = worked if worked != written or reference.extracted else None
+    if row.text(chosen.get("reasoning"), notes):
+        taught = reasoned(row, chosen, taught or rf"\boxed{{{reference.answer}}}", notes)
     return Problem(
         id=row_id,
         text=text,
         answer=reference.answer,
-        solution=worked if worked != written or reference.extracted else None,
+        solution=taught,
         subject=row.text(chosen.get("subject"), notes),
         level=level(row, chosen.get("level"), notes),
         columns=short_columns(row, chosen),
@@ -143,15 +185,15 @@ def asked(row: Row, chosen: Mapping[str, str], notes: Notes) -> tuple[str, list[
         turns = read_turns(row, column, notes)
         if turns[0].role == "system":
             notes.add("Left out system turns", row.place)
-        question, *later = (turn.text.strip() for turn in turns if turn.role != "system")
-        return question, later
+        question, *later = (turn for turn in turns if turn.role != "system")
+        return question.text.strip(), [turn.text.strip() for turn in later if turn.learned or len(later) > 1]
     text = row.required_text(column, notes)
     if extra := row.text(chosen.get("input"), notes):
         return f"{text}\n\n{extra}", []
     if text.startswith(_QUESTION_MARK) and _ANSWER_MARK in text and not chosen.keys() & {"answer", "solution"}:
         notes.add(f"Split {excerpt(column)} at 'Question:' and 'Answer:'")
-        question, *later = (part.strip() for part in text.removeprefix(_QUESTION_MARK).split(_ANSWER_MARK))
-        return question, later
+        first, *rest = (part.strip() for part in text.removeprefix(_QUESTION_MARK).split(_ANSWER_MARK))
+        return first, rest
     return text, []
 
 

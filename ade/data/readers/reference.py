@@ -7,14 +7,22 @@ from typing import NamedTuple
 
 from ade.data.readers.dataset import Notes
 from ade.data.readers.rows import LOST_BACKSLASH, Row, excerpt
-from ade.scoring.graders.answers import extract_answer
+from ade.scoring.graders.answers import marked_answer
 
 MOST_WORDS_IN_A_BARE_ANSWER = 3
 
-_PLACEHOLDER = re.compile(r"#+|#(?:N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)|n/a|nan|null|<NA>", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    r"#+|#(?:N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)|n/a|nan|null|<NA>|proof|not[ _]?found|unknown|tbd|todo|\?+",
+    re.IGNORECASE,
+)
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_DATE = re.compile(
+    rf"\d\d?[-.] ?(?:{_MONTH})(?:-\d{{2,4}})?|(?:{_MONTH})-\d{{2,4}}|\d\d?([/.])\d\d?\1(?:19|20)\d\d(?: [\d:]+)?|"
+    r"(?:19|20)\d\d-\d\d-\d\d(?:[ T][\d:]+)?|\d\d?月\d\d?日",
+    re.IGNORECASE,
+)
+_ABOUT_DATES = re.compile(r"\b(?:date|birthday|what day|which day|when (?:is|was|will|did|does))\b", re.IGNORECASE)
 _WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2,}")
-# A few MATH solutions write `\boxed 2`.
-_BOX_WITHOUT_BRACES = re.compile(r"\\boxed +(\w)(?=\$)")
 # Two digits of exponent, as programs write it: `2e-1` may well mean twice Euler's number less one.
 _EXPONENT_FORM = re.compile(r"-?\d(?:\.\d+)?[eE][+-]\d{2,3}")
 _THOUSANDS_SPACES = re.compile(r"-?\d{1,3}(?:[\u00a0\u202f\u2009]\d{3})+(?:[.,]\d+)?")
@@ -37,7 +45,10 @@ def reference_answer(row: Row, column: str, written: str, notes: Notes, *, state
     """`stated` says that the column is meant for answers, so that a phrase in it may be the answer itself."""
     if _PLACEHOLDER.fullmatch(written):
         raise row.error(f"{excerpt(written)} stands for a missing value. Fill in the answer.", column)
-    answer = extract_answer(_BOX_WITHOUT_BRACES.sub(r"\\boxed{\1}", written))
+    if _DATE.fullmatch(written) and not _asks_for_a_date(row):
+        cure = "If it was a fraction or a ratio, format the column as text and type it again"
+        raise row.error(f"{excerpt(written)} is a date, as a spreadsheet makes of 1/2. {cure}.", column)
+    answer = marked_answer(written)
     cell = row.cell(column)
     if LOST_BACKSLASH.search(answer or (cell if isinstance(cell, str) else written)):
         raise row.error("a LaTeX command has become a control character. In JSON, write each backslash twice.", column)
@@ -56,6 +67,10 @@ def reference_answer(row: Row, column: str, written: str, notes: Notes, *, state
     if wordy or not stated:
         notes.add(f"Took the whole of {excerpt(column)} as the answer, since it marks none", row.place)
     return Reference(_plain_number(row, column, written, notes), extracted=False)
+
+
+def _asks_for_a_date(row: Row) -> bool:
+    return any(isinstance(cell, str) and _ABOUT_DATES.search(cell) for cell in row.cells.values())
 
 
 def _plain_number(row: Row, column: str, written: str, notes: Notes) -> str:

@@ -12,12 +12,14 @@ from pydantic import JsonValue
 from ade.data.readers.dataset import Notes
 from ade.errors import InputError
 
-MAX_ROW_CHARACTERS = 16_000_000
-MAX_DEPTH = 32
+MAX_ROW_CHARACTERS = 256_000_000
+MAX_DEPTH = 64
 MAX_EXPONENT = 1000
 LARGEST_EXACT_FLOAT = 2**53
 EXCERPT_CHARACTERS = 60
 
+JOIN = "+"
+"""Between columns whose texts make one field."""
 TOO_LARGE = f"the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. Shorten or remove it."
 TOO_DEEP = f"the row is nested deeper than the limit of {MAX_DEPTH} levels. Flatten or remove it."
 
@@ -28,9 +30,13 @@ _HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\xa0\u200b\u202f\ufeff\uff
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def bad_input(source: str, place: str, message: str, column: str | None = None) -> InputError:
+class BadRow(InputError):
+    """A fault at one place in a file."""
+
+
+def bad_input(source: str, place: str, message: str, column: str | None = None) -> BadRow:
     field = "" if column is None else f", field {excerpt(column)}"
-    return InputError(f"{source}, {place}{field}: {message}")
+    return BadRow(f"{source}, {place}{field}: {message}")
 
 
 def excerpt(text: str) -> str:
@@ -74,7 +80,11 @@ class Row:
     decimal_commas: bool = False
     """The file is of the kind that spreadsheets write where a comma is the decimal mark."""
 
-    def error(self, message: str, column: str | None = None) -> InputError:
+    def __reduce__(self) -> tuple[object, ...]:
+        """Several times as quick as a frozen dataclass's own."""
+        return Row, (self.source, self.place, self.cells, self.record, self.decimal_commas)
+
+    def error(self, message: str, column: str | None = None) -> BadRow:
         return bad_input(self.source, self.place, message, column)
 
     def cell(self, column: str) -> object:
@@ -87,6 +97,8 @@ class Row:
         """A cell's text without the space around it; None if it is blank, or there is no such column."""
         if column is None:
             return None
+        if JOIN in column and column not in self.cells:
+            return "\n\n".join(filter(None, (self.text(part, notes) for part in column.split(JOIN)))) or None
         return self.as_text(self.cell(column), column, notes).strip() or None
 
     def required_text(self, column: str, notes: Notes) -> str:
@@ -131,12 +143,15 @@ class Row:
         return text
 
 
-def make_row(source: str, place: str, record: Mapping[str, object]) -> Row:
-    _check_limits(source, place, record)
+def make_row(source: str, place: str, record: Mapping[str, object], decimal_commas: bool = False) -> Row | BadRow:
+    if fault := _past_a_limit(record):
+        return bad_input(source, place, fault)
+    if dict not in map(type, record.values()):
+        return Row(source, place, record, record, decimal_commas)
     cells: dict[str, object] = {}
     for name, value in _flattened(record, ""):
         if name in cells:
-            raise bad_input(source, place, "two fields have this name. Rename one.", name)
+            return bad_input(source, place, "two fields have this name. Rename one.", name)
         cells[name] = value
     return Row(source, place, cells, record)
 
@@ -149,17 +164,17 @@ def _flattened(record: Mapping[str, object], prefix: str) -> Iterable[tuple[str,
             yield prefix + name, value
 
 
-def _check_limits(source: str, place: str, record: Mapping[str, object]) -> None:
+def _past_a_limit(record: Mapping[str, object]) -> str | None:
     level = list(record.values())
     size = 0
     for _ in range(MAX_DEPTH):
         size += sum(len(value) if isinstance(value, str) else 1 for value in level)
         if size > MAX_ROW_CHARACTERS:
-            raise bad_input(source, place, TOO_LARGE)
-        level = [child for value in level for child in _children(value)]
+            return TOO_LARGE
+        level = [child for value in level if type(value) is not str for child in _children(value)]
         if not level:
-            return
-    raise bad_input(source, place, TOO_DEEP)
+            return None
+    return TOO_DEEP
 
 
 def _children(value: object) -> Iterable[object]:

@@ -6,14 +6,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ade.data.readers import problems
-from ade.data.readers.columns import Aliases, Columns, known_names, row_ids
-from ade.data.readers.dataset import Dataset, Notes
+from ade.data.readers.columns import Aliases, Columns, known_names
+from ade.data.readers.dataset import Dataset, Notes, Reading
+from ade.data.readers.marks import choose_mark, is_left_out
 from ade.data.readers.reference import reference_answer
 from ade.data.readers.rows import Row, excerpt, name_key, plain_value
-from ade.data.readers.table import read_table
+from ade.data.readers.table import Table
+from ade.records.config import DataSettings
 from ade.records.problems import Problem
 from ade.records.recipe import GraderKind
-from ade.scoring.graders.answers import extract_answer
+from ade.scoring.graders.answers import marked_answer
 from ade.scoring.graders.text import find_object
 
 ALIASES: Aliases = {**problems.ALIASES, "answer": [*problems.ALIASES["answer"], ["label"]]}
@@ -23,15 +25,16 @@ _SPREADSHEET_ERROR = re.compile(r"#{3,}|#(?:N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VA
 _WORKED_MATH = re.compile(r"\\boxed|^####", re.MULTILINE)
 
 
-def read_text_problems(source: str, columns: Mapping[str, str], grader: GraderKind) -> Dataset[Problem]:
+def read_text_problems(
+    source: str, columns: Mapping[str, str], reading: Reading, grader: GraderKind
+) -> Dataset[Problem]:
     """Only a grader file can do without an answer: it has the whole row."""
-    notes = Notes()
-    rows = [with_objects(row) for row in read_table(source, known_names(ALIASES, columns), notes)]
-    found = Columns(source, rows, ALIASES, columns)
-    _choose_columns(found, rows[0], grader, notes)
-    ids = row_ids(rows, found.chosen.get("id"), notes)
-    read = tuple(_problem(row, row_id, found.chosen, grader, notes) for row, row_id in zip(rows, ids, strict=True))
-    return Dataset(source, read, tuple(row.place for row in rows), found.chosen, notes.sentences())
+    table = Table(source, known_names(ALIASES, columns), reading)
+    found = Columns(table, ALIASES, columns)
+    found.take_objects()
+    _choose_columns(found, table, grader)
+    chosen = found.chosen
+    return table.read(chosen, lambda row, row_id: _problem(with_objects(row), row_id, chosen, grader, table.notes))
 
 
 def with_objects(row: Row) -> Row:
@@ -44,17 +47,24 @@ def _as_json(value: object) -> str:
     return json.dumps(plain_value(value), ensure_ascii=False)
 
 
-def _choose_columns(columns: Columns, first: Row, grader: GraderKind, notes: Notes) -> None:
+def _choose_columns(columns: Columns, table: Table, grader: GraderKind) -> None:
+    notes = table.notes
+    if "answer" not in columns.mapped and columns.named("completion") and columns.named("label"):
+        choose_mark(columns, table.rows, with_label=True)  # In TRL's layout, the label judges the completion.
     for field in ("text", "id", "answer", "solution"):
         columns.choose(field)
     if "text" not in columns.chosen:
         _take_the_last(columns, "text", notes)
     problems.choose_text(columns)
-    answered = columns.chosen.keys() & {"answer", "solution"} or problems.asked(first, columns.chosen, Notes())[1]
+    answered = columns.chosen.keys() & {"answer", "solution"} or problems.holds_replies(table, columns.chosen)
     if not answered and grader != "custom":
         _take_the_last(columns, "answer", notes)
-    for field in ("subject", "level"):
+    for field in ("subject", "level", *(() if grader == "exact" else ("reasoning",))):
         columns.choose(field)
+    columns.complete("text")
+    if grader != "custom":
+        choose_mark(columns, table.rows, with_label=False)
+        columns.note_unused(listed=False)
 
 
 def _take_the_last(columns: Columns, field: str, notes: Notes) -> None:
@@ -65,7 +75,9 @@ def _take_the_last(columns: Columns, field: str, notes: Notes) -> None:
     notes.add(f"Read the field '{field}' from {excerpt(left[0])}, the only column left")
 
 
-def _problem(row: Row, row_id: str, chosen: Mapping[str, str], grader: GraderKind, notes: Notes) -> Problem:
+def _problem(row: Row, row_id: str, chosen: Mapping[str, str], grader: GraderKind, notes: Notes) -> Problem | None:
+    if is_left_out(row, chosen, notes):
+        return None
     text, reply = problems.question_and_reply(row, chosen, notes)
     column = chosen.get("answer") or chosen.get("solution") or chosen["text"]
     solution = _cell(row, chosen.get("solution"), notes) or reply
@@ -77,14 +89,15 @@ def _problem(row: Row, row_id: str, chosen: Mapping[str, str], grader: GraderKin
         raise row.error(f"{excerpt(answer)} is a spreadsheet's error. Fill in the answer.", column)
     if grader == "json":
         answer = object_in(row, column, answer)
-    elif grader == "custom" and extract_answer(answer) and ("answer" not in chosen or _WORKED_MATH.search(answer)):
+    elif grader == "custom" and marked_answer(answer) and ("answer" not in chosen or _WORKED_MATH.search(answer)):
         solution, answer = solution or answer, reference_answer(row, column, answer, notes, stated=True).answer
+    taught = problems.reasoned(row, chosen, solution or answer, notes) or None
     whole_row = {name: plain_value(value) for name, value in row.record.items()}
     return Problem(
         id=row_id,
         text=text,
         answer=answer,
-        solution=solution if solution != answer else None,
+        solution=taught if taught != answer else None,
         subject=row.text(chosen.get("subject"), notes),
         level=problems.level(row, chosen.get("level"), notes),
         columns=whole_row if grader == "custom" else problems.short_columns(row, chosen),
@@ -93,7 +106,7 @@ def _problem(row: Row, row_id: str, chosen: Mapping[str, str], grader: GraderKin
 
 def _cell(row: Row, column: str | None, notes: Notes) -> str | None:
     cell = row.cell(column) if column else None
-    return _as_json(cell) if isinstance(cell, list) and len(cell) > 1 else row.text(column, notes)
+    return _as_json(cell) if isinstance(cell, list) and len(cell) > 1 else problems.reply_in(row, column, notes)
 
 
 def object_in(row: Row, column: str, written: str) -> str:
@@ -107,7 +120,8 @@ def object_in(row: Row, column: str, written: str) -> str:
     )
 
 
-def column_names(source: str, columns: Mapping[str, str]) -> set[str]:
-    """As `name_key` writes them."""
-    known = known_names(ALIASES, {}) | set(map(name_key, columns.values()))
-    return {name_key(name) for row in read_table(source, known, Notes()) for name in {*row.cells, *row.record}}
+def column_names(source: str, data: DataSettings) -> set[str]:
+    """Those of the first rows, as `name_key` writes them."""
+    known = known_names(ALIASES, {}) | set(map(name_key, data.columns.values()))
+    names = Table(source, known, Reading.of(data).first_look).names
+    return {name_key(each) for name in names for each in (name, name.partition(".")[0])}

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from os import PathLike, fspath
 
 from ade.data.overlap.repeats import normal_form
-from ade.data.readers.columns import Aliases, Columns, known_names, row_ids
+from ade.data.readers.columns import Aliases, Columns, known_names
 from ade.data.readers.conversations import CONVERSATION_NAMES, holds_conversation, read_history, read_turns, trimmed
-from ade.data.readers.dataset import Dataset, Notes
+from ade.data.readers.dataset import Dataset, Notes, Reading
+from ade.data.readers.marks import REASONING_NAMES, choose_mark, is_left_out, with_reasoning
 from ade.data.readers.rows import Row, name_key
-from ade.data.readers.table import read_table
+from ade.data.readers.table import Table
 from ade.errors import InputError
 from ade.records.base import digest_of
 from ade.records.problems import Trajectory, Turn
@@ -22,6 +23,8 @@ ALIASES: Aliases = {
     "input": [["input", "context"]],
     "history": [["history"]],
     "response": [["response", "output", "completion", "assistant"], ["solution"], ["answer"]],
+    "reasoning": [REASONING_NAMES],
+    "learn": [],
     "domain": [["domain"], ["subject"], ["category"]],
     "difficulty": [["difficulty"], ["level"]],
 }
@@ -29,21 +32,28 @@ PLAIN_FIELDS = {"prompt", "input", "history", "response"}
 PROBLEM_ID_CHARACTERS = 16
 
 
-def read_trajectories(source: str | PathLike[str], columns: Mapping[str, str] = {}) -> Dataset[Trajectory]:
+def read_trajectories(
+    source: str | PathLike[str],
+    columns: Mapping[str, str] = {},
+    *,
+    encoding: str | None = None,
+    skip_bad_rows: bool = False,
+) -> Dataset[Trajectory]:
     """`columns` maps any of the fields in `ALIASES` to a column of the file; the rest are found by name."""
-    source, notes = fspath(source), Notes()
-    rows = read_table(source, known_names(ALIASES, columns), notes)
-    chosen = _choose_columns(Columns(source, rows, ALIASES, columns), notes)
-    ids = row_ids(rows, chosen.get("id"), notes)
-    trajectories = tuple(_trajectory(row, row_id, chosen, notes) for row, row_id in zip(rows, ids, strict=True))
-    return Dataset(source, trajectories, tuple(row.place for row in rows), chosen, notes.sentences())
+    return trajectories_in(fspath(source), columns, Reading(encoding, skip_bad_rows))
+
+
+def trajectories_in(source: str, columns: Mapping[str, str], reading: Reading) -> Dataset[Trajectory]:
+    table = Table(source, known_names(ALIASES, columns), reading)
+    chosen = _choose_columns(Columns(table, ALIASES, columns), table)
+    return table.read(chosen, lambda row, row_id: _trajectory(row, row_id, chosen, table.notes))
 
 
 def problem_id_of(prompt: str) -> str:
     return digest_of(normal_form(prompt))[:PROBLEM_ID_CHARACTERS]
 
 
-def _choose_columns(columns: Columns, notes: Notes) -> dict[str, str]:
+def _choose_columns(columns: Columns, table: Table) -> dict[str, str]:
     plain = sorted(columns.chosen.keys() & PLAIN_FIELDS)
     if plain and "conversation" in columns.chosen:
         raise InputError(f"The fields 'conversation' and '{plain[0]}' belong to different layouts. Map only one.")
@@ -56,13 +66,17 @@ def _choose_columns(columns: Columns, notes: Notes) -> dict[str, str]:
         if name_key(prompt) == "instruction":
             columns.choose("input")
         columns.choose("history")
-    for field in ("system", "id", "problem_id", "domain", "difficulty"):
+        columns.complete("prompt")
+    for field in ("system", "id", "problem_id", "domain", "difficulty", "reasoning"):
         columns.choose(field)
-    columns.note_unused(notes)
+    choose_mark(columns, table.rows, with_label=True)
+    columns.note_unused()
     return columns.chosen
 
 
-def _trajectory(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> Trajectory:
+def _trajectory(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) -> Trajectory | None:
+    if is_left_out(row, chosen, notes):
+        return None
     if "conversation" in chosen:
         turns = read_turns(row, chosen["conversation"], notes)
     else:
@@ -70,6 +84,16 @@ def _trajectory(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) 
     if turns[-1].role != "assistant":
         message = "the conversation does not end with the assistant's turn. Add that turn, or remove the last one."
         raise row.error(message, chosen.get("conversation") or chosen["response"])
+    if reasoning := row.text(chosen.get("reasoning"), notes):
+        notes.add("Put each reply's reasoning before it, in <think> tags")
+        turns[-1] = turns[-1].model_copy(update={"text": with_reasoning(reasoning, turns[-1].text)})
+    if not all(turn.learned for turn in turns):
+        notes.add("Replies that are marked as not to be learned carry no loss", row.place)
+    while turns and not (turns[-1].role == "assistant" and turns[-1].learned):
+        turns.pop()
+    if not turns:
+        notes.add("Left out conversations with no reply to learn", row.place)
+        return None
     if system := row.text(chosen.get("system"), notes):
         if turns[0].role != "system":
             turns.insert(0, Turn(role="system", text=system))

@@ -122,10 +122,11 @@ class Prompter:
         if not self._tokenizer.chat_template:
             return "", ""
         asked = [{"role": "user", "content": "?"}]
-        [prompt] = self._apply_template([asked], add_generation_prompt=True)
-        [whole] = self._apply_template(
-            [[*asked, {"role": "assistant", "content": MARKER}]], add_generation_prompt=False
-        )
+        try:
+            [prompt] = self._apply_template([asked], add_generation_prompt=True)
+            [whole] = self._apply_template([[*asked, {"role": "assistant", "content": MARKER}]], False)
+        except TemplateError as error:
+            raise JobFailed("model", f"The chat template of {self._model.name!r} refuses a reply: {error}.") from error
         return prompt, whole.partition(MARKER)[0].removeprefix(prompt) if whole.startswith(prompt) else ""
 
     @cached_property
@@ -165,8 +166,15 @@ class Prompter:
 
     def _render(self, problems: Sequence[str], system: str | None, earlier: Sequence[Example]) -> list[str]:
         render = self._render_chats if self._tokenizer.chat_template else self._render_plain
-        system = self._prompting.system if system is None else system
-        return render(problems, system, [*self._prompting.examples, *earlier])
+        prompting = self._prompting
+        try:
+            return render(problems, prompting.system if system is None else system, [*prompting.examples, *earlier])
+        except TemplateError as error:
+            cure = "Leave out the system prompt or the examples"
+            if system is not None:
+                cure = "The pool's trajectories have system turns: remove them from the file"
+            refusal = f"The chat template of {self._model.name!r} refuses the prompt: {error}."
+            raise JobFailed("model", f"{refusal} {cure}, or use another model.") from error
 
     def _render_plain(self, problems: Sequence[str], system: str | None, examples: list[Example]) -> list[str]:
         parts = [system] if system else []
@@ -184,16 +192,9 @@ class Prompter:
         return self._apply_template(chats, add_generation_prompt=True)
 
     def _apply_template(self, chats: list[list[dict[str, str]]], add_generation_prompt: bool) -> list[str]:
-        try:
-            texts = self._tokenizer.apply_chat_template(
-                chats, chat_template=self._dated_template, tokenize=False, add_generation_prompt=add_generation_prompt
-            )
-        except TemplateError as error:
-            raise JobFailed(
-                "model",
-                f"The chat template of {self._model.name!r} refuses the prompt: {error}. "
-                "Leave out the system prompt or the examples, or use another model.",
-            ) from error
+        texts = self._tokenizer.apply_chat_template(
+            chats, chat_template=self._dated_template, tokenize=False, add_generation_prompt=add_generation_prompt
+        )
         return [str(text) for text in texts]
 
     def _encode(self, texts: list[str], as_text: bool = False) -> list[list[int]]:

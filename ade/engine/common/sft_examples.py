@@ -42,7 +42,7 @@ def sft_examples(model: Language, prompting: Prompting, trajectories: Sequence[T
     by_history: defaultdict[tuple[str | None, tuple[Example, ...]], list[tuple[int, int]]] = defaultdict(list)
     for number, (trajectory, dialogue) in enumerate(zip(trajectories, dialogues, strict=True)):
         system = trajectory.turns[0].text if trajectory.turns[0].role == "system" else None
-        for turn in range(len(dialogue)):
+        for turn in _learned(trajectory):
             by_history[system, dialogue[:turn]].append((number, turn))
 
     exchanges: dict[tuple[int, int], Exchange] = {}
@@ -56,9 +56,14 @@ def sft_examples(model: Language, prompting: Prompting, trajectories: Sequence[T
                 raise JobFailed("model", f"{model.name!r} has no tokens for trajectory {name!r}. Use another model.")
             exchanges[place] = Exchange(prompt.tokens, reply)
     return [
-        SftExample(trajectory.id, tuple(exchanges[number, turn] for turn in range(len(dialogues[number]))))
+        SftExample(trajectory.id, tuple(exchanges[number, turn] for turn in _learned(trajectory)))
         for number, trajectory in enumerate(trajectories)
     ]
+
+
+def _learned(trajectory: Trajectory) -> list[int]:
+    replies = (turn for turn in trajectory.turns if turn.role == "assistant")
+    return [number for number, reply in enumerate(replies) if reply.learned]
 
 
 def _dialogue(trajectory: Trajectory) -> tuple[Example, ...]:

@@ -94,7 +94,7 @@ class _Maps:
         return outputs if len(outputs) == len(self._sizes) else outputs[0].split_with_sizes(self._sizes, dim=1)
 
     def joined(self, inputs: Tensor) -> Tensor:
-        return self._maps[0](inputs) if len(self._maps) == 1 else torch.cat(self.apart(inputs), dim=1)
+        return self._maps[0](inputs) if len(self._maps) == 1 else torch.cat([*self.apart(inputs)], dim=1)
 
 
 class _Layer:

@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ade import read_problems
-from ade.data.readers.rows import MAX_DEPTH, MAX_ROW_CHARACTERS
+from ade.data.readers.rows import MAX_DEPTH
 from ade.data.readers.trajectories import read_trajectories
 from ade.errors import InputError
 from ade.records.problems import Problem
 
 NAMES = ["a.jsonl", "a.json", "a.csv", "a.tsv", "a.parquet", "a.jsonl.gz", "a.csv.gz", "a.parquet.gz"]
+NAMES += ["a.jsonl.zst", "a.arrow"]
 RECORDS = [{"question": 'Zoë says "hi",\nthen?', "answer": "007"}, {"question": "1+1", "answer": "2"}]
 CLEAN = (Problem(id="1", text='Zoë says "hi",\nthen?', answer="007"), Problem(id="2", text="1+1", answer="2"))
 CSV = 'question,answer\n"Zoë says ""hi"",\nthen?",007\n1+1,2\n'
@@ -31,9 +32,13 @@ def test_every_format_reads_the_same_whatever_it_is_named(save, name):
 @pytest.mark.parametrize("line_end", ["\r\n", "\r"])
 @pytest.mark.parametrize(("name", "text"), [("a.csv", CSV), ("a.jsonl", JSONL)], ids=["csv", "jsonl"])
 def test_encodings_and_line_ends_read_the_same(save, name, text, line_end, encoding):
-    data = read_problems(save(name, text.replace("\n", line_end).encode(encoding)))
-    assert data.rows == CLEAN
-    assert any("Windows-1252" in note for note in data.notes) == (encoding == "cp1252")
+    path = save(name, text.replace("\n", line_end).encode(encoding))
+    assert read_problems(path, encoding=encoding).rows == CLEAN
+    if encoding == "utf-8-sig":
+        assert read_problems(path).rows == read_problems(path, encoding="utf-8").rows == CLEAN
+    else:
+        with pytest.raises(InputError, match="not UTF-8 text.*--encoding"):
+            read_problems(path, skip_bad_rows=True)
 
 
 @pytest.mark.parametrize(
@@ -90,8 +95,8 @@ def test_a_32_bit_float_keeps_its_short_form(tmp_path):
         ("a.jsonl", r'{"question": "\sqrt 4", "answer": 2}', "line 1: .*backslash twice"),
         ("a.jsonl", r'{"question": "\ud83d", "answer": 2}', "line 1, field 'question': .*half of a Unicode"),
         ("a.jsonl", '{"question": "q", "answer": 1e999999999}', "line 1, field 'answer': .*out of range"),
-        ("a.jsonl", JSONL.encode() + b'{"question": "\xff"}', "line 3: some bytes are not text"),
-        ("a.jsonl", JSONL.encode("utf-16")[:-1], "cut off"),
+        ("a.jsonl", JSONL.encode() + b'{"question": "\xff"}', "line 3: some bytes are not UTF-8"),
+        ("a.jsonl", JSONL.encode("utf-16")[:-1], "--encoding"),
         ("a.jsonl", "# mine\n" + JSONL, "line 1: .*Remove comments"),
         ("a.json", json.dumps(RECORDS)[:-1], "line 1: .*cut off"),
         ("a.json", json.dumps([*RECORDS, {"question": "q"}]), "line 1, row 3, field 'answer'"),
@@ -102,9 +107,9 @@ def test_a_32_bit_float_keeps_its_short_form(tmp_path):
         ("a.csv", "question,answer\nПятьдюжин,1\n".encode("cp1251"), "line 2: .*Save the file as UTF-8"),
         ("a.csv", "question,answer\n", "has no rows"),
         ("a.csv", "", "has no rows"),
-        ("a.csv", gzip.compress(CSV.encode(), mtime=0)[:-12], "gzip data is cut off"),
+        ("a.csv", gzip.compress(CSV.encode(), mtime=0)[:-12], "compressed data is cut off"),
         ("a.parquet", b"PAR1 and no more", "Parquet data is cut off"),
-        ("a.xlsx", b"PK\x03\x04", "save the sheet as CSV"),
+        ("a.xlsx", b"PK\x03\x04", "damaged Excel workbook"),
     ],
 )
 def test_a_broken_file_is_refused_by_name_line_and_cause(save, name, content, message):
@@ -113,9 +118,11 @@ def test_a_broken_file_is_refused_by_name_line_and_cause(save, name, content, me
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.csv", "a.parquet"])
-def test_a_row_past_the_size_limit_is_refused(save, name):
+def test_a_row_past_the_size_limit_is_refused(save, name, monkeypatch):
+    for module in ("rows", "files"):
+        monkeypatch.setattr(f"ade.data.readers.{module}.MAX_ROW_CHARACTERS", 5000)
     with pytest.raises(InputError, match="longer than the limit"):
-        read_problems(save(name, [{"question": "q" * (MAX_ROW_CHARACTERS + 1), "answer": "1"}]))
+        read_problems(save(name, [{"question": "q" * 5001, "answer": "1"}]))
 
 
 @pytest.mark.parametrize("depth", [MAX_DEPTH + 1, 200_000])

@@ -3,10 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
@@ -15,9 +18,9 @@ CARD = {
     "configs": [
         {
             "config_name": name,
-            "data_files": [{"split": split, "path": f"{name}/{split}-*"} for split in ("train", "test")],
+            "data_files": [{"split": split, "path": f"{name}/{split}-*"} for split in splits],
         }
-        for name in ("main", "socratic")
+        for name, splits in {"main": ["train", "test"], "socratic": ["test"]}.items()
     ]
 }
 REPOS = {
@@ -38,7 +41,7 @@ REFUSALS = {
     "hf:lab/carded:main": "name a split. There are: 'train', 'test'",
     "hf:lab/plain:train": "no split is called 'train'",
     "hf:lab/mixed": "does not say which of these files",
-    "hf:lab/script": "has no JSON, CSV, TSV or Parquet files",
+    "hf:lab/script": "found no such data file",
     "hf:lab/absent": "no such data set",
     "hf:lab/gated": "is gated",
     "hf:lab/down": "the download failed",
@@ -60,19 +63,28 @@ print(json.dumps(results))
 """
 
 
+def answer(path, recursive):
+    repo, verb, rest = re.fullmatch(r"(?:/api)?/datasets/(\w+/\w+)/?([\w-]*)/?\w*/?(.*)", path).groups()
+    if repo not in REPOS:
+        return *FAILURES.get(repo, (404, "RepoNotFound")), b"{}"
+    card, paths = REPOS[repo]
+    if verb == "resolve" and rest == "README.md" and card:
+        return 200, "", f"---\n{json.dumps(card)}\n---\n".encode()
+    if verb == "resolve":
+        body = {"question": rest, "answer": "1"} if rest in paths and rest != "README.md" else None
+    elif verb in ("tree", "paths-info"):
+        entries = {str(Path(each).parent): "directory" for each in paths if "/" in each} | dict.fromkeys(paths, "file")
+        inside = (name for name in entries if Path(rest) in list(Path(name).parents)[: None if recursive else 1])
+        body = [{"type": entries[name], "path": name, "size": 1, "oid": REVISION} for name in inside] or None
+    else:
+        body = {"id": repo, "sha": REVISION, "cardData": card}
+    return (200, "", json.dumps(body).encode()) if body else (404, "EntryNotFound", b"{}")
+
+
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requested.append(self.path)
-        repo = self.path.removeprefix("/api/datasets/")
-        status, code, body = 200, "", {}
-        if f"/resolve/{REVISION}/" in self.path:
-            body = {"question": self.path.partition(f"{REVISION}/")[2], "answer": "1"}
-        elif repo in REPOS:
-            card, paths = REPOS[repo]
-            body = {"id": repo, "sha": REVISION, "cardData": card, "siblings": [{"rfilename": path} for path in paths]}
-        else:
-            status, code = FAILURES.get(repo, (404, "RepoNotFound"))
-        content = json.dumps(body).encode()
+        status, code, content = answer(unquote(urlsplit(self.path).path), "recursive=true" in self.path.lower())
         self.send_response(status)
         self.send_header("X-Error-Code", code)
         self.send_header("X-Repo-Commit", REVISION)
