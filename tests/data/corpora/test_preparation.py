@@ -163,7 +163,7 @@ def test_with_no_copy_the_hub_is_asked_for_each_source(copies, ade_command, monk
         asked.append(address)
         return [DataFile(address, copies.files[next(each.name for each in sources if address.startswith(each.hub))])]
 
-    monkeypatch.setattr("ade.data.readers.hub.download", download)
+    monkeypatch.setattr("ade.data.corpora.sources.files_of", download)
     assert ade_command("prepare", "--task", "reward-math", "--profile", "paper")[0] == 0
     assert len(asked) == len(sources)
     assert "hf:HuggingFaceH4/MATH-500/test.jsonl" in asked

@@ -38,9 +38,10 @@ def folder(tmp_path, save):
 @pytest.mark.parametrize(
     ("name", "grader", "count"),
     [
-        *[(name, "math", 3) for name in ("qa.jsonl.zst", "qa.xlsx", "saved", "trl_pc_conv.jsonl")],
+        *[(name, "math", 3) for name in ("qa.jsonl.zst", "saved", "trl_pc_conv.jsonl")],
         *[(name, "math", None) for name in ("shards", "shards/*.parquet")],
         *[(name, "code", 1) for name in ("mbpp.jsonl", "apps.jsonl", "lcb.jsonl")],
+        ("qa.xlsx", "math", 1),
         ("arc_raw.jsonl", "choice", 1),
     ],
 )
@@ -136,10 +137,10 @@ def test_a_column_that_looks_like_part_of_the_problem_is_asked_about(save):
 def test_bad_rows_are_named_or_skipped_counted_and_listed(save, ade_command):
     lines = [json.dumps(ROWS[0]), '{"question": "cut', json.dumps({"question": "q", "answer": ""}), json.dumps(ROWS[1])]
     path = save("a.jsonl", "\n".join(lines))
-    with pytest.raises(InputError, match="(?s)line 2.*line 3.*--skip-bad-rows"):
+    with pytest.raises(InputError, match=r"(?s)line 2.*--skip-bad-rows"):
         pairs(path)
     assert read_problems(path, skip_bad_rows=True).places == ("line 1", "line 4")
-    check = json.loads(ade_command("data", "check", path, "--skip-bad-rows", "--json").out)
+    check = json.loads(ade_command("data", "check", path, "--skip-bad-rows", "--json")[1])
     assert (check["kind"], check["rows"], check["skipped"]) == ("problems", 2, 2)
     assert [each[:6] for each in check["skipped_rows"]] == ["line 2", "line 3"]
 

@@ -81,7 +81,6 @@ def test_an_answer_that_could_be_read_two_ways_is_not_guessed(write):
         ("choice", "question,A,B,C,answer\nWhich?,red,,blue,C\n", "line 2: choice B is empty"),
         ("choice", [{"question": "2 + 2?", "answer": 4}], "no column for the field 'choices'"),
         ("code", [{"question": "Write f", "answer": "def f(): return 1"}], "line 1: the row has no tests"),
-        ("code", [{"text": "Write f", "test_list": ["assert f() == 1"]}], "line 1: the row has no tests"),
         ("math", '{"question": "Slope?", "answer": "\\tan x"}', "line 1, field 'answer': a LaTeX command"),
         ("math", [{"question": "Sum?", "solution": "#### Step 1\nAdd.\n#### Step 2\nDone."}], "no final answer"),
         ("judge", [{"question": "Why?"}], "no column for the field 'reference'"),

@@ -37,7 +37,7 @@ def test_encodings_and_line_ends_read_the_same(save, name, text, line_end, encod
     if encoding == "utf-8-sig":
         assert read_problems(path).rows == read_problems(path, encoding="utf-8").rows == CLEAN
     else:
-        with pytest.raises(InputError, match="not UTF-8 text.*--encoding"):
+        with pytest.raises(InputError, match=r"not UTF-8 text.*--encoding"):
             read_problems(path, skip_bad_rows=True)
 
 

@@ -56,8 +56,8 @@ def test_responses_to_one_question_share_a_problem_id(save):
 
 
 def test_keys_of_a_turn_that_are_not_used_are_noted(save):
-    data = read_trajectories(save("a.jsonl", [{"messages": [USER, {**ASSISTANT, "weight": 0}]}]))
-    assert data.notes == ("Did not use the key 'weight' of turns (line 1).",)
+    data = read_trajectories(save("a.jsonl", [{"messages": [USER, {**ASSISTANT, "mood": 0}]}]))
+    assert data.notes == ("Did not use the key 'mood' of turns (line 1).",)
 
 
 @pytest.mark.parametrize(
