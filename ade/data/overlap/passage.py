@@ -73,8 +73,8 @@ QUESTION = "?"
 _IDEOGRAPH = "\u3040-\u30ff\u3400-\u9fff"
 _SENTENCE_END = re.compile(r"(?<=[.?!:;])\s+|(?<=[.?!])(?=[A-Z])|(?<=[\u3002\uff1f])|\n\s*\n")
 _TOKEN = re.compile(
-    r"(?P<number>\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.)])\.\d+)(?:st|nd|rd|th)?(?![a-z])"
-    rf"|(?P<glued>\d+(?:\.\d+)?)|[{_IDEOGRAPH}]|[^\W\d_{_IDEOGRAPH}]+"
+    r"(?:\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.)])\.\d+)(?:st|nd|rd|th)?(?![a-z])"
+    rf"|\d+(?:\.\d+)?|[{_IDEOGRAPH}]|[^\W\d_{_IDEOGRAPH}]+"
     r"|(?<![a-z])-|-(?![a-z])|(?<=\d)!|[+*/=<>^%|()\[\]\u00d7\u00f7]"
 )
 _POSSESSIVE = re.compile(r"'s\b")
@@ -93,19 +93,21 @@ def sentences_of(text: str) -> Iterator[tuple[str, list[str]]]:
     """Each sentence with its tokens. Those of a question end in `QUESTION`; other punctuation is dropped."""
     for sentence in _SENTENCE_END.split(text):
         plain = _POSSESSIVE.sub("", normal_form(sentence))
-        if tokens := _with_numbers_read([_token(match) for match in _TOKEN.finditer(plain)]):
+        if tokens := _with_numbers_read(list(map(_token, _TOKEN.findall(plain)))):
             yield sentence, [*tokens, QUESTION] if plain.endswith("?") else tokens
 
 
-def _token(match: re.Match[str]) -> str:
-    digits = match["number"] or match["glued"]
-    if digits is None:
-        return _SYMBOLS.get(match[0], match[0])
-    whole, _, fraction = digits.replace(",", "").partition(".")
+@lru_cache(maxsize=1 << 16)
+def _token(written: str) -> str:
+    if not (written[0].isdecimal() or written[0] == "."):
+        return _SYMBOLS.get(written, written)
+    whole, _, fraction = written.rstrip(ascii_lowercase).replace(",", "").partition(".")
     return f"{NUMBER}{whole.lstrip('0') or 0}.{fraction}".rstrip("0").removesuffix(".")
 
 
 def _with_numbers_read(tokens: list[str]) -> list[str]:
+    if _SMALL.keys().isdisjoint(tokens) and _SCALES.keys().isdisjoint(tokens):
+        return tokens
     read, at = [], 0
     while at < len(tokens):
         if tokens[at] in _SMALL or tokens[at] in _SCALES:
@@ -241,6 +243,8 @@ def _sentence(text: str, tokens: Sequence[str]) -> Sentence:
 
 def _expressions(tokens: Sequence[str]) -> Iterator[str]:
     """Each operator with what stands on either side. A rewording keeps its formulas, and other problems have others."""
+    if OPERATORS.isdisjoint(tokens):
+        return
     for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
         if token in OPERATORS and all(len(each) == 1 or each[0] == NUMBER for each in (before, after)):
             yield f"{before} {token} {after}"

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from functools import cache
 from hashlib import blake2b
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
@@ -16,6 +17,7 @@ def normal_form(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
+@cache
 def _plain(character: str) -> str:
     # NFKC alone would turn two cubed into 23, which is another problem.
     if unicodedata.decomposition(character).startswith(("<super>", "<sub>", "<fraction>")):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -39,14 +39,16 @@ class Vocabulary:
         self._templates: dict[frozenset[str], tuple[bool, frozenset[str]]] = {}
 
     def weight(self, terms: Iterable[str]) -> float:
-        return math.fsum(self._weights.get(term, 1.0) for term in terms)
+        return math.fsum(map(self._weights.get, terms, repeat(1.0)))
 
     def shared_weights(self, terms: Collection[str]) -> NDArray[np.float64]:
         """For each item, the weight of those of `terms` that it has."""
-        shared = np.zeros(len(self._items))
-        for term in sorted(self._holders.keys() & terms):
-            shared[self._holders[term]] += self._weights[term]
-        return shared
+        held = sorted(term for term in terms if term in self._holders)
+        if not held:
+            return np.zeros(len(self._items))
+        holders = [self._holders[term] for term in held]
+        weights = np.repeat([self._weights[term] for term in held], list(map(len, holders)))
+        return np.bincount(np.concatenate(holders), weights, len(self._items)).astype(np.float64, copy=False)
 
     def is_formula(self, item: Passage) -> bool:
         """Whether its words do not single it out: it is a bare chain, or other items have much the same."""
@@ -170,6 +172,16 @@ class Similarity(NamedTuple):
     """The weighted share of terms in common, in [0, 1)."""
 
 
+class _Span(NamedTuple):
+    """Sentences with the two sums of their score, so that a wider span weighs only the terms that it gains."""
+
+    start: int
+    end: int
+    terms: frozenset[str]
+    shared: float
+    both: float
+
+
 class Prose:
     def __init__(self, items: Sequence[Passage], vocabulary: Vocabulary) -> None:
         self._items, self._vocabulary = items, vocabulary
@@ -186,7 +198,7 @@ class Prose:
             hopeful = np.flatnonzero(ceilings >= floor)
             for at in hopeful[np.argsort(-ceilings[hopeful], kind="stable")[:CANDIDATES]].tolist():
                 if not self._vocabulary.is_formula(self._items[at]):
-                    found = self._best_part(turn, start, end, at)
+                    found = self._best_part(turn, start, end, at, floor)
                     if found and found.score >= floor:
                         yield found
 
@@ -201,21 +213,21 @@ class Prose:
         cuts.append(len(turn.sentences))
         yield from zip(cuts, cuts[2:] or cuts[1:], strict=False)
 
-    def _best_part(self, turn: Passage, start: int, end: int, at: int) -> Similarity | None:
+    def _best_part(self, turn: Passage, start: int, end: int, at: int, floor: float) -> Similarity | None:
         item = self._items[at]
         if len(turn.tokens) <= LONGER * len(item.tokens):
             start, end = 0, len(turn.sentences)
         else:
             start, end = self._narrowed(turn, start, end, at)
         part = turn.part(start, end)
-        if len(part.terms & item.terms) < FEWEST_TERMS:
+        if len(part.terms & item.terms) < FEWEST_TERMS or (score := self._score(part.terms, at)) < floor:
             return None
         # Narrowing may have left out the sentence with the changed number, or one that only repeats numbers.
         around = _widened(turn, start, end, len(item.tokens) - len(part.tokens))
         agreement = self._agreement(item, part, around)
         if agreement is None:
             return None
-        return Similarity(at, part, self._score(part.terms, at) * (1 - NUMBERS_COUNT * (1 - agreement)))
+        return Similarity(at, part, score * (1 - NUMBERS_COUNT * (1 - agreement)))
 
     def _agreement(self, item: Passage, part: Passage, around: Passage) -> float | None:
         """How far the numbers bear the words out, in [0, 1]. None if they show another problem."""
@@ -236,19 +248,24 @@ class Prose:
     def _narrowed(self, turn: Passage, start: int, end: int, at: int) -> tuple[int, int]:
         """Moves either end by a sentence or two for as long as that raises the score."""
 
-        def score(span: tuple[int, int]) -> float:
-            return self._score(turn.part(*span).terms, at)
-
-        terms = self._items[at].terms
-        seed = max(range(start, end), key=lambda index: self._vocabulary.weight(turn.sentences[index].terms & terms))
-        best = (seed, seed + 1)
+        weight, sentences, terms = self._vocabulary.weight, turn.sentences, self._items[at].terms
+        seed = max(range(start, end), key=lambda index: weight(sentences[index].terms & terms))
+        held = sentences[seed].terms
+        rest = float(self._vocabulary.item_weights[at]) + DOUBT
+        best = _Span(seed, seed + 1, held, weight(held & terms), rest + weight(held))
         while True:
-            first, last = best
-            wider = [(max(first - by, 0), last) for by in (1, 2, 3)]
-            wider += [(first, min(last + by, len(turn.sentences))) for by in (1, 2, 3)]
-            if (moved := max([best, *wider], key=score)) == best:
-                return best
-            best = moved
+            base = best
+            for side in (range(base.start - 1, max(base.start - 4, -1), -1), range(base.end, base.end + 3)):
+                first, last, held, shared, both = base
+                for index in side:
+                    if index == len(sentences):
+                        break
+                    new = sentences[index].terms - held
+                    held, shared, both = held | new, shared + weight(new & terms), both + weight(new)
+                    if shared / both > best.shared / best.both:
+                        best = _Span(min(first, index), max(last, index + 1), held, shared, both)
+            if best is base:
+                return best.start, best.end
 
     def _score(self, terms: frozenset[str], at: int) -> float:
         weight = self._vocabulary.weight

@@ -76,7 +76,7 @@ def test_shards_are_one_set_and_splits_are_never_mixed(folder):
     assert pairs(root) == pairs(root / "data" / "train-*") == PAIRS
     assert read_problems(root).places[2] == "train-1-of-2.parquet, row 1"
     folder({"data/test-0-of-1.parquet": ROWS[:1]})
-    with pytest.raises(InputError, match="name a split. There are: 'train', 'test'"):
+    with pytest.raises(InputError, match=r"name a split. There are: 'train', 'test'"):
         pairs(root)
     assert pairs(f"{root}:test") == PAIRS[:1]
 
@@ -183,7 +183,7 @@ def test_a_mark_that_is_unclear_is_asked_about(save):
     with pytest.raises(InputError, match="does 0 in the column 'label' mark"):
         read_trajectories(path := save("a.jsonl", [{"prompt": "Q", "response": "A", "label": it} for it in (0, 1)]))
     assert [len(read_trajectories(path, {field: "label"}).rows) for field in ("learn", "ignore")] == [1, 2]
-    with pytest.raises(InputError, match="'0.5' is neither on nor off"):
+    with pytest.raises(InputError, match=r"'0.5' is neither on nor off"):
         read_trajectories(save("a.jsonl", [chat({"content": "A", "weight": 0.5})]))
 
 
