@@ -22,9 +22,10 @@ integration: .venv/.installed
 	$(BIN)/pytest -n 2 --dist loadfile -m integration
 
 bench: .venv/.installed
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[bench]"
+	@# Apart, because the CPU engines borrow this environment, and verl fails beside a current TRL.
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/peer trl==1.20.0
 	$(BIN)/python -m benchmarks.default_run
-	$(BIN)/python -m benchmarks.speed
+	PYTHONPATH=.venv/peer $(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.efficiency
 	$(BIN)/python -m benchmarks.memory
 

@@ -30,11 +30,12 @@ ENVIRONMENTS: Mapping[str, Environment] = {
 
 
 def open_engine(compute: Compute) -> Engine:
-    from ade.engine.external.engine import HeavyEngine
     from ade.engine.local.engine import LocalEngine
 
     if not _trainers(compute) and compute.engine.sampler == "local" and not compute.engine.vllm.url:
         return LocalEngine(compute)
+    from ade.engine.external.engine import HeavyEngine  # Its client of vLLM needs the OpenAI SDK.
+
     return HeavyEngine(compute, _trainers(compute), environments_of(compute))
 
 

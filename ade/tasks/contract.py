@@ -69,6 +69,8 @@ class Contract(ABC):
     """How its strategies are trained. `bind` returns that method's binding."""
     judges: ClassVar[Literal["rollouts", "pool", "nothing"]] = "pool"
     """What a strategy may have the Judge read, from which a dry run counts its calls."""
+    shapes_rewards: ClassVar[bool] = True
+    """Whether a GRPO strategy may change the rewards, so that `scoring.sign_rule` applies."""
     version: ClassVar[int] = 1
     """Raise it when the same strategy would train differently. A Run resumes only under its own version."""
 

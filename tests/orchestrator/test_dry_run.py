@@ -12,6 +12,7 @@ from ade.records import events as ev
 from ade.records.jobs import EvalJob, GrpoJob
 
 TASKS = ["reward-math", "curriculum-math", "selection-math", "selection-code"]
+EVALUATOR = ["--set", "research.evaluator.command=[echo, '{checkpoint}', '{output}']"]
 
 
 @pytest.fixture
@@ -167,3 +168,15 @@ def test_it_names_a_missing_model_and_a_small_pool(dry, tmp_path):
     model, pool = document["lacks"]
     assert ("./nope is no folder" in model, "The pool has 3 trajectories" in pool) == (True, True)
     assert next(each["name"] for each in document["inputs"] if each["use"] == "in-loop") == "the profile's"
+
+
+def test_a_local_training_that_would_not_fit_its_gpu_is_told_the_setting_that_would(dry):
+    lacks = " ".join(dry("posttrain", "paper", *EVALUATOR, "--model", "Qwen/Qwen3-8B")["lacks"])
+    assert "and the GPU has 80.0 GB. With sft.lora_rank=16 it would need" in lacks
+
+
+def test_open_research_can_give_each_method_its_own_engine(dry):
+    engines = ["--set", "compute.engine.grpo=verl", "--set", "compute.engine.sft=llamafactory"]
+    printed = dry("posttrain", "paper", *EVALUATOR, *engines, as_json=False)
+    assert "ade engine install verl" in printed and "ade engine install llamafactory" in printed
+    assert "A training needs" not in printed

@@ -11,7 +11,7 @@ from ade.orchestrator.runs import Run
 from ade.records import events as ev
 from ade.records.jobs import SftJob
 from tests.support.own_data import messages, write_csv
-from tests.support.runs import history_of, in_process
+from tests.support.runs import history_of, in_process, problem_sets
 
 
 @pytest.fixture(scope="module")
@@ -59,3 +59,36 @@ def test_the_report_has_scores_by_label_and_column_and_no_word_of_arithmetic(car
     written = "".join(path.read_text() for path in folder.rglob("*.md")).lower()
     assert "label x" in written
     assert not [word for word in ("arithmetic slip", "boxed", "worked", "equation") if word in written]
+
+
+def test_a_run_reads_a_folder_of_windows_files_and_leaves_out_a_bad_row(quick, ade_command, tmp_path):
+    (tmp_path / "shards").mkdir()
+    for shard in range(2):
+        rows = [f'"{each.text} \u00e9",{each.answer}' for each in problem_sets().train[shard:64:2]]
+        text = "\r\n".join(["problem,answer", *rows, *["No answer?,"] * shard])
+        (tmp_path / "shards" / f"train-0000{shard}-of-00002.csv").write_text(text, encoding="cp1252")
+    words = ["run", *quick.flags, "--train", tmp_path / "shards", "--out", tmp_path / "run"]
+    assert "--encoding" in ade_command(*words)[2]
+    assert "--skip-bad-rows" in ade_command(*words, "--encoding", "cp1252")[2]
+    with in_process() as jobs:
+        code, _, progress = ade_command(*words, "--encoding", "cp1252", "--skip-bad-rows")
+    assert code == 0, progress
+    assert "Skipped 1 bad row" in progress
+    problems = next(job for job in jobs if job.kind == "measure" and len(job.problems) > 30).problems
+    assert sum(each.text.endswith("\u00e9") for each in problems) == 64
+
+
+def test_a_report_counts_and_shows_responses_with_no_readable_answer(quick):
+    def around(job, run):
+        result = run(job)
+        if job.kind != "eval":
+            return result
+        unread = {"text": "It is <b>many</b> | more", "answer": None, "correct": False, "score": 0.0}
+        responses = [each.model_copy(update=unread) for each in result.responses[:3]]
+        return result.model_copy(update={"responses": (*responses, *result.responses[3:])})
+
+    folder = quick.run(around=around).folder
+    [report] = [path.read_text() for path in folder.rglob("*.md") if "L1-P1-T1" in str(path)]
+    section = report.partition("## Responses with no readable answer")[2].partition("\n## ")[0]
+    assert "of 48 in-loop responses had no answer" in section
+    assert "many" in section and "<b>" not in section.replace("\\<", "")

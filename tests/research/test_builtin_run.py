@@ -100,3 +100,14 @@ def test_settings_of_the_other_kind_of_run_are_refused(ade_command, tmp_path, wo
     code, _, error = ade_command("run", *words, "--out", tmp_path / "run")
     assert (code, cure in error) == (2, True), error
     assert not (tmp_path / "run").exists()
+
+
+def test_the_reviewers_reports_reach_others_whole(open_run):
+    published = research_of(open_run).store.all(rev.ReportPublished)
+    assert published
+    for each in published:
+        written, read = (
+            [report.answer, *(part.text for part in (*report.findings, *report.recommendations))]
+            for report in (each.report, each.redacted)
+        )
+        assert read == written

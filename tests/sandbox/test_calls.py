@@ -208,3 +208,9 @@ def test_a_callback_s_own_error_reaches_the_caller_and_not_the_strategy():
     source = "async def f(judge):\n    try: await judge()\n    except BaseException: return 'swallowed'"
     with pytest.raises(ZeroDivisionError):
         result_of(source, Callback(lambda: 1 / 0))
+
+
+def test_one_call_to_the_judge_may_hold_more_than_one_message_does():
+    source = "async def f(judge): return await judge(['x' * (8000 + row) for row in range(3840)])"
+    lengths = result_of(source, Callback(lambda requests: list(map(len, requests))))
+    assert lengths == [8000 + row for row in range(3840)]

@@ -120,9 +120,9 @@ def _in_folder(source: str, folder: Path, parts: list[str], notes: Notes) -> lis
 
 
 def _from_the_hub(source: str, notes: Notes) -> list[DataFile]:
-    from httpx2 import HTTPError
     from huggingface_hub import HfApi, hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, HFValidationError, RepositoryNotFoundError
+    from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
     if not (match := _ON_THE_HUB.fullmatch(source)):
         raise InputError(f"{source} does not name a data set. {HUB_USAGE}")
@@ -140,7 +140,7 @@ def _from_the_hub(source: str, notes: Notes) -> list[DataFile]:
         raise InputError(f"{source}: no such data set. Check the name; for a private one, set HF_TOKEN.") from error
     except (EntryNotFoundError, FileNotFoundError, RuntimeError) as error:
         raise InputError(f"{source}: found no such data file, and a script is never run. {HUB_USAGE}") from error
-    except (HTTPError, OSError, ValueError) as error:
+    except (httpx.HTTPError, OSError, ValueError) as error:
         cause = excerpt(str(error))
         raise InputError(f"{source}: the download failed ({cause}). Check the connection, or use a file.") from error
     notes.add(f"Read revision {revision} of {repo}")

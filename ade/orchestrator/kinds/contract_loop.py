@@ -40,7 +40,7 @@ class ContractLoop(RunKind):
         else:
             of_grpo = ("grpo", "scoring.sign_rule", "compute.engine.grpo")
             yield of_grpo, f"{task.name} trains by SFT, whose keys are under `sft`"
-        if task.contract.name in ("curriculum", "algorithm"):
+        if not task.contract.shapes_rewards:
             yield ("scoring.sign_rule",), f"a strategy of {task.name} shapes no reward"
         if not config.grpo.dynamic_sampling:
             yield ("grpo.max_draws",), "grpo.dynamic_sampling is off"

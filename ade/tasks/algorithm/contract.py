@@ -110,6 +110,7 @@ FINGERPRINT_DIGITS = 5
 
 class AlgorithmContract(Contract):
     name = "algorithm"
+    shapes_rewards = False
     judges = "nothing"
 
     def guide(self, config: RunConfig) -> str:

@@ -225,6 +225,7 @@ MODEL_JUDGE = "In this Run the Judge is a language model, which reads any rubric
 
 class CurriculumContract(Contract):
     name = "curriculum"
+    shapes_rewards = False
 
     def guide(self, config: RunConfig) -> str:
         return Template((files(__package__) / "guide.md").read_text(encoding="utf-8")).substitute(

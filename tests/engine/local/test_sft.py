@@ -9,6 +9,7 @@ from ade.engine.common.prompts import Prompter
 from ade.engine.common.sft_examples import sft_examples
 from ade.engine.local.models import load
 from ade.engine.local.sft import accumulate_gradient, learning_rate
+from ade.errors import JobFailed
 from ade.records.jobs import CONSUMED_FILE, MODEL_FOLDER, Consumed, Evaluation, MeasureJob, Selection, SftJob
 from ade.records.problems import Trajectory, Turn
 from ade.records.recipe import Decoding, GraderSettings, Prompting, Scoring, Sft
@@ -172,3 +173,17 @@ def test_added_tokens_are_counted_trained_and_saved_as_one_token_each(engine, sf
     assert saved.tokenizer.encode("<think></think>") == [math_model.vocabulary, math_model.vocabulary + 1]
     assert saved.vocabulary == math_model.vocabulary + 2
     assert engine.run(measure, tmp_path, unheard).trajectory_tokens[0] > length  # The cached model is as it was.
+
+
+def test_a_reply_that_is_not_to_be_learned_is_read_but_carries_no_loss(math_model):
+    whole = talk("q", "wrong", "again", "right")
+    turns = [turn.model_copy(update={"learned": turn.text != "wrong"}) for turn in whole.turns]
+    [example] = sft_examples(math_model, Prompting(), [whole.model_copy(update={"turns": tuple(turns)})])
+    assert example.exchanges == sft_examples(math_model, Prompting(), [whole])[0].exchanges[1:]
+    assert "wrong" in math_model.tokenizer.decode(example.exchanges[0].prompt)
+
+
+def test_a_template_that_refuses_the_files_system_turns_blames_the_file(random_model):
+    refusing = "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}" + CHAT
+    with pytest.raises(JobFailed, match=r"No system role.*remove them from the file"):
+        sft_examples(random_model(chat_template=refusing), Prompting(), [talk("q", "r", system="be")])

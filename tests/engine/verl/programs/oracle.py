@@ -40,7 +40,8 @@ def parsed(commands, options):
     """By the parser of `ray start`, which starts nothing."""
     from ray.scripts.scripts import start
 
-    return [[start.make_context("start", command[2:]).params[name] for name in options] for command in commands]
+    read = [start.make_context("start", command[command.index("start") + 1 :]).params for command in commands]
+    return [[params[name] for name in options] for params in read]
 
 
 def advantages(rewards, groups, **options):
