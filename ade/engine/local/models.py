@@ -137,6 +137,8 @@ def load(name: str, device: torch.device, precision: Precision = "float32") -> L
             weight.data = weight.data.to(device, copy=True)
         torch.nn.Module.to(model, device).eval().requires_grad_(False)
         model.generation_config = language.generation_config()
+        if getattr(model.config, "attn_logit_softcapping", None):
+            model.set_attn_implementation("eager")  # The default of transformers 5.17 leaves the cap out.
         return LoadedModel(
             **vars(language), policy=quickest_policy(model), rounded=dtype not in (torch.float32, stored)
         )
