@@ -5,6 +5,7 @@ verl imports this in each of its processes, through VERL_USE_EXTERNAL_MODULES.
 
 import json
 import os
+import sys
 from collections import defaultdict, deque
 from contextlib import nullcontext
 from functools import partial
@@ -98,6 +99,8 @@ def register():
     fsdp._flat_param.FlatParamHandle.to_cpu = lambda handle: nullcontext()
     transformer_impl.load_fsdp_model_to_gpu = lambda model: None
     _ROLLOUT_REGISTRY["vllm", "async"] = "cpu_hardware.Adapter"
+    # verl asks vLLM whether it serves an adapter's rank.
+    sys.modules["verl.workers.rollout.vllm_rollout.utils"] = SimpleNamespace(get_vllm_max_lora_rank=int)
 
 
 register()
