@@ -262,7 +262,7 @@ class _LeanDecoder:
 
     def advance(self, parents: Tensor, tokens: Tensor) -> None:
         moved = (parents != torch.arange(len(parents), device=parents.device)).nonzero()[:, 0]
-        if len(moved):
+        if len(moved) and self._filled:  # A lone prompt lies wholly in the shared prefix.
             sources, filled = parents[moved], self._cache[:, :, :, :, : self._filled]
             for layers in filled.split(max(1, COPIED_AT_ONCE // (len(moved) * filled[0, :, 0].numel()))):
                 layers.index_copy_(2, moved, layers.index_select(2, sources))

@@ -99,3 +99,9 @@ def test_a_thinking_template_is_taught_as_it_writes_itself(random_model, jobs):
     taught = [tuple(model.decode([each.prompt, each.response])) for each in example.exchanges]
     assert taught == [("u:q</s>a:", "<think>hm</think>r</s>"), ("u:q</s>a:r</s>u:again</s>a:", "<think></think>s</s>")]
     assert not Prompter(model, Prompting()).prompts(["q"])[0].opens_thinking
+
+
+def test_the_samples_of_a_lone_prompt_may_part_at_their_first_token(random_model):
+    model = random_model("llama")
+    [group] = Sampler(model, model.policy, Decoding(max_tokens=4)).sample([Prompt(tuple(PREFIX))], 8, seed=0)
+    assert len({sample.exchange.response[0] for sample in group}) > 1
