@@ -120,7 +120,11 @@ def grader_settings(name: str) -> dict[str, str]:
 
 def add_agent_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("--agent", metavar="SPEC", help="builtin (the default), openai:MODEL, anthropic:MODEL or command:CMD")
+    add(
+        "--agent",
+        metavar="SPEC",
+        help="builtin (the default), openai:MODEL, anthropic:MODEL, claude-code, codex or command:CMD",
+    )
     add("--judge", metavar="SPEC", help="builtin (the default), openai:MODEL or anthropic:MODEL")
 
 
@@ -137,7 +141,7 @@ def add_training_options(command: argparse.ArgumentParser) -> None:
     add("--seed", metavar="N", type=int, help="every other seed derives from it (default: 0)")
     add("--baseline", metavar="STRATEGY.py", type=Path, help="compare with this strategy, not the task's generic one")
     add("--no-confirm", action="store_const", const=False, help="leave the held-out sets shut until `ade confirm`")
-    add("--max-cost", metavar="USD", type=float, help="end the Run before its models cost more; needs llm.prices")
+    add("--max-cost", metavar="USD", type=float, help="end the Run before its models cost more")
     add("--max-time", metavar="TIME", type=duration, help="such as 90m or 2h: start no Trial that would end later")
     add_compute_options(command)
     add("--dry-run", action="store_true", help="list what the Run needs and write its commands; start nothing")

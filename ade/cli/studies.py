@@ -44,7 +44,7 @@ def register(commands: Commands) -> None:
     add("--before", metavar="PLAN", required=True, help="such as L1-P3")
     add("--out", metavar="RUN2", type=Path, required=True, help="the fork's folder")
     add("--guide", metavar="TEXT", action="append", default=[], help="guidance for this Plan and all later ones")
-    add("--agent", metavar="SPEC", help="builtin, openai:MODEL, anthropic:MODEL or command:CMD (default: the Run's)")
+    add("--agent", metavar="SPEC", help="as for `ade run` (default: the Run's)")
     add("--plans", metavar="N", type=int, help=PLANS_HELP)
     add("--config", metavar="F", type=Path, help="a TOML or YAML file of settings to change")
     add("--set", metavar="K=V", action="append", default=[], help="one setting to change; may be repeated")

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from ade.errors import DeliveryFailed
 from ade.memory.history import History
@@ -12,6 +12,9 @@ from ade.records import events as ev
 from ade.records.llm import Price, Usage
 
 MINUTE = 60
+PROGRAMS_SHARE = 0.25
+LEAST_FOR_A_PROGRAM = 0.10
+"""Dollars. With less, a coding agent would only read its instructions."""
 
 
 class BudgetSpent(DeliveryFailed):
@@ -36,6 +39,8 @@ class Budget:
         self._limits = history.config.limits
         self._settled = threading.Condition()
         self._in_flight: list[float] = []
+        self._lent: list[float] = []
+        """To coding agents. Nobody waits for these, since an agent may itself be waiting for a Judge or a teacher."""
 
     @property
     def spent(self) -> float:
@@ -71,22 +76,35 @@ class Budget:
         if self.out_of_time:
             self._stop(f"The {self._limits.max_time_s:g} s allowed had passed.")
 
-    @contextmanager
-    def reserving(self, model: str, most: Usage) -> Iterator[None]:
+    def reserving(self, model: str, most: Usage) -> AbstractContextManager[None]:
         """Holds what a call could cost until it has been billed. Waits if only calls in flight stand in its way."""
-        price, limit = self.price(model), self._limits.max_cost
-        worst = price.cost(most) if price else 0.0
+        price = self.price(model)
+        return self._holding(price.cost(most) if price else 0.0, f"the next call to {model}", self._in_flight)
+
+    @contextmanager
+    def dollars_for_a_program(self) -> Iterator[float | None]:
+        """A share of what is left, so that the assignments that run beside it can go on too."""
+        if (limit := self._limits.max_cost) is None:
+            yield None
+            return
+        share = max(PROGRAMS_SHARE * (limit - self.spent - sum(self._lent)), LEAST_FOR_A_PROGRAM)
+        with self._holding(share, "a coding agent's next assignment", self._lent):
+            yield share
+
+    @contextmanager
+    def _holding(self, worst: float, what: str, held: list[float]) -> Iterator[None]:
+        limit = self._limits.max_cost
         with self._settled:
-            while limit is not None and worst and self.spent + sum(self._in_flight) + worst > limit:
+            while limit is not None and worst and self.spent + sum(self._in_flight) + sum(self._lent) + worst > limit:
                 if not self._in_flight:
-                    raise self.exhausted(f"the next call to {model} could cost ${worst:.2f}")
+                    raise self.exhausted(f"{what} could cost ${worst:.2f}")
                 self._settled.wait()
-            self._in_flight.append(worst)
+            held.append(worst)
         try:
             yield
         finally:
             with self._settled:
-                self._in_flight.remove(worst)
+                held.remove(worst)
                 self._settled.notify_all()
 
     @contextmanager
@@ -99,7 +117,7 @@ class Budget:
             yield None
             return
         # A share of what is left, so that other jobs and the roles can go on meanwhile.
-        share = max(limit - self.spent, 0) / (self._history.config.compute.workers + 1)
+        share = max(limit - self.spent - sum(self._lent), 0) / (self._history.config.compute.workers + 1)
         tokens = int(share / price.cost(Usage(**dearest)))
         with self.reserving(model, Usage(**dict.fromkeys(dearest, tokens))):
             yield tokens

@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from ade.experiment.budget import Budget
 from ade.experiment.retries import RETRIES, note_failure
+from ade.llm.client import is_model
 from ade.llm.wire import AllowanceSpent
 from ade.memory.contents import load_exchanges
 from ade.memory.history import History
@@ -31,9 +32,9 @@ class Account:
     subject: str
     model: str
 
-    def bill(self, usage: Usage, exchanges: bytes | str, key: str | None = None) -> None:
+    def bill(self, usage: Usage, exchanges: bytes | str, key: str | None = None, usd: float | None = None) -> None:
         """`exchanges` holds an `Exchange` on each line. Only a call that will be replayed needs a `key`."""
-        if not key and not usage.total:
+        if not (key or usage.total or usd):
             return
         store, price = self.history.store, self.history.config.llm.prices.get(self.model)
         blob = store.files.put(exchanges)
@@ -44,7 +45,7 @@ class Account:
                 subject=self.subject,
                 model=self.model,
                 usage=usage,
-                usd=price.cost(usage) if price else None,
+                usd=price.cost(usage) if price else usd,
                 exchanges=blob,
             )
             store.append(called)
@@ -59,17 +60,27 @@ class AssignmentMeter:
     subject: str
     turns: int = 0
 
-    def exchange(self, model: str, request: ChatRequest, send: Callable[[], ChatReply]) -> ChatReply:
+    def exchange(self, model: str, request: ChatRequest, send: Callable[[], ChatReply]) -> Exchange:
         store, key = self.history.store, f"{self.key}/{self.turns + 1}"
         if finished := store.get(ev.ModelCalled, key):
-            reply = load_exchanges(store.files, finished)[0].reply
+            exchange = load_exchanges(store.files, finished)[0]
         else:
-            with self.budget.reserving(model, self._most(model, request)):
+            with self.budget.reserving(model, self._most(model, request) if is_model(model) else Usage()):
                 reply = self._persist(send)
-                lines = Exchange(request=request, reply=reply).model_dump_json()
-                Account(self.history, self.role, self.subject, model).bill(reply.usage, lines, key)
+                exchange = Exchange(request=request, reply=reply)
+                replayed = None if reply.stop == "refusal" else key  # After a resume, the model is asked again.
+                self._account(model).bill(reply.usage, exchange.model_dump_json(), replayed, reply.usd)
         self.turns += 1
-        return reply
+        return exchange
+
+    def allowance(self) -> AbstractContextManager[float | None]:
+        return self.budget.dollars_for_a_program()
+
+    def bill(self, model: str, usage: Usage, usd: float | None) -> None:
+        self._account(model).bill(usage, "", usd=usd)
+
+    def _account(self, model: str) -> Account:
+        return Account(self.history, self.role, self.subject, model)
 
     def left(self) -> str:
         return self.budget.left()

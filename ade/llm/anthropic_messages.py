@@ -36,9 +36,15 @@ class _Counts(Received):
     output_tokens: int = 0
 
 
+class _Details(Received):
+    category: str = ""
+    explanation: str = ""
+
+
 class _Message(Received):
     content: tuple[JsonObject, ...] = ()
     stop_reason: str = ""
+    stop_details: _Details = _Details()
     usage: _Counts = _Counts()
 
 
@@ -86,14 +92,22 @@ class MessagesWire:
         said = _Message.model_validate_json(body)
         blocks = [_Block.model_validate(block) for block in said.content]
         calls = tuple(tool_call(block.id, block.name, block.input) for block in blocks if block.type == "tool_use")
-        stop = stop_of(refused=said.stop_reason == "refusal", cut_off=said.stop_reason in _CUT_OFF, called=bool(calls))
+        stop = stop_of(
+            refused=said.stop_reason == "refusal",
+            cut_off=said.stop_reason in _CUT_OFF,
+            called=bool(calls),
+            malformed=said.stop_reason == "schema_enforcement_failed",
+        )
         items: tuple[JsonObject, ...] = ()
-        if any(block.type in _THINKING for block in blocks) and (calls or stop == "done"):
+        is_whole = all(block.id and isinstance(block.input, dict) for block in blocks if block.type == "tool_use")
+        if is_whole and stop in ("done", "tool_calls"):
             pairs = zip(said.content, blocks, strict=True)
             items = tuple(item for item, block in pairs if block.type != "text" or block.text.strip())
         if items and items[-1].get("type") in _THINKING:  # A turn may not end in thinking.
             items = ()
         text = "".join(block.text for block in blocks if block.type == "text")
+        if stop == "refusal":
+            text = ": ".join(filter(None, (said.stop_details.category, said.stop_details.explanation))) or text
         return ChatReply(
             message=AssistantMessage(text=text, tool_calls=calls, provider_items=items),
             stop=stop,

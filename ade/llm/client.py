@@ -13,10 +13,28 @@ import tenacity
 from pydantic import ValidationError
 
 from ade.errors import InputError
-from ade.llm.diagnosis import LONGEST_WAIT_S, asked_wait_s, failure_in, lasting_fault, outage, refused_extra
-from ade.llm.endpoint import HOSTED, Endpoint, find_endpoint
-from ade.llm.wire import Attempt, Extra, Failure, Misconfigured, RequestHalted, RequestRefused, Wire
-from ade.records.llm import ChatReply, ChatRequest, LlmSettings, ModelSettings, Usage, UserMessage
+from ade.llm.diagnosis import (
+    LONGEST_WAIT_S,
+    asked_wait_s,
+    failure_in,
+    lasting_fault,
+    outage,
+    refused_extra,
+    wants_responses,
+)
+from ade.llm.endpoint import HOSTED, Api, Endpoint, find_endpoint
+from ade.llm.wire import (
+    Attempt,
+    Extra,
+    Failure,
+    Misconfigured,
+    RequestHalted,
+    RequestRefused,
+    ToolsUnsupported,
+    Wire,
+    whole_characters,
+)
+from ade.records.llm import ChatReply, ChatRequest, JsonObject, LlmSettings, ModelSettings, ToolSpec, Usage, UserMessage
 
 POLL_S = 0.1
 GRACE_S = 2.0
@@ -77,27 +95,34 @@ class ModelClient:
         self._halted = halted
         self._slots = threading.Semaphore(settings.concurrency)
         self._lock = threading.Lock()
-        self._wire: Wire | None = None
+        self._wires: dict[Api, Wire] = {}
         self._refused: frozenset[Extra] = frozenset()
 
     def complete(self, request: ChatRequest) -> ChatReply:
         """Raises `ModelUnavailable`, or `RequestRefused` or one of its kinds."""
         return self._complete(request, self.settings.timeout_s, self.settings.retries)
 
-    def check(self) -> Usage:
-        """One small request. What the user must put right is an `InputError`; an outage is `ModelUnavailable`."""
-        request = ChatRequest(system="", messages=(UserMessage(text="Say OK."),), max_output_tokens=CHECK_OUTPUT_TOKENS)
+    def check(self, tools: tuple[ToolSpec, ...] = (), schema: JsonObject | None = None) -> Usage:
+        """One small question, with the tools or the schema that the Run will send.
+
+        What the user must put right is an `InputError`. An outage is `ModelUnavailable`.
+        """
+        # A provider checks the output limit, while a small local model would only ramble up to it.
+        limit = None if self.hosted else CHECK_OUTPUT_TOKENS
+        asked = (UserMessage(text="This is a test of the connection. Reply in as few words as you can."),)
+        request = ChatRequest(system="", messages=asked, tools=tools, json_schema=schema, max_output_tokens=limit)
         timeout_s, retries = min(self.settings.timeout_s, CHECK_TIMEOUT_S), min(self.settings.retries, CHECK_RETRIES)
         try:
             return self._complete(request, timeout_s, retries).usage
+        except ToolsUnsupported:
+            raise
         except (Misconfigured, RequestRefused) as fault:
             raise InputError(str(fault)) from None
 
     def close(self) -> None:
         with self._lock:
-            if self._wire is not None:
-                self._wire.close()
-                self._wire = None
+            while self._wires:
+                self._wires.popitem()[1].close()
 
     def __enter__(self) -> Self:
         return self
@@ -123,12 +148,16 @@ class ModelClient:
     def _try(self, attempt: Attempt) -> ChatReply:
         """Raises a `Failure` only if it may pass."""
         while True:
+            endpoint = self._endpoint
             try:
                 reply = self._exchange(attempt)
             except Failure as failure:
-                if extra := refused_extra(failure, attempt):
+                if self.settings.openai_api == "auto" and wants_responses(failure, endpoint):
+                    with self._lock:
+                        self._endpoint = replace(endpoint, api="responses")
+                elif extra := refused_extra(failure, attempt):
                     attempt = replace(attempt, left_out=attempt.left_out | {extra})
-                elif fault := lasting_fault(failure, attempt, self._endpoint):
+                elif fault := lasting_fault(failure, attempt, endpoint):
                     raise fault from None
                 else:
                     raise
@@ -148,15 +177,15 @@ class ModelClient:
         if failure := failure_in(body):
             raise failure
         try:
-            return wire.read(body)
+            return wire.read(whole_characters(body))
         except ValidationError as error:
             raise Failure(None, f"the reply has the wrong shape: {error.errors()[0]['msg']}") from None
 
     def _connect(self) -> Wire:
         with self._lock:
-            if self._wire is None:
-                self._wire = _open_wire(self._endpoint)
-            return self._wire
+            if self._endpoint.api not in self._wires:
+                self._wires[self._endpoint.api] = _open_wire(self._endpoint)
+            return self._wires[self._endpoint.api]
 
     def _sleep(self, seconds: float) -> None:
         self._halted.wait(seconds)

@@ -34,6 +34,7 @@ _NO_TOOLS = (
     r"|\b(tools?|tool.(use|call\w*|choice)|function.call\w*)\W+((is|are) )?(not (supported|enabled)|unsupported)"
     r"|(unsupported|unknown|unrecognized) (request )?(param\w*|argument|field)[\w ]*\W+tools\b"
 )
+_WANTS_RESPONSES = r"v1/responses|responses (api|endpoint)"
 _NO_MODEL = r"model_not_found|(invalid|unknown) model|not a valid model|model \S+ (not found|does not exist)"
 _EXTRAS: dict[Extra, str] = {
     "temperature": r"temperature",
@@ -59,6 +60,12 @@ def failure_in(body: str) -> Failure | None:
     return Failure(code if isinstance(code, int) else None, json.dumps({"error": error}))
 
 
+def wants_responses(failure: Failure, endpoint: Endpoint) -> bool:
+    """OpenAI's current models take tools only through Responses, also behind Azure or a gateway."""
+    is_refusal = failure.status in (*_INVALID, HTTPStatus.NOT_FOUND)
+    return endpoint.api == "chat" and is_refusal and _says(failure, _WANTS_RESPONSES)
+
+
 def refused_extra(failure: Failure, attempt: Attempt) -> Extra | None:
     """The part of the request to leave out of the next try, if the server's complaint is about one."""
     if failure.status not in _INVALID:
@@ -79,6 +86,8 @@ def lasting_fault(failure: Failure, attempt: Attempt, endpoint: Endpoint) -> Ade
         return Misconfigured(f"{endpoint.url} refused access to {spec} ({said}). {endpoint.key_cure}")
     if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or _says(failure, _OVERFLOW):
         return ContextOverflow(f"The request is too long for {spec} ({said}). Use a model with a longer context.")
+    if wants_responses(failure, endpoint):
+        return Misconfigured(f"{spec} does not take chat completions ({said}). Set `llm.openai_api` to `responses`.")
     if attempt.request.tools and _says(failure, _NO_TOOLS):
         return ToolsUnsupported(f"The server of {spec} takes no tools ({said}). Set `llm.tools` to `off`.")
     if status is None or status in _PASSING or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
@@ -122,7 +131,9 @@ def _says(failure: Failure, pattern: str) -> bool:
 def _quote(failure: Failure, endpoint: Endpoint) -> str:
     text = failure.text
     with suppress(ValueError, TypeError, KeyError, RecursionError):
-        text = str(json.loads(text)["error"]["message"])
+        document = json.loads(text)
+        [document] = document if isinstance(document, list) else [document]  # Gemini's is in a list.
+        text = str(document["error"]["message"])
     printable = "".join(character if character.isprintable() else " " for character in endpoint.without_any_key(text))
     words = " ".join(printable.split())[:LONGEST_QUOTE].rstrip(".")
     return words if failure.status is None else f"HTTP {failure.status}: {words}".rstrip(": ")

@@ -63,7 +63,8 @@ def find_endpoint(spec: str, settings: LlmSettings) -> Endpoint:
     merged = settings.for_model(spec)
     usual = os.environ.get(f"{provider.upper()}_BASE_URL") or HOSTED[provider]
     url = checked_url(merged.base_url or usual)
-    hosted = urlsplit(url).hostname == urlsplit(HOSTED[provider]).hostname
+    # A regional host, such as eu.api.openai.com, is the provider's too.
+    hosted = f".{urlsplit(url).hostname}".endswith(f".{urlsplit(HOSTED[provider]).hostname}")
 
     api: Api
     if provider == "anthropic":

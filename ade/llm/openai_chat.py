@@ -1,6 +1,7 @@
 """Chat completions, which every OpenAI-compatible server speaks."""
 
 import json
+from itertools import zip_longest
 from typing import cast
 
 from openai import omit
@@ -11,13 +12,22 @@ from openai.types.chat import (
 )
 from openai.types.shared import ReasoningEffort
 from openai.types.shared_params import ResponseFormatJSONSchema
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from ade.llm.endpoint import Endpoint
 from ade.llm.openai_sdk import CacheCounts, as_failures, open_sdk, timeout_of
 from ade.llm.schemas import portable
-from ade.llm.wire import SCHEMA_NAME, Attempt, Received, arguments_of, stop_of, tool_call
-from ade.records.llm import AssistantMessage, ChatReply, JsonObject, Message, ToolResult, ToolSpec, UserMessage
+from ade.llm.wire import SCHEMA_NAME, Attempt, Received, arguments_of, is_well_formed, stop_of, tool_call
+from ade.records.llm import (
+    AssistantMessage,
+    ChatReply,
+    JsonObject,
+    Message,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    UserMessage,
+)
 
 
 class _Function(Received):
@@ -37,18 +47,18 @@ class _Part(Received):
 class _Message(Received):
     content: str | list[_Part] = ""
     refusal: str = ""
-    reasoning_content: str = ""
     tool_calls: tuple[_Call, ...] = ()
 
 
 class _Choice(Received):
-    message: _Message = _Message()
+    message: JsonObject = Field(default={})
     finish_reason: str = ""
 
 
 class _Counts(Received):
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    total_tokens: int = 0
     prompt_tokens_details: CacheCounts = CacheCounts()
 
 
@@ -85,19 +95,19 @@ class ChatWire:
     def read(self, body: str) -> ChatReply:
         completion = _Completion.model_validate_json(body)
         choice = completion.choices[0] if completion.choices else _Choice()
-        said, counts = choice.message, completion.usage
+        said, counts = _Message.model_validate(choice.message), completion.usage
         text = said.content if isinstance(said.content, str) else "".join(part.text for part in said.content)
         calls = tuple(tool_call(call.id, call.function.name, call.function.arguments) for call in said.tool_calls)
-        reasoning: JsonObject = {"reasoning_content": said.reasoning_content}
-        items = (reasoning,) if calls and said.reasoning_content else ()
+        # Gemini bills its thinking as output, and counts it only in the total.
+        output = max(counts.completion_tokens, counts.total_tokens - counts.prompt_tokens)
         return ChatReply(
-            message=AssistantMessage(text=text or said.refusal, tool_calls=calls, provider_items=items),
+            message=AssistantMessage(text=text or said.refusal, tool_calls=calls, provider_items=(choice.message,)),
             stop=stop_of(
                 refused=bool(said.refusal) or choice.finish_reason == "content_filter",
                 cut_off=choice.finish_reason == "length",
                 called=bool(calls),
             ),
-            usage=counts.prompt_tokens_details.usage(counts.prompt_tokens, counts.completion_tokens),
+            usage=counts.prompt_tokens_details.usage(counts.prompt_tokens, output),
         )
 
     def close(self) -> None:
@@ -109,18 +119,29 @@ def _message(message: Message) -> ChatCompletionMessageParam:
         return {"role": "user", "content": message.text}
     if isinstance(message, ToolResult):
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
-    said: ChatCompletionAssistantMessageParam = {"role": "assistant", "content": message.text}
+    return cast(ChatCompletionAssistantMessageParam, _as_it_came(message))
+
+
+def _as_it_came(message: AssistantMessage) -> JsonObject:
+    """With every field of the server's own. Only what the server itself would refuse is mended."""
+    said: JsonObject = {name: value for item in message.provider_items for name, value in item.items()}
+    content, calls = said.get("content"), said.get("tool_calls")
+    if not isinstance(content, list) and ((content or "") != message.text or not (content or calls)):
+        said["content"] = message.text
     if message.tool_calls:
-        said["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": json.dumps(arguments_of(call), ensure_ascii=False)},
-            }
-            for call in message.tool_calls
-        ]
-    reasoning = {name: value for item in message.provider_items for name, value in item.items()}
-    return cast(ChatCompletionAssistantMessageParam, {**said, **reasoning})
+        came = calls if isinstance(calls, list) else []
+        said["tool_calls"] = [_call(call, raw) for call, raw in zip_longest(message.tool_calls, came)]
+    elif calls:  # Those of a reply that was cut off, which get no results.
+        del said["tool_calls"]
+    return said | {"role": "assistant"}
+
+
+def _call(call: ToolCall, came: JsonValue) -> JsonObject:
+    said = came if isinstance(came, dict) else {}
+    function = said.get("function")
+    if not (isinstance(function, dict) and is_well_formed(function.get("arguments"))):
+        function = {"name": call.name, "arguments": json.dumps(arguments_of(call), ensure_ascii=False)}
+    return {"type": "function", **said, "id": call.id, "function": function}
 
 
 def _tool(tool: ToolSpec) -> ChatCompletionFunctionToolParam:

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from ade.llm.endpoint import Endpoint
 from ade.llm.openai_sdk import CacheCounts, as_failures, open_sdk, timeout_of
 from ade.llm.schemas import is_closed, portable, strict
-from ade.llm.wire import SCHEMA_NAME, Attempt, Received, arguments_of, stop_of, tool_call
+from ade.llm.wire import SCHEMA_NAME, Attempt, Received, arguments_of, is_well_formed, stop_of, tool_call
 from ade.records.llm import AssistantMessage, ChatReply, JsonObject, Message, ToolResult, ToolSpec, UserMessage
 
 SMALLEST_OUTPUT_LIMIT = 16
@@ -82,12 +82,14 @@ class ResponsesWire:
             cut_off=response.status == "incomplete",
             called=bool(calls),
         )
-        # The API refuses reasoning that comes back without the finished item that it led to.
-        has_reasoning = any(item.encrypted_content for item in items) and items[-1].type != "reasoning"
+        # The API refuses reasoning that comes back without its content, or without the finished item that it led to.
+        thoughts = [item for item in items if item.type == "reasoning"]
+        is_whole = all(item.encrypted_content or item.content for item in thoughts) and items[-1:] != thoughts[-1:]
+        is_whole &= all(call.id and (bool(thoughts) or is_well_formed(call.arguments)) for call in calls)
         message = AssistantMessage(
             text="".join(part.text or part.refusal for part in parts),
             tool_calls=calls,
-            provider_items=response.output if has_reasoning and stop in ("done", "tool_calls") else (),
+            provider_items=response.output if is_whole and stop in ("done", "tool_calls") else (),
         )
         counts = response.usage
         return ChatReply(

@@ -114,9 +114,23 @@ def arguments_of(call: ToolCall) -> JsonObject:
     return arguments if isinstance(arguments, dict) else {}
 
 
-def stop_of(*, refused: bool, cut_off: bool, called: bool) -> Stop:
+def is_well_formed(arguments: JsonValue) -> bool:
+    """Whether a call's arguments can go back to the server as they came."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return text.strip() == "{}" or bool(arguments_of(tool_call("", "", text)))
+
+
+def whole_characters(body: str) -> str:
+    """A reply that is cut inside an emoji holds half of a surrogate pair, which is JSON but not Unicode."""
+    written = json.dumps(json.loads(body), ensure_ascii=False)
+    return written.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def stop_of(*, refused: bool, cut_off: bool, called: bool, malformed: bool = False) -> Stop:
     if refused:
         return "refusal"
+    if malformed:
+        return "malformed"
     if cut_off:
         return "cut_off"
     return "tool_calls" if called else "done"

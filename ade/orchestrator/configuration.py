@@ -13,6 +13,7 @@ from pydantic import BaseModel, JsonValue, ValidationError
 
 from ade.data.readers.sources import from_anywhere
 from ade.errors import InputError, unknown
+from ade.orchestrator.agent_settings import list_prices
 from ade.orchestrator.kinds import kind_of_task
 from ade.orchestrator.setting_rules import idle_settings
 from ade.records.config import BUILTIN, RunConfig
@@ -215,6 +216,7 @@ def _completed(config: RunConfig) -> RunConfig:
         values["research"]["evaluator"]["folder"] = absolute(command.folder)
     if (data.val or config.research.evaluator) and not data.train:
         values["research"]["default_recipe"] = False  # It has no problems to train on.
+    values["llm"]["prices"] |= {spec: price.model_dump() for spec, price in list_prices(config).items()}
     if config.scoring.judge.model != BUILTIN:
         values["scoring"]["judge"]["llm"] = values["llm"]
     return RunConfig.model_validate(values)

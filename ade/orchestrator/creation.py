@@ -16,7 +16,8 @@ from ade.memory.files import Files
 from ade.memory.history import History
 from ade.memory.ownership import ASKED_FILE, LOCK_FILE
 from ade.memory.store import DATABASE, Store
-from ade.orchestrator.agents import agent_notes, check_agent_specs, frozen_prompts, judge_lacks
+from ade.orchestrator.agent_settings import agent_notes, check_agent_specs, judge_lacks
+from ade.orchestrator.agents import frozen_prompts
 from ade.records import events as ev
 from ade.records.config import Choice, RunConfig
 from ade.records.memory import KeptLesson

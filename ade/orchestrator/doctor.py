@@ -13,10 +13,15 @@ from ade.engine.external.gpus import on_gpu
 from ade.errors import AdeError, StrategyError
 from ade.experiment.tuning import measure, once
 from ade.llm.client import open_client
-from ade.orchestrator.agents import check_agent_specs, models_of
+from ade.orchestrator.agent_settings import check_agent_specs, coding_agents_of, models_of
+from ade.orchestrator.agents import check_model
 from ade.records.compute import Compute
 from ade.records.config import RunConfig
 from ade.records.operating import Check
+from ade.roles.command import check_answers
+from ade.roles.model.agent import ModelAgent
+from ade.roles.programs.coding_agent import CodingAgent
+from ade.roles.prompting.prompts import Prompts, prompt_sources
 from ade.sandbox.isolation import isolation
 from ade.sandbox.process import Sandbox
 from ade.tasks.run_data import run_data
@@ -38,6 +43,7 @@ def examine(task: Task, config: RunConfig) -> list[Check]:
         **{f"{each.name} environment": partial(_environment, each, compute) for each in environments},
         f"{compute.engine.name} engine": partial(_loading, task, config),
         **{spec: partial(_model, config, spec) for spec in models_of(config)},
+        **{agent.spec: partial(_coding_agent, agent) for agent in coding_agents_of(config)},
     }
     return [_run(name, check) for name, check in checks.items()]
 
@@ -81,4 +87,11 @@ def _loading(task: Task, config: RunConfig) -> str:
 def _model(config: RunConfig, spec: str) -> str:
     with closing(open_client(spec, config.llm)) as client:
         priced = "" if spec in config.llm.prices else "; it has no price, so --max-cost cannot be used"
-        return f"answered a request of {client.check().total} tokens{priced}"
+        prompts = Prompts(prompt_sources(None), config.agents.memory_tokens, config.mode)
+        agent = ModelAgent(spec, client, prompts, config.llm, config.scoring.sandbox, config.agents.max_turns)
+        return f"answered a request of {check_model(agent, config, spec).total} tokens{priced}"
+
+
+def _coding_agent(agent: CodingAgent) -> str:
+    agent.check()
+    return f"wrote a file in its folder when asked, with {check_answers(agent).usage.total:,} tokens"

@@ -14,7 +14,8 @@ from ade.engine.executors import executor_lacks
 from ade.engine.external.gpus import on_gpu
 from ade.errors import InputError
 from ade.experiment.training import evaluation_job
-from ade.orchestrator.agents import check_agent_specs, frozen_prompts, judge_lacks, key_lacks
+from ade.orchestrator.agent_settings import check_agent_specs, judge_lacks, key_lacks
+from ade.orchestrator.agents import frozen_prompts
 from ade.orchestrator.creation import require_data
 from ade.orchestrator.estimate import Budget, Estimate, Sizes, memory_forecast
 from ade.orchestrator.kinds import kind_of

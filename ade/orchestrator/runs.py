@@ -142,7 +142,7 @@ def start(
     executor: Executor | None = None,
 ) -> Run:
     """An `executor` that the caller gives stays open, unless the Run is halted."""
-    from ade.orchestrator.agents import check_agent_specs
+    from ade.orchestrator.agent_settings import check_agent_specs
     from ade.orchestrator.creation import claim_folder, create, discard, require_data
     from ade.report.narration import narrate
 

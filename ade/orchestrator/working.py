@@ -15,8 +15,9 @@ from ade.memory.store import DATABASE, SEAL, Store
 from ade.orchestrator import operating
 from ade.orchestrator.watcher import Watcher
 from ade.records.compute import Compute
-from ade.records.config import COMMAND, Role, RunConfig
+from ade.records.config import Role, RunConfig
 from ade.records.jobs import BaseJob, R
+from ade.roles.programs.named import program_of
 
 
 class _Lent:
@@ -86,7 +87,7 @@ def name_its_code(config: RunConfig, watcher: Watcher) -> None:
     public, named = config.public(), []
     named += [f"the task file {config.task_file.path}"] if config.task_file else []
     named += [f"the notify command `{public.operator.notify}`"] if config.operator.notify else []
-    commands = dict.fromkeys(spec for spec in map(public.agents.of, config.roles) if spec.startswith(COMMAND))
+    commands = dict.fromkeys(spec for spec in map(public.agents.of, config.roles) if program_of(spec))
     named += [f"the agent `{spec}`" for spec in commands]
     named += [f"the evaluator `{' '.join(each.command)}`"] if (each := public.research.evaluator) else []
     if named:

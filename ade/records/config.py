@@ -79,6 +79,7 @@ ROLES: tuple[Role, ...] = get_args(LoopRole)
 OPEN_ROLES: tuple[Role, ...] = ("coordinator", "worker", "reviewer")
 BUILTIN = "builtin"
 COMMAND = "command:"
+AGENT_NAMES = "builtin, openai:MODEL, anthropic:MODEL, claude-code[:MODEL], codex[:MODEL] or command:CMD"
 
 
 def public_spec(spec: str) -> str:
@@ -147,7 +148,7 @@ class ReviewSettings(Record):
 
 
 class AgentSettings(Record):
-    default: str = Field(default=BUILTIN, description="`builtin`, `openai:MODEL`, `anthropic:MODEL` or `command:CMD`.")
+    default: str = Field(default=BUILTIN, description=f"One of {AGENT_NAMES}.")
     coordinator: str | None = Field(default=None, description="In place of the default, for this role.")
     builder: str | None = Field(default=None, description="Likewise.")
     analyzer: str | None = Field(default=None, description="Likewise.")
@@ -159,7 +160,7 @@ class AgentSettings(Record):
     prompts: str | None = Field(default=None, description="A folder of prompts that replace those of the same name.")
     max_turns: int = Field(default=16, gt=0, description="Requests that a model may make for one delivery.")
     memory_tokens: int = Field(default=2000, gt=0, description="Room for the Run Memory in a prompt.")
-    command_timeout_s: float = Field(default=1800.0, gt=0, description="For one call of a `command:` agent.")
+    command_timeout_s: float = Field(default=1800.0, gt=0, description="For one call of a coding agent or a command.")
 
     def of(self, role: Role) -> str:
         spec: str | None = getattr(self, role)
@@ -167,7 +168,7 @@ class AgentSettings(Record):
 
 
 class Limits(Record):
-    max_cost: float | None = Field(default=None, gt=0, description="Dollars that the models may cost; needs prices.")
+    max_cost: float | None = Field(default=None, gt=0, description="Dollars that the models may cost.")
     max_time_s: float | None = Field(default=None, gt=0, description="No Trial starts that is likely to end later.")
 
 

@@ -9,7 +9,7 @@ from ade.errors import InputError
 from ade.records.base import Record
 
 JsonObject = dict[str, JsonValue]
-Stop = Literal["done", "tool_calls", "cut_off", "refusal"]
+Stop = Literal["done", "tool_calls", "cut_off", "malformed", "refusal"]
 TOKENS_PER_PRICE = 1_000_000
 
 
@@ -36,7 +36,7 @@ class AssistantMessage(Record):
     tool_calls: tuple[ToolCall, ...] = ()
     provider_items: tuple[JsonObject, ...] = Field(
         default=(),
-        description="Reasoning and what it led to, in the provider's own form, which must be sent back unchanged.",
+        description="The message in the provider's own form, reasoning included, which is sent back as it came.",
     )
 
 
@@ -86,6 +86,7 @@ class ChatReply(Record):
     message: AssistantMessage
     stop: Stop
     usage: Usage
+    usd: float | None = Field(default=None, description="What it cost, where a coding agent reports that itself.")
 
 
 class Exchange(Record):
@@ -146,7 +147,8 @@ class ModelSettings(Record):
         description="The environment variable that holds the key. If unset, the provider's, at its own address only.",
     )
     openai_api: Literal["auto", "responses", "chat"] = Field(
-        default="auto", description="`auto` takes Responses for OpenAI itself, and chat completions for other servers."
+        default="auto",
+        description="`auto` takes chat completions, except for OpenAI itself and a server that asks for Responses.",
     )
     reasoning_effort: str | None = Field(
         default=None, description="Such as `low`, `medium` or `high`; the model's default if unset."
@@ -178,7 +180,9 @@ class LlmSettings(ModelSettings):
     models: dict[str, ModelOverrides] = Field(
         default={}, description="Settings for one model alone, under its name, such as `openai:MODEL`."
     )
-    prices: dict[str, Price] = Field(default={}, description="Dollars for a million tokens, under the model's name.")
+    prices: dict[str, Price] = Field(
+        default={}, description="Dollars for a million tokens, under the model's name; its list price if unset."
+    )
 
     def for_model(self, spec: str) -> ModelSettings:
         shared = self.model_dump(include=set(ModelSettings.model_fields))

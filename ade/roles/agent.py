@@ -1,6 +1,7 @@
 """The seam between the harness and whoever plays a role."""
 
 from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,7 +10,7 @@ from pydantic import JsonValue
 from ade.memory.contents import Evidence
 from ade.records.base import Record
 from ade.records.deliveries import Delivery
-from ade.records.llm import ChatReply, ChatRequest
+from ade.records.llm import ChatReply, ChatRequest, Exchange, Usage
 from ade.records.research.actions import Action, Reply
 from ade.records.views import View
 
@@ -20,8 +21,19 @@ Deliveries = Generator[Delivery, Sequence[str], None]
 class Meter(Protocol):
     """The harness's side of one assignment's calls to a model."""
 
-    def exchange(self, model: str, request: ChatRequest, send: Callable[[], ChatReply]) -> ChatReply:
-        """Calls `send`, and stores and bills the turn. One that was finished before a resume is replayed unpaid."""
+    def exchange(self, model: str, request: ChatRequest, send: Callable[[], ChatReply]) -> Exchange:
+        """Calls `send`, and stores and bills the turn.
+
+        One that was finished before a resume is replayed unpaid, with the request as it was then sent.
+        """
+        ...
+
+    def allowance(self) -> AbstractContextManager[float | None]:
+        """Holds dollars for a program that makes many calls out of sight. None where nothing limits them."""
+        ...
+
+    def bill(self, model: str, usage: Usage, usd: float | None) -> None:
+        """For work that gave no reply."""
         ...
 
     def left(self) -> str:

@@ -1,28 +1,23 @@
 """A coding agent's command line in any role. It gets a folder with its assignment, and leaves a delivery there."""
 
 import json
-import os
-import re
-import shlex
-import shutil
-import stat
 import threading
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from ade.errors import DeliveryFailed, InputError, Paused
-from ade.records.config import COMMAND, public_spec
-from ade.records.llm import AssistantMessage, ChatReply, ChatRequest, JsonObject, Usage, UserMessage
+from ade.records.llm import AssistantMessage, ChatReply, ChatRequest, JsonObject, UserMessage
 from ade.roles.action_socket import serving
-from ade.roles.agent import ActionApi, Assignment, Deliveries
+from ade.roles.agent import Assignment, Deliveries, Meter
+from ade.roles.programs.program import Account, Program
 from ade.roles.prompting.excerpts import Room, quoted
 from ade.roles.prompting.prompts import Prompts
 from ade.roles.prompting.schemas import action_specs, delivery_schema, read_object
 from ade.roles.prompting.tables import ViewTables
-from ade.sandbox.commands import fresh_folder, run_command, temporary_folder
+from ade.sandbox.commands import fresh_folder, output_file, run_command, temporary_folder
 from ade.sandbox.wire import printable
 
 INSTRUCTIONS = "INSTRUCTIONS.md"
@@ -32,8 +27,8 @@ MOST_SLIPS = 3
 """Invocations in a row that leave no readable delivery, after which the assignment fails."""
 MOST_DELIVERY_BYTES = 1 << 20
 SHOWN_OUTPUT_CHARACTERS = 1500
-KEY_LIKE = re.compile(r"KEY|TOKEN(?!S|IZER)|SECRET|PASSW|CREDENTIAL|AUTH(?!OR_)", re.IGNORECASE)
-SHORTEST_KEY = 8
+CHECK_TIMEOUT_S = 120
+CHECK = f"This is a test of the set-up. Write the JSON object {{}} to the file {DELIVERY} in this folder, and stop."
 
 
 class AgentSilent(DeliveryFailed):
@@ -42,16 +37,13 @@ class AgentSilent(DeliveryFailed):
 
 class CommandAgent:
     def __init__(
-        self, command: str, prompts: Prompts, hidden: Sequence[Path], timeout_s: float, halted: threading.Event
+        self, program: Program, prompts: Prompts, hidden: Sequence[Path], timeout_s: float, halted: threading.Event
     ) -> None:
-        self._command = command
+        self._program = program
         self._prompts = prompts
         self._hidden = hidden
         self._timeout_s = timeout_s
         self._halted = halted
-
-    def check(self) -> None:
-        self._arguments()
 
     def work(self, assignment: Assignment) -> Deliveries:
         view_tables, schema = (
@@ -64,9 +56,9 @@ class CommandAgent:
             text = f"{prompt.view}\n\n{feedback}".strip()
             request = ChatRequest(system=prompt.system, messages=(UserMessage(text=text),), json_schema=schema)
             invoke = partial(
-                self._invoke, f"{prompt.system}\n\n# Your assignment\n{text}\n", view_tables, schema, assignment.api
+                self._invoke, f"{prompt.system}\n\n# Your assignment\n{text}\n", view_tables, schema, assignment
             )
-            written = assignment.meter.exchange(public_spec(COMMAND + self._command), request, invoke).message.text
+            written = self._exchange(assignment.meter, request, invoke)
             try:
                 content = read_object(written)
             except ValueError as error:
@@ -79,32 +71,15 @@ class CommandAgent:
                 faults, slips = (yield assignment.delivery(content)), 0
             feedback = f"# Your last try\n{quoted(written, DELIVERY)}{self._prompts.rejection(faults)}"
 
-    def _arguments(self) -> list[str]:
-        try:
-            words = shlex.split(self._command)
-        except ValueError as error:
-            raise InputError(f"The agent's command cannot be split into words ({error}). Mend its quotes.") from error
-        if not words:
-            raise InputError("`command:` names no program. Write it as `command:PROGRAM ARGUMENTS`.")
-        program = shutil.which(os.path.expanduser(words[0]))  # noqa: PTH111  (Path would drop a leading "./".)
-        if program is None:
-            raise InputError(
-                f"The agent's program {words[0]!r} was not found, or is not executable. Install it, or give its full "
-                "path. The command is run without a shell."
-            )
-        return [str(Path(program).absolute()), *words[1:]]
-
-    def _without_secrets(self, text: str) -> str:
-        """Those of the environment, and the values of the command's own options that are named like one."""
-        words = [part for word in self._arguments() for part in word.split("=", 1)]
-        for option, value in pairwise(words):
-            if KEY_LIKE.search(option.upper()) and len(value) >= SHORTEST_KEY:
-                text = text.replace(value, f"[{option}]")
-        return _redacted(text)
+    def _exchange(self, meter: Meter, request: ChatRequest, invoke: Callable[[float | None], ChatReply]) -> str:
+        with ExitStack() as held:  # The dollars are held until they have been billed, and never for a replay.
+            exchange = meter.exchange(self._program.spec, request, lambda: invoke(_held_anew(held, meter)))
+        return exchange.reply.message.text
 
     def _invoke(
-        self, instructions: str, view_tables: ViewTables, schema: JsonObject, api: ActionApi | None
+        self, instructions: str, view_tables: ViewTables, schema: JsonObject, assignment: Assignment, usd: float | None
     ) -> ChatReply:
+        api = assignment.api
         if api and (done := api.recap()):
             instructions += ALREADY_DONE + quoted("\n".join(done), "your actions")
         acting = threading.Event()
@@ -113,26 +88,69 @@ class CommandAgent:
             if api:
                 specs = [spec.model_dump() for spec in action_specs(api.actions)]
                 (folder / "actions.json").write_text(json.dumps(specs, indent=1), encoding="utf-8")
-            ended = run_command(
-                self._arguments(), folder / INSTRUCTIONS, self._hidden, self._timeout_s, self._halted, acting
-            )
-            written = _read_delivery(folder / DELIVERY)
-        output = (
-            printable(" ".join(self._without_secrets(ended.output).split())[-SHOWN_OUTPUT_CHARACTERS:]) or "(nothing)"
-        )
-        if ended.code is None and self._halted.is_set():
+            ran = _run(self._program, folder, usd, self._hidden, self._timeout_s, self._halted, acting)
+        spent, output = ran.account, ran.output
+        if ran.code == 0 or (ran.code and ran.written):
+            return ChatReply(message=AssistantMessage(text=ran.written), stop="done", usage=spent.usage, usd=spent.usd)
+        assignment.meter.bill(self._program.spec, spent.usage, spent.usd)
+        if ran.code is None and self._halted.is_set():
             raise Paused("The Run stopped while its agent's command was running.")
-        if ended.code is None:
+        if ran.code is None:
             raise AgentSilent(f"The command was stopped after {self._timeout_s:g} s. Its output ended: {output}")
-        if ended.code and not written and api and api.recap() and view_tables.view.role != "coordinator":
-            raise DeliveryFailed(f"Its command exited with code {ended.code}. Its output ended: {output}")
-        if ended.code and not written:
-            # A lost login or a spent quota looks like this, and would otherwise use up every Plan.
-            raise Paused(
-                f"The agent's command exited with code {ended.code} and no delivery. Its output ended: {output}\n"
-                "It runs in a fresh folder, so the files that it names need full paths. Mend it, then resume the Run."
-            )
-        return ChatReply(message=AssistantMessage(text=self._without_secrets(written)), stop="done", usage=Usage())
+        if spent.over_budget:
+            raise DeliveryFailed(f"{self._program.spec} spent its share of --max-cost before it delivered.")
+        if api and api.recap() and view_tables.view.role != "coordinator":
+            raise DeliveryFailed(f"Its command exited with code {ran.code}. Its output ended: {output}")
+        # A lost login or a spent quota looks like this, and would otherwise use up every Plan.
+        raise Paused(
+            f"The agent's command exited with code {ran.code} and no delivery. Its output ended: {output}\n"
+            f"{self._program.cure} Then resume the Run."
+        )
+
+
+def check_answers(program: Program, hidden: Sequence[Path] = (), halted: threading.Event | None = None) -> Account:
+    """One small assignment, confined as the Run's will be."""
+    with fresh_folder() as folder:
+        (folder / INSTRUCTIONS).write_text(CHECK, encoding="utf-8")
+        ran = _run(program, folder, None, hidden, CHECK_TIMEOUT_S, halted or threading.Event())
+    if not ran.written:
+        raise InputError(
+            f"{program.spec} did not carry out a small test. Its output ended: {ran.output} {program.cure}"
+        )
+    return ran.account
+
+
+class _Ran(NamedTuple):
+    code: int | None
+    output: str
+    written: str
+    account: Account
+
+
+def _run(
+    program: Program,
+    folder: Path,
+    usd: float | None,
+    hidden: Sequence[Path],
+    timeout_s: float,
+    halted: threading.Event,
+    acting: threading.Event | None = None,
+) -> _Ran:
+    with program.launch(folder.with_name("home"), usd) as launch:
+        stdin, closed = folder / INSTRUCTIONS, (*hidden, *launch.hidden)
+        ended = run_command(launch.words, stdin, closed, timeout_s, halted, acting, launch.variables, launch.writable)
+    account = Account()
+    if _is_plain(printed := output_file(folder)):
+        with printed.open("rb") as lines:
+            account = program.account(lines)
+    words = " ".join(launch.without_secrets(account.said or ended.output).split())
+    output = printable(words[-SHOWN_OUTPUT_CHARACTERS:]) or "(nothing)"
+    return _Ran(ended.code, output, launch.without_secrets(_read_delivery(folder / DELIVERY)), account)
+
+
+def _held_anew(held: ExitStack, meter: Meter) -> float | None:
+    held.close()  # Those of a try that fell silent.
+    return held.enter_context(meter.allowance())
 
 
 def _lay_out(folder: Path, instructions: str, view_tables: ViewTables, schema: JsonObject) -> None:
@@ -147,18 +165,12 @@ def _lay_out(folder: Path, instructions: str, view_tables: ViewTables, schema: J
 
 
 def _read_delivery(path: Path) -> str:
-    """Empty unless it is a plain file: through a link, ADE would read for the command what the command cannot."""
-    try:
-        found = path.lstat()
-        if stat.S_ISREG(found.st_mode) and found.st_size <= MOST_DELIVERY_BYTES:
+    with suppress(OSError):
+        if _is_plain(path) and path.stat().st_size <= MOST_DELIVERY_BYTES:
             return path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:
-        pass
     return ""
 
 
-def _redacted(text: str) -> str:
-    keys = {value: name for name, value in os.environ.items() if KEY_LIKE.search(name) and len(value) >= SHORTEST_KEY}
-    for value in sorted(keys, key=len, reverse=True):
-        text = text.replace(value, f"[{keys[value]}]")
-    return text
+def _is_plain(path: Path) -> bool:
+    """Through a link, ADE would read for the command what the command cannot."""
+    return not path.is_symlink() and path.is_file()

@@ -5,7 +5,7 @@ import stat
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +50,11 @@ def temporary_folder(folder: Path) -> Path:
     return folder.with_name("tmp")
 
 
+def output_file(folder: Path) -> Path:
+    """All that the command in a `fresh_folder` has printed."""
+    return folder.with_name("output")
+
+
 def run_command(
     command: Sequence[str],
     stdin: Path,
@@ -57,17 +62,23 @@ def run_command(
     timeout_s: float,
     halted: threading.Event,
     waiting: threading.Event | None = None,
+    variables: Mapping[str, str] = {},
+    writable: Sequence[Path] | None = None,
 ) -> Ended:
     """Runs it in the folder of `stdin`, a `fresh_folder`. When this returns, nothing that it started is left.
 
-    While `waiting` is set, the command waits for ADE, and its time begins anew.
+    While `waiting` is set, the command waits for ADE, and its time begins anew. With `writable`, it can change
+    no other file outside its folder.
     """
     folder, root = stdin.parent, stdin.parent.parent
     hiding = [str(path.resolve()) for path in (*hidden, root.parent)] if can_hide() else None
-    described = Command(list(command), cwd=str(folder), stdin=str(stdin), scratch=[str(root)], hidden=hiding)
+    changed = None if writable is None else [str(path.resolve()) for path in writable]
+    described = Command(
+        list(command), dict(variables), str(folder), str(stdin), scratch=[str(root)], hidden=hiding, writable=changed
+    )
     environment = os.environ | {"PWD": str(folder), "TMPDIR": str(temporary_folder(folder))}
     deadline = time.monotonic() + timeout_s
-    with (root / "output").open("a+b") as output:
+    with output_file(folder).open("a+b") as output:
         process = Supervised(described, output, environment)
         try:
             while (code := process.exit_code(POLL_S)) is None and not halted.is_set() and time.monotonic() < deadline:

@@ -20,6 +20,8 @@ PR_SET_PDEATHSIG = 1
 CLONE_THREAD = 0x10000
 SOCKET_TYPE_MASK = 0xF
 SOCK_STREAM = 1
+DEVICES = (Path("/dev/null"), Path("/dev/zero"), Path("/dev/ptmx"))
+"""What a shell writes to in the ordinary course of things."""
 
 # Calls that reach nothing but the process itself and the descriptors that it already holds.
 HARMLESS_SYSCALLS = """
@@ -92,18 +94,25 @@ def _may_lead_into(link: Path, hidden: Sequence[Path]) -> bool:
     return os.path.isdir(target) or any(target.is_relative_to(path) for path in hidden)  # noqa: PTH112
 
 
-def hide_files(hidden: Sequence[Path], allowed: Path, listable: Iterable[Path]) -> None:
+def hide_files(
+    hidden: Sequence[Path], allowed: Path, listable: Iterable[Path], writable: Sequence[Path] | None = None
+) -> None:
     """Landlock: every right on all but `hidden`, and on `allowed` even inside it. The network stays open.
 
+    With `writable`, it can change only those files and `allowed`.
     A process under Landlock cannot trace one outside it, which also closes that one's /proc/PID/{mem,fd,cwd,root}.
     """
     from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 
     on_files = AccessFS.EXECUTE | AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE | AccessFS.IOCTL_DEV
+    reading = AccessFS.EXECUTE | AccessFS.READ_FILE | AccessFS.READ_DIR
     with Ruleset(handled_net=AccessNet.NONE, scoped=Scope.SIGNAL) as ruleset:
-        for path in (*paths_around(Path("/"), hidden), allowed):
+        around = ruleset.handled_fs if writable is None else reading
+        rights = dict.fromkeys(paths_around(Path("/"), hidden), around)
+        rights |= dict.fromkeys((allowed, *(() if writable is None else (*writable, *DEVICES))), ruleset.handled_fs)
+        for path, access in rights.items():
             with contextlib.suppress(OSError):  # It has just gone, or is not this user's to open.
-                ruleset.allow_path(path, ruleset.handled_fs if path.is_dir() else ruleset.handled_fs & on_files)
+                ruleset.allow_path(path, access if path.is_dir() else access & on_files)
         for path in listable:
             ruleset.allow_path(path, AccessFS.READ_DIR)
         ruleset.restrict()

@@ -46,6 +46,8 @@ class Command:
     """Folders to remove if the caller dies."""
     hidden: Sequence[str] | None = None
     """Files that it may neither read nor write, apart from those in the first of `scratch`. This needs Landlock."""
+    writable: Sequence[str] | None = None
+    """With `hidden`: the only files that it may change, apart from the same."""
 
 
 class Supervised:
@@ -140,7 +142,8 @@ def _confine(command: Command) -> None:
         # Python imports only from folders that it can list, and ADE's hidden files may lie among the packages.
         packages = [Path(folder) for folder in site.getsitepackages() if Path(folder).is_dir()]
         packages.append(Path(__file__).resolve().parents[1])  # In an editable install, `ade exp` lies outside them.
-        hide_files(list(map(Path, command.hidden)), allowed=Path(command.scratch[0]), listable=packages)
+        writable = None if command.writable is None else list(map(Path, command.writable))
+        hide_files(list(map(Path, command.hidden)), Path(command.scratch[0]), packages, writable)
 
 
 def _kill_descendants() -> list[psutil.Process]:

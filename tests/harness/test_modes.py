@@ -8,7 +8,7 @@ from ade.errors import InputError
 from ade.harness.invariants import mode_faults
 from ade.memory.history import History
 from ade.memory.store import Store
-from ade.orchestrator.agents import check_agent_specs
+from ade.orchestrator.agent_settings import check_agent_specs
 from ade.records import events as ev
 from ade.records import views
 from ade.records.config import MODES

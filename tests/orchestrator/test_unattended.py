@@ -117,7 +117,7 @@ def test_a_silent_agent_is_tried_three_more_times(quick, sound_run, silences, an
 
     meter = AssignmentMeter(history, Budget(history), "L1-P3/plan", "coordinator", "L1-P3")
     try:
-        got = meter.exchange("command:slow", ChatRequest(system="", messages=()), send)
+        got = meter.exchange("command:slow", ChatRequest(system="", messages=()), send).reply
     except AgentSilent:
         got = None
     assert (got == reply) == answers

@@ -1,12 +1,13 @@
 """Views built by hand, as a Run of any length would show them, and a harness's side of an assignment."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 from ade.memory.contents import Evidence, store_table
 from ade.memory.files import Files
 from ade.records import deliveries as d
 from ade.records import views as v
 from ade.records.evidence import Table
+from ade.records.llm import Exchange
 from ade.records.memory import KeptLesson, PlanMemory, RunMemory, TrialMemory
 from ade.records.problems import Problem, Score
 from ade.records.research import actions as a
@@ -35,9 +36,15 @@ class Meter:
 
     def exchange(self, model, request, send):
         if len(self.requests) == len(self.finished):
-            self.finished.append(send())
+            self.finished.append(Exchange(request=request, reply=send()))
         self.requests.append(request)
         return self.finished[len(self.requests) - 1]
+
+    def allowance(self):
+        return nullcontext()
+
+    def bill(self, model, usage, usd):
+        pass
 
     def left(self):
         return "$4.20 left."

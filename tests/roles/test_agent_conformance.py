@@ -21,7 +21,9 @@ from ade.research.builtin.researcher import BuiltinOpenResearcher
 from ade.roles.command import CommandAgent
 from ade.roles.given import GivenStrategy
 from ade.roles.model.agent import ModelAgent
+from ade.roles.programs.program import AnyCommand
 from tests.roles.assignments import PROMPTS, Meter
+from tests.servers.dialects import DIALECTS
 from tests.servers.scripted import APIS, ScriptedServer, calling, spec_for
 from tests.support.agents import BUILTIN, shaped
 from tests.support.research import Player, QuickResearch
@@ -108,11 +110,11 @@ def command(loop, research, folder):
     }
     (folder / "answers.json").write_text(json.dumps(answers))
     words = shlex.join([sys.executable, "-S", "-c", COMMAND, str(folder / "answers.json")])
-    yield CommandAgent(words, PROMPTS, (), 120, threading.Event()), [loop[0], loop[-1], research[0]]
+    yield CommandAgent(AnyCommand(words), PROMPTS, (), 120, threading.Event()), [loop[0], loop[-1], research[0]]
 
 
 @contextmanager
-def model(api, tools, loop, research, folder):
+def model(api, tools, loop, research, folder, dialect=None):
     """Open research needs tools. The server knows an assignment by the first request that it got for it."""
     played, known = loop + research if tools == "auto" else loop, {}
 
@@ -120,7 +122,7 @@ def model(api, tools, loop, research, folder):
         content = known.setdefault((seen.request.system, seen.request.messages[0].text), answer)
         return calling("deliver", **content) if seen.request.tools else json.dumps(content)
 
-    with ScriptedServer(respond) as server:
+    with ScriptedServer(respond, dialect) as server:
         settings, spec = server.settings(api, retries=0, tools=tools), spec_for(api)
         with closing(open_client(spec, settings)) as client:
             agent = ModelAgent(spec, client, PROMPTS, settings, SandboxSettings(), 8)
@@ -135,6 +137,7 @@ AGENTS = {
     "given strategy": given,
     "command": command,
     **{f"model, {api}": partial(model, api, "auto") for api in APIS},
+    **{f"model, {name}": partial(model, each.api, "auto", dialect=each) for name, each in DIALECTS.items()},
     "model without tools": partial(model, "chat", "off"),
 }
 

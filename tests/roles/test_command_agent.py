@@ -11,6 +11,7 @@ import pytest
 
 from ade.errors import DeliveryFailed, InputError, Paused
 from ade.roles.command import CommandAgent
+from ade.roles.programs.program import AnyCommand
 from ade.sandbox import commands
 from ade.sandbox.isolation import Isolation
 from tests.roles.assignments import PROMPTS, Meter, Research, deliveries
@@ -53,7 +54,7 @@ def command(code):
 
 
 def agent(code, hidden=(), timeout_s=PATIENCE_S, halted=None):
-    return CommandAgent(command(code), PROMPTS, hidden, timeout_s, halted or threading.Event())
+    return CommandAgent(AnyCommand(command(code)), PROMPTS, hidden, timeout_s, halted or threading.Event())
 
 
 def is_gone(marker):
@@ -136,12 +137,12 @@ def test_a_failing_exit_pauses_the_run_and_shows_its_output_without_keys(researc
 )
 def test_a_bad_command_is_found_before_the_run(line, message):
     with pytest.raises(InputError, match=message):
-        CommandAgent(line, PROMPTS, (), 1, threading.Event()).check()
+        AnyCommand(line).check()
 
 
 def test_no_shell_reads_the_command(research):
     line = f"{command('deliver(arguments=sys.argv[1:])')} $HOME ; *"
-    plain = CommandAgent(line, PROMPTS, (), PATIENCE_S, threading.Event())
+    plain = CommandAgent(AnyCommand(line), PROMPTS, (), PATIENCE_S, threading.Event())
     assert deliveries(plain, research.assignment("builder")) == [{"arguments": ["$HOME", ";", "*"]}]
 
 

@@ -30,7 +30,6 @@ def with_arguments(text):
 
 
 SLIPS = {
-    "refusal": (stopped("refusal", "I will not."), "was a refusal"),
     "cut off": (stopped("cut_off", "I", DELIVER.tool_calls), "cut off"),
     "empty": (stopped("done"), "was empty"),
     "unknown tool": (calling("read_record", table=RESPONSES), "Did you mean 'read_records'"),
@@ -141,30 +140,32 @@ def test_a_delivery_on_the_last_turn_may_still_be_mended(research):
 
 
 @every_api
-def test_an_overflow_drops_read_results_and_then_shrinks_the_view(api, research):
+def test_an_overflow_begins_anew_from_a_summary_and_then_shrinks_the_view(api, research):
     with playing(api, in_turn(READ, READ, OVERFLOW, OVERFLOW, DELIVER)) as (agent, server):
         assert deliveries(agent, research.assignment("findings")) == [FINDINGS]
-    full, dropped, shrunk = server.requests[2:]
-    assert size(full) > size(dropped) > size(shrunk)
-    assert "was dropped" in dropped.request.messages[2].text
-    assert dropped.request.messages[0] == full.request.messages[0]
-    assert shrunk.request.messages[-1] == full.request.messages[-1]
+    full, anew, shrunk = server.requests[2:]
+    assert size(full) > size(anew) > size(shrunk)
+    [opening] = anew.request.messages
+    assert opening.text.startswith(full.request.messages[0].text)
+    assert opening.text.count("You called read_records") == 2
+    assert "characters left out" in opening.text
+    assert full.request.messages[-1].text.splitlines()[5] in last_said(server)
 
 
 @every_api
-def test_a_context_that_nothing_fits_is_a_typed_failure(api, research):
-    with playing(api, in_turn(OVERFLOW)) as (agent, server), pytest.raises(DeliveryFailed, match="does not fit"):
+@pytest.mark.parametrize(
+    ("answer", "words", "requests"),
+    [
+        (OVERFLOW, "does not fit", 5),
+        (HttpError(400, "Flagged."), "Flagged", 1),
+        (HttpError(503), "gave no answer", 1),
+        (stopped("refusal", "I will not."), r"declined the assignment \(I will not", 1),
+    ],
+)
+def test_what_would_fail_for_every_plan_pauses_the_run(api, research, answer, words, requests):
+    with playing(api, in_turn(answer)) as (agent, server), pytest.raises(Paused, match=words):
         deliveries(agent, research.assignment("coordinator"))
-    assert len(server.requests) == 5
-
-
-@every_api
-def test_a_refused_request_fails_the_assignment_but_an_outage_pauses_the_run(api, research):
-    with playing(api, in_turn(HttpError(400, "Flagged."), HttpError(503))) as (agent, _):
-        with pytest.raises(DeliveryFailed, match="Flagged"):
-            deliveries(agent, research.assignment("findings"))
-        with pytest.raises(Paused):
-            deliveries(agent, research.assignment("findings"))
+    assert len(server.requests) == requests
 
 
 @every_api
@@ -262,7 +263,7 @@ def test_a_stray_value_costs_one_label_and_not_the_batch(research):
         ]
 
 
-@pytest.mark.parametrize("reply", ["They look fine.", stopped("refusal", "No."), stopped("cut_off", '{"labels": {')])
+@pytest.mark.parametrize("reply", ["They look fine.", stopped("cut_off", '{"labels": {')])
 def test_a_reply_without_labels_fails_and_none_are_made_up(reply, research):
     with playing("chat", in_turn(reply)) as (agent, server), pytest.raises(DeliveryFailed, match="Review Worker"):
         deliveries(agent, research.assignment("labelling"))

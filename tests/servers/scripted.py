@@ -72,10 +72,12 @@ def in_turn(*answers):
 
 
 class ScriptedServer:
-    def __init__(self, respond):
+    def __init__(self, respond, dialect=None):
+        self.dialect = dialect
         self.respond = respond
         self.requests = []
         self.errors = []
+        self.refusals = []
         self.stopping = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.scripted = self
@@ -106,6 +108,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(404, "Not Found")
             return
         api, read, write = FORMATS[self.path]
+        if server.dialect and (broken := server.dialect.broken_rule(api, body)):
+            server.refusals.append(broken)
+            self._send(400, server.dialect.error(broken))
+            return
         try:
             seen = Seen(api, read(body), body, {name.lower(): value for name, value in self.headers.items()})
             check_calls_are_answered(seen.request)
@@ -129,7 +135,8 @@ class _Handler(BaseHTTPRequestHandler):
                 while not server.stopping.wait(0.05):
                     self.wfile.write(b" ")
         elif not isinstance(answer, Drop):
-            self._send(200, write(_as_reply(answer)))
+            written = write(_as_reply(answer))
+            self._send(200, server.dialect.embellished(body, written) if server.dialect else written)
 
     def _send(self, status, body, headers=None):
         content = (body if isinstance(body, str) else json.dumps(body)).encode()

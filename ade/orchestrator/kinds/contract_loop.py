@@ -12,6 +12,7 @@ from ade.memory.history import History
 from ade.orchestrator.kinds.kind import Export, Forecast, Rule, RunKind
 from ade.records import events as ev
 from ade.records.config import BUILTIN, Role, RunConfig
+from ade.records.deliveries import Proposal
 from ade.records.ids import PlanId
 from ade.records.jobs import EvalJob, Selection
 from ade.records.verdicts import BASELINE
@@ -28,6 +29,8 @@ OTHER_METHOD = {"grpo": ("sft", "selection"), "sft": ("grpo",)}
 
 
 class ContractLoop(RunKind):
+    largest_delivery = Proposal
+
     def check(self, task: Task, config: RunConfig) -> None:
         if config.goal is not None:
             raise InputError(f"`goal` is for open research, and {task.name} has a fixed recipe. Use --task posttrain.")

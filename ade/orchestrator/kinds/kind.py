@@ -6,16 +6,18 @@ Reading or steering a Run must stay quick, so a kind imports its loop only in th
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from ade.errors import InputError
 from ade.memory.history import History
 from ade.records import events as ev
+from ade.records.base import Record
 from ade.records.config import Role, RunConfig
 from ade.records.ids import PlanId, TrainingId
 from ade.records.jobs import EvalJob, GrpoJob, Job, SftJob
+from ade.records.research.actions import Action
 from ade.records.research.views import Integrity
 
 if TYPE_CHECKING:
@@ -51,6 +53,10 @@ class Forecast:
 
 
 class RunKind(ABC):
+    largest_delivery: ClassVar[type[Record]]
+    agents_actions: ClassVar[Sequence[type[Action]]] = ()
+    """With `largest_delivery`, what a model is tried with before the Run begins."""
+
     @abstractmethod
     def check(self, task: Task, config: RunConfig) -> None:
         """Raises `InputError` for a configuration that is not of this kind."""

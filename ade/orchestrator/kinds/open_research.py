@@ -12,6 +12,7 @@ from ade.records import events as ev
 from ade.records.config import Role, RunConfig
 from ade.records.jobs import EvalJob, Selection
 from ade.records.recipe import MethodName
+from ade.records.research.actions import ACTIONS, SubmitReport
 from ade.records.research.views import Integrity
 
 if TYPE_CHECKING:
@@ -29,6 +30,9 @@ OF_THE_LOOP = (
 
 
 class OpenResearch(RunKind):
+    largest_delivery = SubmitReport
+    agents_actions = tuple(ACTIONS.values())
+
     def check(self, task: Task, config: RunConfig) -> None:
         if config.goal is None:
             raise InputError(f"{task.name} needs a goal. Give --goal, or leave it out for the task's own.")

@@ -12,7 +12,8 @@ from ade.harness.planning import offered_moves
 from ade.memory.files import Files
 from ade.memory.history import History
 from ade.memory.store import DATABASE, Entry, Store
-from ade.orchestrator.agents import check_agent_specs, frozen_prompts
+from ade.orchestrator.agent_settings import check_agent_specs
+from ade.orchestrator.agents import frozen_prompts
 from ade.orchestrator.configuration import Layer, reconfigure
 from ade.orchestrator.kinds import kind_of
 from ade.orchestrator.notification import check_notify

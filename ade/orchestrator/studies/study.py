@@ -17,7 +17,7 @@ from ade.interrupts import interruptible
 from ade.memory.files import write_atomically
 from ade.memory.ownership import LOCK_FILE, is_owned, owning
 from ade.memory.store import DATABASE
-from ade.orchestrator.agents import check_agent_specs, judge_lacks
+from ade.orchestrator.agent_settings import check_agent_specs, judge_lacks
 from ade.orchestrator.configuration import Layer, acts, configure
 from ade.orchestrator.kinds import kind_of
 from ade.orchestrator.notification import check_notify

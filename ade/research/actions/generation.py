@@ -101,7 +101,7 @@ def _ask_teacher(call: Call, action: actions.Generate, prompts: Sequence[Row], _
             key = f"{call.key}/{action.digest()[:8]}/{number}"  # Another request may get this key after a resume.
             meter = AssignmentMeter(context.history, context.budget, key, "teacher", call.actor)
             try:
-                reply = meter.exchange(action.model, request, partial(client.complete, request))
+                reply = meter.exchange(action.model, request, partial(client.complete, request)).reply
             except ContextOverflow:
                 return ""
             return reply.message.text if reply.stop == "done" else ""

@@ -145,7 +145,10 @@ class _Records(BaseModel):
 def _dblp(fetcher: Fetcher, path: str, query: str, page: int) -> Hits:
     service = Service("DBLP", fetcher.settings.dblp_url, DBLP_INTERVAL_S)
     params: Params = {"q": query, "format": "json", "h": PAGE_HITS, "f": skipped(page), "c": 0}
-    found = parsed(_Records, fetcher.get(service, f"/search/{path}/api", params), service.name)
+    body = fetcher.get(service, f"/search/{path}/api", params)
+    if body.lstrip()[:1] == b"<":
+        raise DiscoveryFailed("failed", "DBLP answered with a bot challenge, which ADE does not pass. Search scholar.")
+    found = parsed(_Records, body, service.name)
     return Hits.counted([each.info.hit() for each in found.hits], page, found.total)
 
 

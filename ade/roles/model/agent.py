@@ -6,20 +6,22 @@ from collections.abc import Generator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from ade.errors import DeliveryFailed, Paused
+from ade.errors import DeliveryFailed, InputError, Paused
 from ade.llm.client import ModelClient
 from ade.llm.wire import ToolsUnsupported
 from ade.memory.contents import Evidence
+from ade.records.base import Record
 from ade.records.deliveries import Delivery, Labels
-from ade.records.llm import AssistantMessage, ChatReply, LlmSettings, Message, ToolCall, ToolResult, UserMessage
+from ade.records.llm import AssistantMessage, ChatReply, LlmSettings, Message, ToolResult, Usage, UserMessage
 from ade.records.recipe import SandboxSettings
+from ade.records.research.actions import Action
 from ade.records.views import LabellingView
 from ade.roles.agent import Assignment, Deliveries
 from ade.roles.model.conversation import Conversation, Form, Line
-from ade.roles.model.tools import DELIVER, Toolbox
+from ade.roles.model.tools import ALL_TOOLS, DELIVER, Toolbox, tool_specs
 from ade.roles.prompting.excerpts import Room, clip
 from ade.roles.prompting.prompts import Prompts
-from ade.roles.prompting.schemas import delivery_schema, find_object, read_object
+from ade.roles.prompting.schemas import LABELS_SAMPLE, delivery_schema, find_object, plain_schema, read_object
 from ade.roles.prompting.tables import ViewTables
 
 OPENING = re.compile(r'\{\s*"labels"\s*:')
@@ -38,8 +40,6 @@ def example_exchange(view: LabellingView, evidence: Evidence, prompts: Prompts) 
 
 def read_labels(reply: ChatReply, view: LabellingView) -> Labels:
     """Forgives a missing wrapper, which a server that ignores the schema lets through, but never makes up a label."""
-    if reply.stop == "refusal":
-        raise DeliveryFailed("The Review Worker's model refused to label these records.")
     try:
         content = find_object(_isolated(reply.message.text))
     except ValueError as error:
@@ -89,6 +89,20 @@ class ModelAgent:
         self._max_turns = max_turns
         self._uses_tools = own.tools == "auto"
         self._is_compatible_server = not client.hosted
+
+    def check(self, shape: type[Record], actions: Sequence[type[Action]]) -> Usage:
+        """Sends the tools and schemas that its assignments will, so that a wrong set-up fails before any training."""
+        client, schema = self._line.client, LABELS_SAMPLE if shape is Labels else plain_schema(shape)
+        if self._uses_tools and shape is not Labels:
+            try:
+                return client.check(tools=tool_specs(actions, ALL_TOOLS, schema))
+            except ToolsUnsupported:
+                self._uses_tools = False
+        if actions:
+            raise InputError(
+                f"Open research needs tool calls, and {client.spec} makes none. Turn them on in its server."
+            )
+        return client.check(schema=schema)
 
     def work(self, assignment: Assignment) -> Deliveries:
         view, meter = assignment.view, assignment.meter
@@ -151,15 +165,14 @@ class _Loop:
             self._correct(reply, slip)
             return slip
         rejection = yield from self._deliver(self._assignment.delivery(content))
-        said = AssistantMessage(text=reply.message.text) if reply.message.tool_calls else reply.message
-        self._talk.later += [said, UserMessage(text=f"{rejection}\n{self._left()}")]
+        self._talk.add(_without_calls(reply), UserMessage(text=f"{rejection}\n{self._left()}"))
         return None
 
     def _answer_calls(
         self, message: AssistantMessage, toolbox: Toolbox
     ) -> Generator[Delivery, Sequence[str], str | None]:
         """Every call gets a result, as the providers demand. The reply is a slip only if none could be made."""
-        calls, slips, delivered = [], [], False
+        slips, delivered = [], False
         results: list[tuple[str, str, bool]] = []
         for number, call in enumerate(message.tool_calls):
             try:
@@ -167,9 +180,6 @@ class _Loop:
                 slip = toolbox.unknown(call.name)
             except ValueError as error:
                 slip = f"The arguments of {call.name!r} cannot be read: {error}."
-                arguments = {}
-            # Servers parse the arguments of earlier calls again, and refuse the whole request over broken ones.
-            calls.append(call if arguments else ToolCall(id=call.id, name=call.name, arguments="{}"))
             if slip:
                 slips.append(slip)
                 text, failed = slip, True
@@ -183,12 +193,12 @@ class _Loop:
             else:
                 text, failed = toolbox.run(call.name, arguments)
             results.append((call.id, text, failed))
-        self._talk.later.append(message.model_copy(update={"tool_calls": tuple(calls)}))
-        self._talk.later += [
-            ToolResult(call_id=call, text=f"{text.rstrip()}\n{self._left()}", is_error=failed)
-            for call, text, failed in results
-        ]
-        return slips[0] if len(slips) == len(calls) else None
+        left = self._left()
+        answers = (
+            ToolResult(call_id=call, text=f"{text.rstrip()}\n{left}", is_error=failed) for call, text, failed in results
+        )
+        self._talk.add(message, *answers)
+        return slips[0] if len(slips) == len(results) else None
 
     def _would_hide_a_refusal(self, results: Sequence[tuple[str, str, bool]]) -> bool:
         """A delivery ends the conversation, so the model would never learn that an action had no effect."""
@@ -201,17 +211,25 @@ class _Loop:
 
     def _correct(self, reply: ChatReply, slip: str) -> None:
         cure = f"Call a tool; to finish, call `{DELIVER}`." if self._toolbox else "Reply with the JSON object alone."
-        said = clip(reply.message.text.strip(), ECHOED_CHARACTERS) or "(no reply)"
-        self._talk.later += [AssistantMessage(text=said), UserMessage(text=f"{slip} {cure}\n{self._left()}")]
+        self._talk.add(_without_calls(reply), UserMessage(text=f"{slip} {cure}\n{self._left()}"))
 
     def _left(self) -> str:
         turns = "This is your last turn: deliver now." if self._turns_left == 1 else f"Turns left: {self._turns_left}."
         return f"{turns} {self._assignment.meter.left()}".strip()
 
 
+def _without_calls(reply: ChatReply) -> AssistantMessage:
+    """A reply for the history whose calls, if it has any, get no results. Of an unusable one, only the start stays."""
+    message = reply.message
+    if _spoiled(reply):
+        text = clip(message.text.strip(), ECHOED_CHARACTERS) or "(no reply)"
+        return AssistantMessage(text=text, provider_items=message.provider_items)
+    return AssistantMessage(text=message.text or "(no reply)") if message.tool_calls else message
+
+
 def _spoiled(reply: ChatReply) -> str | None:
-    if reply.stop == "refusal":
-        return "The reply was a refusal. If some evidence cannot be discussed, leave it out and say so."
+    if reply.stop == "malformed":
+        return "The reply did not match its schema, and none of it was used."
     if reply.stop == "cut_off":
         return "The reply was cut off at the output limit, and none of it was used. Be briefer."
     if not reply.message.text.strip() and not reply.message.tool_calls:

@@ -4,7 +4,7 @@ import json
 import random
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean, median
 
 from pydantic import Field, JsonValue, ValidationError
@@ -14,6 +14,7 @@ from ade.records.base import Record
 from ade.records.evidence import Fields
 from ade.records.llm import JsonObject, ToolSpec
 from ade.records.recipe import SandboxSettings
+from ade.records.research.actions import Action
 from ade.records.views import BuilderView
 from ade.roles.agent import ActionApi
 from ade.roles.prompting.excerpts import clip, compact, quoted, rows
@@ -231,6 +232,17 @@ Prints are not shown."""
             raise ToolFailed(str(error)) from error
 
 
+ALL_TOOLS: dict[str, type[Query] | type[RunPython]] = {**QUERIES, "run_python": RunPython}
+
+
+def tool_specs(
+    actions: Iterable[type[Action]], tools: Mapping[str, type[Record]], delivery_schema: JsonObject
+) -> tuple[ToolSpec, ...]:
+    fields = {name: part for name, part in delivery_schema.items() if name != "description"}
+    deliver = ToolSpec(name=DELIVER, description="Hand in your final delivery.", parameters=fields)
+    return (*action_specs(actions), *(tool_spec(name, tool) for name, tool in tools.items()), deliver)
+
+
 class Toolbox:
     def __init__(self, view_tables: ViewTables, sandbox: SandboxSettings, api: ActionApi | None = None) -> None:
         self._api = api
@@ -242,9 +254,7 @@ class Toolbox:
             self._tools["run_python"] = RunPython
 
     def specs(self, delivery_schema: JsonObject) -> tuple[ToolSpec, ...]:
-        fields = {name: part for name, part in delivery_schema.items() if name != "description"}
-        deliver = ToolSpec(name=DELIVER, description="Hand in your final delivery.", parameters=fields)
-        return (*action_specs(self._actions), *(tool_spec(name, tool) for name, tool in self._tools.items()), deliver)
+        return tool_specs(self._actions, self._tools, delivery_schema)
 
     def unknown(self, name: str) -> str | None:
         """What to tell the model if there is no such tool. The Experiment OS refuses for itself."""

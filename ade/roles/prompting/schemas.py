@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from pydantic import BaseModel, JsonValue
 from pydantic_core import from_json
@@ -14,7 +14,10 @@ from ade.records.research.views import OpenView
 from ade.records.views import CoordinatorView, LabellingView, View
 
 FENCED = re.compile(r"^```(?:json)?[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
-THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+THINKING = re.compile(r"\A\s*(?:<think>|(?![{`\s])).*?</think>", re.DOTALL)
+"""A chat template may have opened the span. A delivery that comes first may quote the tag."""
+OBJECT_START = re.compile(r'\{\s*"')
+MOST_TRIES = 64
 
 
 def delivery_schema(view: View, shape: type[Record]) -> JsonObject:
@@ -54,6 +57,9 @@ def _closed(properties: JsonObject) -> JsonObject:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
+LABELS_SAMPLE = _closed({"labels": _closed({"record": _closed({"criterion": {"type": "string", "enum": ["a", "b"]}})})})
+
+
 def read_object(text: str) -> JsonObject:
     """Raises ValueError, worded for the text's author, unless the text is one JSON object."""
     try:
@@ -67,14 +73,40 @@ def read_object(text: str) -> JsonObject:
 
 
 def find_object(text: str) -> JsonObject:
-    """The JSON object in a reply that may have a code fence or some words around it."""
-    text = THINKING.sub("", text)
-    if fenced := FENCED.findall(text):
+    """The JSON object in a reply, which may have a code fence, other braces or a smaller object around it."""
+    if not (span := THINKING.match(text)) or not OBJECT_START.search(text, span.end()) or _quotes(text, span.end()):
+        return _longest_object(text)
+    return _longest_object(text[span.end() :])
+
+
+def _quotes(text: str, place: int) -> bool:
+    """Whether that place lies inside an object."""
+    return any(start < place < end for start, end in _objects(text))
+
+
+def _longest_object(text: str) -> JsonObject:
+    if (fenced := FENCED.findall(text)) and OBJECT_START.match(fenced[-1].lstrip()):
         text = fenced[-1]
-    start, end = text.find("{"), text.rfind("}")
-    if start < 0:
+    if spans := list(_objects(text)):
+        start, end = max(reversed(spans), key=lambda span: span[1] - span[0])
+        return read_object(text[start:end])
+    if "{" not in text:
         raise ValueError("it holds no JSON object")
-    return read_object(text[start : end + 1] if end > start else text[start:])
+    return read_object(text[text.find("{") : text.rfind("}") + 1 or None])
+
+
+def _objects(text: str) -> Iterator[tuple[int, int]]:
+    """A broken one takes all the rest, so that a part of it is not taken for the whole."""
+    end = 0
+    for _ in range(MOST_TRIES):
+        if not (start := OBJECT_START.search(text, end)):
+            return
+        try:
+            end = json.JSONDecoder().raw_decode(text, start.start())[1]
+        except (ValueError, RecursionError):
+            yield start.start(), len(text)
+            return
+        yield start.start(), end
 
 
 DIGITS = 4

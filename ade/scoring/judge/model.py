@@ -219,3 +219,8 @@ class ModelJudge:
                     "Mend the server, or start a new Run with another --judge."
                 )
         return scores
+
+
+SCORES_SAMPLE = _closed({"1": {"$ref": "#/$defs/item"}})
+SCORES_SAMPLE["$defs"] = {"item": _closed({"note": {"type": "string", "maxLength": NOTE_CHARACTERS}})}
+"""Of the form that a Judge is asked for, to try its server with."""

@@ -103,7 +103,7 @@ def test_a_real_server_is_started_scores_a_model_as_the_local_sampler_does_and_i
     )
     responses = engine_with("vllm", concurrency=2).run(job, tmp_path, print).responses
     assert not children()
-    local = engine.run(job, tmp_path, print).responses
+    local = engine.run(job.model_copy(update={"precision": "float32"}), tmp_path, print).responses
     print(*responses, *local, sep="\n")
     assert {each.correct for each in responses} == {True, False}
     # The server's weights have 8 bits, which may turn a guess at the long product.
