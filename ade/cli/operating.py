@@ -36,10 +36,10 @@ def register(commands: Commands) -> None:
     exp.add_argument("--as", dest="actor", metavar="ACTOR", default="operator", help=f"{ACTOR_HELP} (the default)")
     exp.set_defaults(handler=_exp)
 
-    mcp = commands.add_parser(
-        "mcp", help="serve an open Run's actions to an MCP client, over standard input and output"
+    mcp = commands.add_parser("mcp", help="serve tools to an MCP client, over standard input and output")
+    mcp.add_argument(
+        "run", metavar="RUN", type=Path, nargs="?", help="an open Run to act in; without one, tools to operate any Run"
     )
-    add_run_folder(mcp)
     mcp.add_argument("--as", dest="actor", metavar="ACTOR", help=f"{ACTOR_HELP} (default: the next free Worker)")
     mcp.set_defaults(handler=_mcp)
 
@@ -91,9 +91,16 @@ def _exp(args: argparse.Namespace) -> int:
 
 
 def _mcp(args: argparse.Namespace) -> int:
-    from ade.research.mcp_server import serve
+    if args.run:
+        from ade.research.mcp_server import serve
 
-    serve(_actions(args))
+        serve(_actions(args))
+    elif args.actor:
+        raise InputError("--as needs a Run: ade mcp RUN --as ACTOR.")
+    else:
+        from ade.cli import mcp_tools
+
+        mcp_tools.serve()
     return 0
 
 

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from ade.llm.endpoint import Endpoint
 from ade.llm.schemas import is_closed, portable
-from ade.llm.wire import CONNECT_TIMEOUT_S, Attempt, Failure, Received, arguments_of, stop_of, tool_call
+from ade.llm.wire import CONNECT_TIMEOUT_S, Attempt, Failure, Received, arguments_of, is_well_formed, stop_of, tool_call
 from ade.records.llm import AssistantMessage, ChatReply, JsonObject, Message, ToolResult, ToolSpec, Usage, UserMessage
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
@@ -99,7 +99,7 @@ class MessagesWire:
             malformed=said.stop_reason == "schema_enforcement_failed",
         )
         items: tuple[JsonObject, ...] = ()
-        is_whole = all(block.id and isinstance(block.input, dict) for block in blocks if block.type == "tool_use")
+        is_whole = all(call.id and is_well_formed(call.arguments) for call in calls)
         if is_whole and stop in ("done", "tool_calls"):
             pairs = zip(said.content, blocks, strict=True)
             items = tuple(item for item, block in pairs if block.type != "text" or block.text.strip())

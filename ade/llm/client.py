@@ -67,6 +67,7 @@ def unless_halted(send: Callable[[], T], halted: threading.Event, timeout_s: flo
 
 CHARACTERS_PER_TOKEN = 3
 CHECK_TIMEOUT_S = 60.0
+CHECK_QUESTION = "This is a test of the connection. Reply in as few words as you can."
 CHECK_RETRIES = 1
 CHECK_OUTPUT_TOKENS = 16
 BACKOFF = tenacity.wait_exponential(max=LONGEST_WAIT_S) + tenacity.wait_random(0, 0.5)
@@ -109,7 +110,7 @@ class ModelClient:
         """
         # A provider checks the output limit, while a small local model would only ramble up to it.
         limit = None if self.hosted else CHECK_OUTPUT_TOKENS
-        asked = (UserMessage(text="This is a test of the connection. Reply in as few words as you can."),)
+        asked = (UserMessage(text=CHECK_QUESTION),)
         request = ChatRequest(system="", messages=asked, tools=tools, json_schema=schema, max_output_tokens=limit)
         timeout_s, retries = min(self.settings.timeout_s, CHECK_TIMEOUT_S), min(self.settings.retries, CHECK_RETRIES)
         try:

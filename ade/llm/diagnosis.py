@@ -34,7 +34,7 @@ _NO_TOOLS = (
     r"|\b(tools?|tool.(use|call\w*|choice)|function.call\w*)\W+((is|are) )?(not (supported|enabled)|unsupported)"
     r"|(unsupported|unknown|unrecognized) (request )?(param\w*|argument|field)[\w ]*\W+tools\b"
 )
-_WANTS_RESPONSES = r"v1/responses|responses (api|endpoint)"
+_WANTS_RESPONSES = r"v1/responses|responses (api|endpoint)|not supported.{0,80}chat/completions"
 _NO_MODEL = r"model_not_found|(invalid|unknown) model|not a valid model|model \S+ (not found|does not exist)"
 _EXTRAS: dict[Extra, str] = {
     "temperature": r"temperature",

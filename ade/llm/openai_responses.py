@@ -86,10 +86,11 @@ class ResponsesWire:
         thoughts = [item for item in items if item.type == "reasoning"]
         is_whole = all(item.encrypted_content or item.content for item in thoughts) and items[-1:] != thoughts[-1:]
         is_whole &= all(call.id and (bool(thoughts) or is_well_formed(call.arguments)) for call in calls)
+        text = "".join(part.text or part.refusal for part in parts)
         message = AssistantMessage(
-            text="".join(part.text or part.refusal for part in parts),
+            text=text,
             tool_calls=calls,
-            provider_items=response.output if is_whole and stop in ("done", "tool_calls") else (),
+            provider_items=response.output if is_whole and (text or calls) and stop in ("done", "tool_calls") else (),
         )
         counts = response.usage
         return ChatReply(

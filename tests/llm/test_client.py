@@ -32,6 +32,11 @@ def followed(request, *messages):
     return request.model_copy(update={"messages": (*request.messages, *messages)})
 
 
+def as_read(reply):
+    """Without the provider's own form of the message."""
+    return reply.model_copy(update={"message": reply.message.model_copy(update={"provider_items": ()})})
+
+
 def test_a_conversation_with_tools_crosses_the_wire_unchanged(api, serve):
     calls = (*calling("read", page=1).tool_calls, *calling("read", page=2).tool_calls)
     said = AssistantMessage(text="I will look.", tool_calls=calls)
@@ -41,9 +46,12 @@ def test_a_conversation_with_tools_crosses_the_wire_unchanged(api, serve):
     results = [ToolResult(call_id=call.id, text=f"Result of {call.id}") for call in calls]
     second = followed(WITH_TOOLS, first.message, *results, UserMessage(text="Go on."))
 
-    assert first == ChatReply(message=said, stop="tool_calls", usage=USAGE)
-    assert client.complete(second) == ChatReply(message=AssistantMessage(text="A sum."), stop="done", usage=USAGE)
-    assert [(seen.api, seen.request) for seen in server.requests] == [(api, WITH_TOOLS), (api, second)]
+    assert as_read(first) == ChatReply(message=said, stop="tool_calls", usage=USAGE)
+    assert as_read(client.complete(second)) == ChatReply(
+        message=AssistantMessage(text="A sum."), stop="done", usage=USAGE
+    )
+    sent = followed(WITH_TOOLS, said, *second.messages[2:])
+    assert [(seen.api, seen.request) for seen in server.requests] == [(api, WITH_TOOLS), (api, sent)]
     assert ChatRequest.model_validate_json(second.model_dump_json()) == second
 
 
@@ -52,7 +60,7 @@ def test_every_api_reports_the_same_stop_and_counts_each_token_once(api, stop, s
     usage = Usage(input=7, cached_input=900, cache_write=50, output=3)
     reply = ChatReply(message=AssistantMessage(text="So"), stop=stop, usage=usage)
     _, client = serve(api, reply)
-    assert client.complete(ASK) == reply
+    assert as_read(client.complete(ASK)) == reply
 
 
 def test_cached_tokens_have_their_own_prices_or_else_that_of_input():
@@ -75,7 +83,7 @@ def test_cached_tokens_have_their_own_prices_or_else_that_of_input():
 def test_nulls_are_an_empty_reply_with_estimated_usage_and_the_conversation_goes_on(api, body, serve):
     _, client = serve(api, Raw(body), "Here.")
     reply = client.complete(ASK)
-    assert (reply.message, reply.stop) == (AssistantMessage(), "done")
+    assert (as_read(reply).message, reply.stop) == (AssistantMessage(), "done")
     assert reply.usage.input > 0
     assert client.complete(followed(ASK, reply.message, UserMessage(text="Again."))).message.text == "Here."
 

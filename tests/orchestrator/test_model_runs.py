@@ -41,13 +41,15 @@ def researcher(folder):
     """A model that looks at the view that the one-lane Run in `folder` showed last, and answers it soundly."""
 
     def respond(seen):
+        if seen.is_check:
+            return "OK"
         schema = seen.request.json_schema
         if schema and "$defs" in schema:
             return scoring(lambda response: 1.0 if "=" in response else 0.0)(seen)
         if schema:
             rows = schema["properties"]["labels"]["properties"]
             return json.dumps({"labels": {id_: dict.fromkeys(row["properties"], "no") for id_, row in rows.items()}})
-        return calling("deliver", **delivery(folder)) if seen.request.tools else "OK"
+        return calling("deliver", **delivery(folder))
 
     return respond
 
@@ -101,7 +103,7 @@ def test_a_model_plays_every_role_and_each_token_is_billed_and_shown(quick, ade_
     assert "Idea 0." in shown
     assert "# Your role: Coordinator" in shown
     stored = json.loads(ade_command("show", out, "--calls", "--json")[1])
-    assert len(stored) == len(server.requests) - 1  # All but the check of the key.
+    assert len(stored) == sum(not seen.is_check for seen in server.requests)
 
     for path in filter(lambda path: path.is_file(), out.rglob("*")):
         assert KEY.encode() not in (gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())

@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import anyio
 import pytest
@@ -19,7 +20,7 @@ from ade.orchestrator.runs import Run
 from ade.records.llm import AssistantMessage
 from ade.records.research import events as rev
 from ade.sandbox.commands import can_hide
-from tests.servers.scripted import ScriptedServer, calling
+from tests.servers.scripted import USAGE, ScriptedServer, calling
 from tests.support.research import FEW_ROWS, MARKER, finished, marked_items, one_worker, research_of
 
 ROWS = [{"prompt": f"Start with {n}. Add 1. What is the result?", "response": f"{n} + 1 = {n + 1}."} for n in range(8)]
@@ -232,3 +233,37 @@ def test_a_command_is_the_evaluator_and_changing_it_is_flagged(lab, tmp_path, ch
     assert (summary.base.average, summary.research.experiments[0].score.average) == (25, 100 if changed else 75)
     assert [flag.category for flag in summary.research.integrity.flags] == ([9] if changed else [])
     assert summary.best == (None if changed else "E1")
+
+
+def test_a_teacher_takes_an_instruction_and_what_it_writes_is_metered_graded_and_screened(lab):
+    leaked = json.dumps({"prompt": marked_items()[0].text, "answer": "1"})
+    rows = iter(
+        [leaked, "No JSON.", *['Here: {"prompt": "What is 20 + 22?", "answer": 42, "response": "#### 42"}'] * 2]
+    )
+
+    def respond(seen):
+        asked = seen.request.messages[0].text
+        return next(rows) if asked.startswith("Write") else f"About: {asked[:8]}"
+
+    def worker(seat):
+        ask = partial(seat.do, "generate", name="x", model="openai:teacher", prompts=4)
+        made.append(ask(entry="D1", instruction="Write one like {prompt} ({answer}) {x}", into="row"))
+        made.append(ask(entry="D2", instruction="Critique {response}", into="exchange"))
+        made.append(ask(entry="D2", instruction="Shorten {response}"))
+        assert (
+            "needs an `instruction`"
+            in seat.blocked("generate", name="x", model="base", prompts=1, entry="D1", into="row").message
+        )
+        return finished()
+
+    made = []
+    with ScriptedServer(respond) as server:
+        settings = {"llm": {"base_url": server.url, "concurrency": 1}, "research": {"teachers": ["openai:teacher"]}}
+        run = lab.run(seats={"coordinator": one_worker(), "worker": worker}, **settings)
+    assert [(each["rows"], each["dropped"], each["correct"]) for each in made] == [(2, 1, 2), (4, 0, None), (4, 0, 0)]
+    research = research_of(run)
+    entry, critique = research.store.need(rev.DataRegistered, "D3"), research.rows("D4")[0]
+    assert (entry.samples, entry.origin.kind, entry.origin.instruction[:5]) == (4, "teacher", "Write")
+    assert critique.prompt.startswith("Critique ") and critique.response == "About: Critique"
+    assert "{x}" in server.requests[0].request.messages[0].text
+    assert run.summary.cost.by_role["teacher"].usage.total == 12 * USAGE.total

@@ -100,7 +100,7 @@ def test_it_is_run_again_with_the_faults_and_not_again_after_a_resume(research):
     assert first["told"] == ""
     assert "source: Field required" in second["told"]
     assert str(first["pid"]) in second["told"]
-    assert [reply.usage.total for reply in meter.finished] == [0, 0]
+    assert [each.reply.usage.total for each in meter.finished] == [0, 0]
     resumed = research.assignment("builder", Meter(meter.finished))
     assert deliveries(agent(code), resumed, ["source: Field required"]) == [first, second]
 

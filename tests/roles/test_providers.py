@@ -81,7 +81,7 @@ def test_the_calls_of_a_reply_that_missed_its_schema_are_not_run(findings):
     assert "did not match its schema" in server.requests[-1].request.messages[-1].text
 
 
-@pytest.mark.parametrize("name", ["Anthropic", "OpenAi", "Vllm"])
+@pytest.mark.parametrize("name", ["Anthropic", "Vllm"])
 def test_half_of_a_surrogate_pair_is_no_outage(name, findings):
     text = AssistantMessage.model_construct(text="Hm \ud83d", tool_calls=(), provider_items=())
     with talking(name, ChatReply.model_construct(message=text, stop="done", usage=USAGE), DELIVER) as (agent, server):

@@ -15,8 +15,8 @@ def read_chat(body):
         elif said["role"] == "tool":
             messages.append(ToolResult(call_id=said["tool_call_id"], text=said["content"]))
         else:
-            calls = [ToolCall(id=call["id"], **call["function"]) for call in said.get("tool_calls", [])]
-            messages.append(AssistantMessage(text=said["content"], tool_calls=calls))
+            calls = [ToolCall(id=call["id"], **call["function"]) for call in said.get("tool_calls") or []]
+            messages.append(AssistantMessage(text=said.get("content") or "", tool_calls=calls))
     return ChatRequest(
         system=system,
         messages=messages,

@@ -11,6 +11,8 @@ def scoring(score):
     """A callback that gives each dimension of each item `score(response)`."""
 
     def respond(seen):
+        if seen.is_check:
+            return "OK"
         dimensions = seen.request.json_schema["$defs"]["item"]["properties"]["scores"]["properties"]
         return json.dumps(
             {

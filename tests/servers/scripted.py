@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from ade.llm.client import CHECK_QUESTION
 from ade.records.llm import AssistantMessage, ChatReply, ChatRequest, LlmSettings, ToolCall, Usage
 from tests.servers.formats import FORMATS, check_calls_are_answered
 
@@ -27,6 +28,10 @@ class Seen:
     request: ChatRequest
     body: dict
     headers: dict
+
+    @property
+    def is_check(self):
+        return self.request.messages[0].text == CHECK_QUESTION
 
 
 @dataclass(frozen=True)

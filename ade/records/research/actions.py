@@ -178,6 +178,16 @@ answers. Each response costs one sample."""
     responses: int = Field(default=1, gt=0, le=64, description="For each prompt.")
     temperature: float = Field(default=1.0, ge=0, le=2)
     keep: Literal["all", "correct"] = "all"
+    instruction: Text | None = Field(
+        default=None,
+        description="Asked in place of each prompt, to have data written, rewritten or critiqued. {prompt}, {answer} "
+        "and {response} stand for the row's.",
+    )
+    into: Literal["response", "exchange", "row"] = Field(
+        default="response",
+        description="What a reply becomes: the row's new `response`; an `exchange` whose prompt is the instruction as "
+        "asked; or a new `row`, which the model is told to write as JSON.",
+    )
 
 
 # Execution

@@ -73,3 +73,5 @@ class Origin(Record):
     """A file, an address, a script's source, a checkpoint's id or a teacher's name."""
     inputs: tuple[str, ...] = ()
     """The entries that it was made from."""
+    instruction: str | None = None
+    """What the model was asked about each of their rows, if not its prompt."""

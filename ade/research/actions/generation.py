@@ -1,9 +1,10 @@
-"""Sampling a checkpoint or a teacher on the prompts of an entry."""
+"""Sampling a checkpoint or a teacher on the rows of an entry: their prompts, or an instruction about each."""
 
 import random
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from ade.errors import DeliveryFailed, JobFailed
@@ -15,7 +16,7 @@ from ade.llm.wire import ContextOverflow, RequestRefused
 from ade.records.base import derive_seed
 from ade.records.jobs import EvalJob, Evaluation
 from ade.records.llm import ChatRequest, UserMessage
-from ade.records.recipe import Scoring
+from ade.records.recipe import Prompting, Scoring
 from ade.records.research import actions
 from ade.records.research import events as rev
 from ade.records.research.actions import Category
@@ -24,10 +25,16 @@ from ade.records.verdicts import BASE
 from ade.research.actions.call import Blocked, Call, perform
 from ade.research.actions.data import checked_rows, registered, rows_of
 from ade.research.context import OUT_OF_TIME
+from ade.roles.prompting.schemas import find_object
 from ade.tasks.task import locate_model
 
 UNGRADED = "0"
 """The engine grades all that it samples. The pool grades again, where there is an answer, by the Run's own grader."""
+PLACEHOLDER = re.compile(r"\{(prompt|answer|response)\}")
+AS_A_ROW = (
+    'Reply with one JSON object and nothing else: {"prompt": the problem, "answer": its short final answer or null, '
+    '"response": a full reply or null}.'
+)
 
 
 @perform.register
@@ -46,11 +53,16 @@ def _generate(action: actions.Generate, call: Call) -> object:
     if action.keep == "correct" and call.context.config.scoring.grader.kind == "judge":
         raise Blocked("malformed", "A Judge grades this Run's evaluations and not its pool, so `keep` must be `all`.")
     entry = call.entry(action.entry).key
-    asked = {
-        row.prompt: row for row in rows_of(call, entry) if not row.earlier and (row.answer or action.keep == "all")
-    }
+    if action.into != "response" and not action.instruction:
+        raise Blocked("malformed", f"`into: {action.into}` needs an `instruction`.")
+    if action.into == "exchange" and action.keep == "correct":
+        raise Blocked("malformed", "An exchange has no answer to be graded by, so `keep` must be `all`.")
+    needed = set(PLACEHOLDER.findall(action.instruction or ""))
+    needed |= {"answer"} if action.keep == "correct" and action.into == "response" else set()
+    usable = [row for row in rows_of(call, entry) if not row.earlier and all(getattr(row, each) for each in needed)]
+    asked = {(row.prompt, _question(action, row)): row for row in usable}
     if not asked:
-        raise Blocked("malformed", f"{entry} has no single-turn prompt (with an answer, for `keep: correct`).")
+        raise Blocked("malformed", f"{entry} has no single-turn row with: {', '.join(sorted(needed | {'prompt'}))}.")
     seed = derive_seed(call.context.config.seed, "generate", call.key)
     prompts = random.Random(seed).sample(list(asked.values()), min(action.prompts, len(asked)))
     samples = len(prompts) * action.responses
@@ -58,25 +70,53 @@ def _generate(action: actions.Generate, call: Call) -> object:
     with call.context.sampling(call.actor, samples), call.unlocked():
         try:
             sample = _ask_teacher if is_model(action.model) else _sample
-            texts, seconds = sample(call, action, prompts, seed)
+            texts, seconds = sample(call, action, [_question(action, row) for row in prompts], seed)
         except (JobFailed, DeliveryFailed, RequestRefused) as error:
             raise Blocked("failed", str(error)) from error
         answered = zip((row for row in prompts for _ in range(action.responses)), texts, strict=True)
-        checked = checked_rows(call, [row.model_copy(update={"response": text}) for row, text in answered if text])
+        checked = checked_rows(call, [made for row, text in answered if text and (made := _row(action, row, text))])
     kept = checked._replace(rows=tuple(row for row in checked.rows if row.correct or action.keep == "all"))
-    origin = Origin(kind="teacher" if taught else "checkpoint", source=action.model, inputs=(entry,))
+    origin = Origin(
+        kind="teacher" if taught else "checkpoint", source=action.model, inputs=(entry,), instruction=action.instruction
+    )
     return registered(call, action.name, origin, kept, samples, seconds)
 
 
-def _sample(call: Call, action: actions.Generate, prompts: Sequence[Row], seed: int) -> tuple[list[str], float]:
+def _question(action: actions.Generate, row: Row) -> str:
+    if not action.instruction:
+        return row.prompt
+    filled = PLACEHOLDER.sub(lambda found: getattr(row, found[1]), action.instruction)
+    return f"{filled}\n\n{AS_A_ROW}" if action.into == "row" else filled
+
+
+def _row(action: actions.Generate, asked: Row, reply: str) -> Row | None:
+    """A new row takes nothing from the old one, whose answer may no longer be its answer."""
+    if action.into == "response":
+        return asked.model_copy(update={"response": reply})
+    if action.into == "exchange":
+        return Row(prompt=_question(action, asked), response=reply)
+    with suppress(ValueError):
+        written = find_object(reply)
+        fields = {name: written.get(name) for name in ("prompt", "answer", "response")}
+        return Row.model_validate({name: str(x) if type(x) in (int, float) else x for name, x in fields.items()})
+    return None
+
+
+def _prompting(call: Call, action: actions.Generate) -> Prompting:
+    """The task's template and examples are for its problems, and would mislead about an instruction."""
+    own = call.context.config.prompt
+    return Prompting(max_tokens=own.max_tokens, date=own.date) if action.instruction else own
+
+
+def _sample(call: Call, action: actions.Generate, prompts: Sequence[str], seed: int) -> tuple[list[str], float]:
     context, config = call.context.timed, call.context.config
     taught = action.model in config.research.teachers
     job = EvalJob(
         model=locate_model(action.model) if taught else call.context.model_of(action.model),
-        prompting=config.prompt,
+        prompting=_prompting(call, action),
         scoring=Scoring(sandbox=config.scoring.sandbox),
         evaluation=Evaluation(
-            problems=tuple(Row(prompt=row.prompt, answer=UNGRADED).problem(str(n)) for n, row in enumerate(prompts)),
+            problems=tuple(Row(prompt=text, answer=UNGRADED).problem(str(n)) for n, text in enumerate(prompts)),
             samples=action.responses,
             decoding=config.decoding.model_copy(update={"temperature": action.temperature, "top_p": 1.0}),
             seed=seed,
@@ -87,16 +127,16 @@ def _sample(call: Call, action: actions.Generate, prompts: Sequence[Row], seed: 
         return ["" if each.truncated else each.text for each in finished.result.responses], finished.result.seconds
 
 
-def _ask_teacher(call: Call, action: actions.Generate, prompts: Sequence[Row], _: int) -> tuple[list[str], float]:
-    context, config = call.context, call.context.config
+def _ask_teacher(call: Call, action: actions.Generate, prompts: Sequence[str], _: int) -> tuple[list[str], float]:
+    context, config, prompting = call.context, call.context.config, _prompting(call, action)
     with closing(open_client(action.model, config.llm, context.halted)) as client:
 
         def ask(number: int) -> str:
             if context.budget.out_of_time:
                 raise BudgetSpent(OUT_OF_TIME)
-            text = config.prompt.template.replace("{problem}", prompts[number // action.responses].prompt)
+            text = prompting.template.replace("{problem}", prompts[number // action.responses])
             request = ChatRequest(
-                system=config.prompt.system or "", messages=(UserMessage(text=text),), temperature=action.temperature
+                system=prompting.system or "", messages=(UserMessage(text=text),), temperature=action.temperature
             )
             key = f"{call.key}/{action.digest()[:8]}/{number}"  # Another request may get this key after a resume.
             meter = AssignmentMeter(context.history, context.budget, key, "teacher", call.actor)

@@ -14,6 +14,7 @@ LOGIN_SETTINGS = (
     *("model", "model_provider", "model_providers", "model_reasoning_effort"),
     *("openai_base_url", "chatgpt_base_url", "forced_login_method", "forced_chatgpt_workspace_id"),
 )
+CACHE_COUNTS = ("cached", "cache_write")
 UNATTENDED = {
     "approval_policy": "never",
     "web_search": "disabled",
@@ -53,8 +54,9 @@ class Codex(CodingAgent):
         for event in events:
             match event:
                 case {"type": "turn.completed", "usage": {"input_tokens": int(read), "output_tokens": int(written)}}:
-                    cached = event["usage"].get("cached_input_tokens") or 0
-                    usage += Usage(input=max(read - cached, 0), cached_input=cached, output=written)
+                    cached, stored = (event["usage"].get(f"{each}_input_tokens") or 0 for each in CACHE_COUNTS)
+                    fresh = max(read - cached - stored, 0)
+                    usage += Usage(input=fresh, cached_input=cached, cache_write=stored, output=written)
                 case {"item": {"type": "agent_message", "text": str(text)}} | {"error": {"message": str(text)}}:
                     said = text
         return Account(usage, said=said)

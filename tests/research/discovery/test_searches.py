@@ -114,4 +114,5 @@ def test_dblp_writes_one_and_several_differently(fetcher, server, kind, path, in
 def test_an_answer_of_another_form_is_a_typed_failure(fetcher, failure, server, body):
     for kind, path in {"arxiv": "/api/query", "scholar": "/graph/v1/paper/search", "dblp": "/search/publ/api"}.items():
         server.serve(path, body)
-        assert "documented form" in str(failure(search_papers, fetcher(), kind, "q", 1))
+        words = "bot challenge" if kind == "dblp" and "html" in body else "documented form"
+        assert words in str(failure(search_papers, fetcher(), kind, "q", 1))
