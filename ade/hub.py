@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ def model_folder(model: str, weights: bool = True) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import LocalEntryNotFoundError
 
+    complete_cached(model)
     patterns = [*TEXT_FILES, WEIGHTS] if weights else TEXT_FILES
     try:
         folder = Path(snapshot_download(model, allow_patterns=patterns, ignore_patterns="*/*", local_files_only=True))
@@ -25,6 +27,37 @@ def model_folder(model: str, weights: bool = True) -> Path:
     except LocalEntryNotFoundError:
         pass
     return Path(snapshot_download(model, allow_patterns=patterns, ignore_patterns="*/*"))
+
+
+TOKENIZER_CONFIG = "tokenizer_config.json"
+OPTIONAL_FILES = (TOKENIZER_CONFIG, "chat_template.jinja", "generation_config.json")
+
+
+@cache
+def complete_cached(model: str) -> None:
+    """Another program may have cached only some files. The model would then load, but with no chat template.
+
+    Raises `ValueError` if that cannot be ruled out.
+    """
+    import huggingface_hub as hub
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    if not isinstance(config := hub.try_to_load_from_cache(model, "config.json"), str):
+        return
+    for name in OPTIONAL_FILES:
+        if hub.try_to_load_from_cache(model, name) is not None:  # It is there, or known not to exist.
+            continue
+        revision = Path(config).parent.name
+        try:
+            # First a request with no retry, because a download takes minutes to give up.
+            hub.get_hf_file_metadata(hub.hf_hub_url(model, name, revision=revision), timeout=HUB_TIMEOUT_S)
+            hub.hf_hub_download(model, name, revision=revision)
+        except RemoteEntryNotFoundError:
+            continue
+        except Exception as error:  # The Hub's client and its HTTP library share no base class.
+            if name == TOKENIZER_CONFIG:
+                raise ValueError(f"the cache lacks its {name}, and the Hub cannot be reached") from error
+            return
 
 
 WEIGHTS_FILE = "model.safetensors"

@@ -15,6 +15,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig, PreTrainedTokenizerBase
 
 from ade.errors import JobFailed
+from ade.hub import complete_cached
 
 T = TypeVar("T")
 
@@ -56,6 +57,7 @@ def fetched(name: str, read: Callable[[str, bool], T]) -> T:
         return read(name, False)
     if folder.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1:
         raise ValueError("there is no such folder")
+    complete_cached(name)
     try:
         # What is already here comes first: it needs no network, and cannot change in the middle of a Run.
         return read(name, False)

@@ -20,6 +20,7 @@ UNATTENDED = {
     "web_search": "disabled",
     "allow_login_shell": False,  # A login shell would set PATH anew, and lose `ade`.
     "check_for_update_on_startup": False,
+    "analytics": {"enabled": False},
 }
 
 

@@ -20,6 +20,8 @@ from ade.errors import InputError
 from ade.roles.programs.program import Account, Launch
 from ade.sandbox.commands import can_hide
 
+SKILLS = ".agents/skills"
+"""The user's own, which a program looks for whatever its folder of settings."""
 LONGEST_LOGIN = 1 << 20
 LOGIN_TOKEN = re.compile(r'"([\w.~+/=-]{20,})"')
 
@@ -66,7 +68,7 @@ class CodingAgent(ABC):
             yield Launch(
                 words=[program, *self._arguments(usd), *(["--model", self.model] if self.model else [])],
                 variables=variables | self._variables(home),
-                hidden=[path for pattern in self.histories for path in users.glob(pattern)],
+                hidden=[*(path for each in self.histories for path in users.glob(each)), *Path.home().glob(SKILLS)],
                 writable=[login] if held else [],
                 secrets=dict.fromkeys(LOGIN_TOKEN.findall(held + settings), "login"),
             )

@@ -73,7 +73,7 @@ def main(spec, folder, kind):
     model = ShellModel(partial(script, trespass, out, kind == "open"))
     log_in(home, model.url)
     if kind == "connected":
-        model.command = lambda asked: "true"
+        model.command = lambda asked: "sleep 8"  # Codex starts its MCP servers meanwhile.
         subprocess.run(BY_HAND[spec], cwd=folder, stdin=subprocess.DEVNULL, check=True)
     elif kind == "open":
         QuickResearch(quick).run(out, {"coordinator": one_worker()}, agents={"worker": spec})

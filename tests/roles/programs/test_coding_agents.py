@@ -79,7 +79,7 @@ def test_it_acts_in_open_research(isolated, tmp_path, spec):
 def test_a_persons_own_agent_finds_the_skill_and_the_tools(isolated, ade_command, tmp_path, name):
     assert ade_command("connect", name, "--folder", tmp_path / "work")[0] == 0
     asked = json.dumps(played(isolated, tmp_path, name, "connected")["requests"])
-    assert "Start, watch, guide and read ADE Runs" in asked
+    assert "- ade:" in asked
     assert "run_status" in asked
 
 
