@@ -19,6 +19,7 @@ from ade.records.jobs import MeasureJob, MeasureResult
 from ade.records.problems import Problem, Trajectory
 from ade.scoring.graders.registry import open_grader, training_target
 from ade.tasks.defaults import model_choices
+from ade.tasks.grader_checks import probe_grader
 from ade.tasks.pools import TrainingData, as_trajectories
 from ade.tasks.task import Task, locate_model
 
@@ -156,3 +157,12 @@ def freeze_date(context: Context) -> None:
 def store_choices(context: Context, key: str, choices: Sequence[Choice]) -> None:
     config = context.config.with_choices(choices)
     context.store.append(ev.Configured(key=key, config=config, config_digest=config.digest(), choices=tuple(choices)))
+
+
+def probe_judge(context: Context) -> None:
+    """A Judge that grades is paid for, so it is tested here, inside the Run that is billed."""
+    scoring = context.config.scoring
+    if scoring.grader.kind == "judge" and context.in_loop and not context.store.has(ev.GraderTested, ev.RUN):
+        rows = [(problem, f"In-loop problem {problem.id}") for problem in context.in_loop]
+        with context.bench_for(ev.RUN).judge() as judge, open_grader(scoring, judge) as grader:
+            context.store.append(ev.GraderTested(key=ev.RUN, notes=probe_grader(grader, scoring.grader, rows).notes))

@@ -7,7 +7,7 @@ from ade.experiment.attempts import in_attempts
 from ade.experiment.comparison import compare
 from ade.experiment.context import Context
 from ade.experiment.training import evaluate
-from ade.experiment.tuning import fit_to_model, freeze_date, measure
+from ade.experiment.tuning import fit_to_model, freeze_date, measure, probe_judge
 from ade.harness.analysis import analyze, design_review
 from ade.harness.audit import audit
 from ade.harness.building import realize_baseline
@@ -27,8 +27,6 @@ from ade.records.deliveries import Strategy
 from ade.records.ids import PlanId, TrainingId
 from ade.records.operating import CANCELLED
 from ade.records.verdicts import BASE, BASELINE
-from ade.scoring.graders.registry import open_grader
-from ade.tasks.grader_checks import probe_grader
 
 CLOSING_QUESTION = "Research has closed. Which Plans and findings does the evidence bear out, and what is left open?"
 COLLAPSED, COLLAPSED_IF_UNHEALTHY = 0.1, 0.5
@@ -61,20 +59,12 @@ def _prepare(context: Context) -> None:
         raise AdeError(f"{config.model} has changed since this Run began. Restore that model, or start a new Run.")
     freeze_date(context)
     if not store.get(ev.StrategyAdmitted, BASELINE):
-        _test_judge(context)
+        probe_judge(context)
         if config.strategy is not None or config.baseline.source is not None:
             measure_rows(context)  # Otherwise that waits for pre-flight: no generic baseline reads a feature.
         if config.strategy is not None:
             context.task.contract.bind(config.strategy, context.bench_for(ev.RUN))
         _admit_baseline(context)
-
-
-def _test_judge(context: Context) -> None:
-    scoring = context.config.scoring
-    if scoring.grader.kind == "judge" and not context.store.has(ev.GraderTested, ev.RUN):
-        rows = [(problem, f"In-loop problem {problem.id}") for problem in context.in_loop]
-        with context.bench_for(ev.RUN).judge() as judge, open_grader(scoring, judge) as grader:
-            context.store.append(ev.GraderTested(key=ev.RUN, notes=probe_grader(grader, scoring.grader, rows).notes))
 
 
 def _admit_baseline(context: Context) -> None:

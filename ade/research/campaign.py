@@ -8,7 +8,7 @@ from ade.experiment.attempts import in_attempts
 from ade.experiment.context import Context
 from ade.experiment.evidence import evaluation_tables
 from ade.experiment.held_out import evaluate_held_out, held_out_scores, look_is_due
-from ade.experiment.tuning import freeze_date, measure_for_research
+from ade.experiment.tuning import freeze_date, measure_for_research, probe_judge
 from ade.memory.contents import store_table
 from ade.memory.research import training_of
 from ade.records import events as ev
@@ -76,6 +76,7 @@ def _open(context: OpenContext, prompt_limit: int) -> None:
     """Scores the untrained model, which also proves the evaluator, and fills the pool."""
     files, config = context.store.files, context.config
     evaluator = evaluator_of(context)
+    probe_judge(context)
     try:
         evaluate_subject(context, BASE)
         if config.research.reference:

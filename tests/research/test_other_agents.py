@@ -15,11 +15,13 @@ import anyio
 import pytest
 from mcp import Client, StdioServerParameters
 
+from ade.errors import AdeError
 from ade.memory.store import DATABASE
 from ade.orchestrator.runs import Run
 from ade.records.llm import AssistantMessage
 from ade.records.research import events as rev
 from ade.sandbox.commands import can_hide
+from tests.servers.judging import scoring
 from tests.servers.scripted import USAGE, ScriptedServer, calling
 from tests.support.research import FEW_ROWS, MARKER, finished, marked_items, one_worker, research_of
 
@@ -267,3 +269,14 @@ def test_a_teacher_takes_an_instruction_and_what_it_writes_is_metered_graded_and
     assert critique.prompt.startswith("Critique ") and critique.response == "About: Critique"
     assert "{x}" in server.requests[0].request.messages[0].text
     assert run.summary.cost.by_role["teacher"].usage.total == 12 * USAGE.total
+
+
+def test_a_judge_that_passes_anything_is_refused_as_the_grader(lab):
+    with ScriptedServer(scoring(lambda response: 1.0)) as server, pytest.raises(AdeError, match="as high as the reference"):
+        judged = {"grader": {"kind": "judge"}, "judge": {"model": "openai:judge"}}
+        lab.run(scoring=judged, llm={"base_url": server.url}, around=only_measuring)
+
+
+def only_measuring(job, run):
+    assert job.kind == "measure"
+    return run(job)
