@@ -40,7 +40,7 @@ class Budget:
         self._settled = threading.Condition()
         self._in_flight: list[float] = []
         self._lent: list[float] = []
-        """To coding agents. Nobody waits for these, since an agent may itself be waiting for a Judge or a teacher."""
+        """To coding agents. No model call waits for these, since an agent may itself be waiting for that call."""
 
     @property
     def spent(self) -> float:
@@ -96,7 +96,7 @@ class Budget:
         limit = self._limits.max_cost
         with self._settled:
             while limit is not None and worst and self.spent + sum(self._in_flight) + sum(self._lent) + worst > limit:
-                if not self._in_flight:
+                if not (self._in_flight or held):
                     raise self.exhausted(f"{what} could cost ${worst:.2f}")
                 self._settled.wait()
             held.append(worst)

@@ -109,7 +109,7 @@ class ModelClient:
         What the user must put right is an `InputError`. An outage is `ModelUnavailable`.
         """
         # A provider checks the output limit, while a small local model would only ramble up to it.
-        limit = None if self.hosted else CHECK_OUTPUT_TOKENS
+        limit = CHECK_OUTPUT_TOKENS if self._endpoint.is_on_this_machine else None
         asked = (UserMessage(text=CHECK_QUESTION),)
         request = ChatRequest(system="", messages=asked, tools=tools, json_schema=schema, max_output_tokens=limit)
         timeout_s, retries = min(self.settings.timeout_s, CHECK_TIMEOUT_S), min(self.settings.retries, CHECK_RETRIES)

@@ -41,7 +41,8 @@ _EXTRAS: dict[Extra, str] = {
     "encrypted_reasoning": r"encrypted content is not supported|\"param\": ?\"include\"",
     "thinking": r"adaptive",
     "max_tokens": r"use \W?max_completion_tokens",
-    "output_limit": r"max_(completion_)?tokens\W+ is too large|in the completion\)|requested \d+ output tokens",
+    "output_limit": r"max_(completion_)?tokens\W+ is too large|in the completion\)|requested \d+ output tokens"
+    r"|range of max_tokens",
     "schema": r"schema|response_format|output.(config.)?format|text\.format|structured output|grammar",
 }
 

@@ -39,6 +39,10 @@ class Endpoint:
         return self.key or NO_KEY
 
     @property
+    def is_on_this_machine(self) -> bool:
+        return urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
+
+    @property
     def key_cure(self) -> str:
         if self.key_variable is None:
             return (

@@ -17,7 +17,7 @@ from pydantic import Field, JsonValue
 from ade.llm.endpoint import Endpoint
 from ade.llm.openai_sdk import CacheCounts, as_failures, open_sdk, timeout_of
 from ade.llm.schemas import portable
-from ade.llm.wire import SCHEMA_NAME, Attempt, Received, arguments_of, is_well_formed, stop_of, tool_call
+from ade.llm.wire import SCHEMA_NAME, Attempt, Failure, Received, arguments_of, is_well_formed, stop_of, tool_call
 from ade.records.llm import (
     AssistantMessage,
     ChatReply,
@@ -28,6 +28,8 @@ from ade.records.llm import (
     ToolSpec,
     UserMessage,
 )
+
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 
 class _Function(Received):
@@ -95,6 +97,8 @@ class ChatWire:
     def read(self, body: str) -> ChatReply:
         completion = _Completion.model_validate_json(body)
         choice = completion.choices[0] if completion.choices else _Choice()
+        if choice.finish_reason in _BROKEN_OFF:
+            raise Failure(None, f"the server broke off its reply: {choice.finish_reason}")
         said, counts = _Message.model_validate(choice.message), completion.usage
         text = said.content if isinstance(said.content, str) else "".join(part.text for part in said.content)
         calls = tuple(tool_call(call.id, call.function.name, call.function.arguments) for call in said.tool_calls)

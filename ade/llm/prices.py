@@ -2,12 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from urllib.parse import urlsplit
 
 from ade.llm.endpoint import find_endpoint
 from ade.records.llm import LlmSettings, Price
 
-OWN_MACHINE = ("localhost", "127.0.0.1", "::1")
 NAMES = {
     "input": "input_mtok",
     "output": "output_mtok",
@@ -19,7 +17,7 @@ NAMES = {
 def price_at_its_server(spec: str, settings: LlmSettings) -> Price | None:
     """That of the provider at its address. Behind an unknown gateway, it is that of the model's maker."""
     endpoint = find_endpoint(spec, settings)
-    if urlsplit(endpoint.url).hostname in OWN_MACHINE:
+    if endpoint.is_on_this_machine:
         return None
     return list_price(endpoint.model, url=endpoint.url) or list_price(endpoint.model, spec.partition(":")[0])
 

@@ -98,5 +98,6 @@ def _hidden(context: Context) -> list[Path]:
     files += context.task.reads
     if command := config.research.evaluator:
         files += evaluator_files(command)
-    places = [*runs, *other_runs, *files, cache_folder(), Path(testbed.__file__).parent]
+    logs = [Path(f"{run}.log") for run in (*runs, *other_runs)]  # `ade mcp` writes them.
+    places = [*runs, *other_runs, *filter(Path.exists, logs), *files, cache_folder(), Path(testbed.__file__).parent]
     return list(dict.fromkeys(place.resolve() for place in places))

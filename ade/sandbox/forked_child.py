@@ -16,7 +16,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NoReturn, cast
 
 from ade.sandbox.forked_objects import OPERATIONS, Objects, Remote, number_of_remote
@@ -117,7 +117,12 @@ def _check(pipe: Pipe, preamble: str, test: str, name: str, *helpers: str) -> No
     _execute(preamble, "prompt.py", names)
     names |= {each: partial(ask, "named", each) for each in helpers} | {name: candidate}
     namesake = names.get("check")  # The prompt may have a function of that name.
+    before = set(names)
     _execute(test, TEST_FILENAME, names)
+    for each in [each for each in names if each not in before and each.startswith("test")]:  # As pytest finds them.
+        is_called = re.search(rf"(?<!def )\b{each}\(", test)
+        if isinstance(function := names[each], FunctionType) and not function.__code__.co_argcount and not is_called:
+            function()
     if names.get("check") is not namesake:
         names["check"](candidate)
     pipe.send("passed")
@@ -125,7 +130,8 @@ def _check(pipe: Pipe, preamble: str, test: str, name: str, *helpers: str) -> No
 
 def _discards_a_result(test: str, name: str) -> bool:
     """Whether the test calls the response as a statement, which it does only to see what became of the arguments."""
-    return re.search(rf"(?:^|;)\s*(?:candidate|{name})\(", test, re.M) is not None
+    names = "|".join(["candidate", name, *re.findall(r"^def check\((\w+)", test, re.M)])
+    return re.search(rf"(?:^|;)\s*(?:{names})\(", test, re.M) is not None
 
 
 def _change_in_place(arguments: Sequence[object], afterwards: Sequence[object]) -> None:

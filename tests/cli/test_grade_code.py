@@ -31,7 +31,7 @@ def test_both_kinds_of_row_are_graded_in_order(tmp_path, capsys):
         {"id": "Double/0", "correct": False, "score": 0, "reason": "the response has no code"},
         {"id": "007", "correct": None, "score": None, "reason": "the tests never called the function"},
     ]
-    assert err == "2 of 4 correct. 1 could not be graded.\n"
+    assert err == "2 of 4 correct. 1 could not be graded.\n1 had no readable answer, such as id Double/0.\n"
 
 
 def test_indentation_survives_a_csv_file(tmp_path, capsys):

@@ -272,7 +272,10 @@ def test_a_teacher_takes_an_instruction_and_what_it_writes_is_metered_graded_and
 
 
 def test_a_judge_that_passes_anything_is_refused_as_the_grader(lab):
-    with ScriptedServer(scoring(lambda response: 1.0)) as server, pytest.raises(AdeError, match="as high as the reference"):
+    with (
+        ScriptedServer(scoring(lambda response: 1.0)) as server,
+        pytest.raises(AdeError, match="as high as the reference"),
+    ):
         judged = {"grader": {"kind": "judge"}, "judge": {"model": "openai:judge"}}
         lab.run(scoring=judged, llm={"base_url": server.url}, around=only_measuring)
 

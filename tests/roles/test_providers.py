@@ -186,3 +186,9 @@ def test_a_known_model_has_its_list_price_and_the_users_price_wins(quick, ade_co
 
 
 URLS = ("https://api.deepseek.com/v1", "http://localhost:8000/v1")
+
+
+def test_a_reply_that_the_server_broke_off_is_no_reply(findings):
+    broken = Raw({"choices": [{"message": {"content": "Half a"}, "finish_reason": "insufficient_system_resource"}]})
+    with talking("DeepSeek", broken) as (agent, _), pytest.raises(Paused, match="broke off"):
+        deliveries(agent, findings())

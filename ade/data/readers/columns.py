@@ -17,7 +17,7 @@ JOINABLE = ("text", "prompt", "input", "context", "system", IGNORE)
 NAMES_SHOWN = 20
 PART_OF_THE_PROBLEM = {
     *("body", "context", "passage", "story", "article", "paragraph", "premise", "background", "scenario"),
-    *("table", "document", "choices", "options", "choices.text", "question.choices"),
+    *("input", "table", "document", "choices", "options", "choices.text", "question.choices"),
 }
 MAY_MATTER = re.compile(
     r"(?:is)?(?:correct|valid|verified|flagged|rejected)|.*is(?:valid|correct)|.*(?:weight|mask)s?|loss.*|"
@@ -114,7 +114,8 @@ class Columns:
             self.chosen[field] = f"{parts[0]}{JOIN}{own}"
             return
         lists_choices = any(word in name_key(parts[0]) for word in ("choices", "options"))
-        yes = "give --grader choice" if lists_choices else f"join them with --column {field}={parts[0]}{JOIN}{own}"
+        joined = JOIN.join([own, parts[0]] if name_key(parts[0]) == "input" else [parts[0], own])
+        yes = "give --grader choice" if lists_choices else f"join them with --column {field}={joined}"
         raise InputError(
             f"{self._source}: is the column {excerpt(parts[0])} part of the problem, beside {excerpt(own)}? If so, "
             f"{yes}. If not, add --column {IGNORE}={parts[0]}."

@@ -20,8 +20,9 @@ REASONING_NAMES = (
 )
 MARK_KEYS = frozenset(map(name_key, (*LEARN_NAMES, *UNLEARN_NAMES, LABEL)))
 _UNLEARN_KEYS = frozenset(map(name_key, UNLEARN_NAMES))
-_WORDS = {"true": True, "yes": True, "false": False, "no": False}
-_NUMBERS = {"1": True, "1.0": True, "0": False, "0.0": False}
+_WORDS = dict.fromkeys(("true", "yes", "y", "desirable"), True)
+_WORDS |= dict.fromkeys(("false", "no", "n", "undesirable"), False)
+_NUMBERS = {"1": True, "1.0": True, "0": False, "0.0": False, "-1": False}
 
 
 def is_learned(row: Row, name: str, value: object, where: str) -> bool:
@@ -49,8 +50,8 @@ def choose_mark(columns: Columns, rows: Sequence[Row], with_label: bool) -> None
             continue
         if name_key(name) == LABEL and not all(str(cell).casefold() in _WORDS for cell in cells):
             raise InputError(
-                f"{rows[0].source}: does 0 in the column {excerpt(name)} mark a reply that must not be learned? If so, "
-                f"add --column learn={name}. If not, add --column {IGNORE}={name}."
+                f"{rows[0].source}: does 0 or -1 in the column {excerpt(name)} mark a reply that must not be learned? "
+                f"If so, add --column learn={name}. If not, add --column {IGNORE}={name}."
             )
         columns.chosen["learn" if "learn" not in columns.chosen else f"learn ({name})"] = name
 

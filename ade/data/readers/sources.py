@@ -10,6 +10,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from yaml import YAMLError
+
 from ade.data.readers.dataset import Notes
 from ade.data.readers.files import DataFile
 from ade.data.readers.rows import excerpt
@@ -20,6 +22,7 @@ HUB_USAGE = "Write hf:OWNER/NAME[:CONFIG][:SPLIT], or hf:OWNER/NAME/PATH for one
 FOLDER_USAGE = "Write FOLDER[:CONFIG][:SPLIT], or a glob in quotes, such as 'data/train-*.parquet'."
 _ON_THE_HUB = re.compile(r"hf:(?://datasets/)?(?P<repo>[\w.-]+/[\w.-]+)(?:/(?P<path>.+)|(?P<parts>(?::[^:]+){0,2}))")
 _DATA_FILE = re.compile(r"(?!\.).*\.(?:parquet|arrow|jsonl|ndjson|json|csv|tsv|xlsx)(?:\.(?:gz|zstd?|xz|bz2))?")
+_SHARD_COUNT = re.compile(r"\d-of-(\d+)")
 _SHARD_NUMBER = re.compile(r"\d+|(?<=-)[\da-f]{16}")
 
 
@@ -110,7 +113,7 @@ def _in_folder(source: str, folder: Path, parts: list[str], notes: Notes) -> lis
         chosen, others = _split_files(source, str(folder.resolve()), parts, notes, FOLDER_USAGE)
     except FileNotFoundError as error:
         raise InputError(f"{source} is a folder without the data files that it should have. {FOLDER_USAGE}") from error
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
+    except (OSError, ValueError, KeyError, RuntimeError, YAMLError) as error:
         raise InputError(f"{source} cannot be read as a data set ({excerpt(str(error))}). {FOLDER_USAGE}") from error
     known = {Path(each).resolve() for each in (*chosen, *others)}
     for each in sorted(folder.iterdir()):
@@ -140,7 +143,7 @@ def _from_the_hub(source: str, notes: Notes) -> list[DataFile]:
         raise InputError(f"{source}: no such data set. Check the name; for a private one, set HF_TOKEN.") from error
     except (EntryNotFoundError, FileNotFoundError, RuntimeError) as error:
         raise InputError(f"{source}: found no such data file, and a script is never run. {HUB_USAGE}") from error
-    except (httpx.HTTPError, OSError, ValueError) as error:
+    except (httpx.HTTPError, OSError, ValueError, YAMLError) as error:
         cause = excerpt(str(error))
         raise InputError(f"{source}: the download failed ({cause}). Check the connection, or use a file.") from error
     notes.add(f"Read revision {revision} of {repo}")
@@ -163,6 +166,11 @@ def _split_files(
     if not module.metadata_configs and len({_SHARD_NUMBER.sub("", name) for name in names}) > 1:
         listed = ", ".join(map(excerpt, names[:10]))
         raise InputError(f"{source}: the data set does not say which of these files to read: {listed}. {usage}")
+    stated = {int(found[1]) for name in names if (found := _SHARD_COUNT.search(name))}
+    if len(stated) == 1 and len(names) < min(stated):
+        raise InputError(
+            f"{source}: only {len(names)} of {min(stated)} shards are there. Copy the rest, or use a glob."
+        )
     notes.add(f"Read config {excerpt(config)}, split {excerpt(split)}")
     return splits[split], [file for name, files in splits.items() if name != split for file in files]
 

@@ -124,7 +124,9 @@ def _plain_turns(row: Row, chosen: Mapping[str, str], notes: Notes) -> list[Turn
 
 def _completed_turns(row: Row, chosen: Mapping[str, str], notes: Notes) -> list[Turn]:
     """A prompt that is itself a list of turns, as TRL and verl store it."""
-    turns = read_turns(row, chosen["prompt"], notes)
+    # As in those trainers, a reply inside the prompt is context, and only the completion is learned.
+    asked = read_turns(row, chosen["prompt"], notes)
+    turns = [each.model_copy(update={"learned": False}) if each.role == "assistant" else each for each in asked]
     if turns[-1].role != "user":
         raise row.error("a prompt must end with the user's turn. Move the reply to the response.", chosen["prompt"])
     for field in ("input", "history"):

@@ -1,11 +1,13 @@
 """Rows from a sheet of an Excel workbook. Imported only for such a file."""
 
+import math
 import re
 import warnings
 from collections.abc import Iterator, Set
 from contextlib import closing
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from itertools import islice
 from typing import Any
 from zipfile import BadZipFile
@@ -79,6 +81,8 @@ def _as_shown(cell: Any) -> str:
             exact = Decimal(f"{number:.{SHOWN_DIGITS}g}" if isinstance(number, float) else number)
             if cell.number_format.endswith("%"):
                 return f"{(exact * 100).normalize():f}%"
+            if "?/" in cell.number_format and math.isclose(ratio := Fraction(exact).limit_denominator(999), number):
+                return str(ratio)
             return f"{exact:f}".zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0)
         case datetime() | date() | time() | timedelta() as moment:
             return str(moment).removesuffix(" 00:00:00")

@@ -68,7 +68,7 @@ class CodingAgent(ABC):
             yield Launch(
                 words=[program, *self._arguments(usd), *(["--model", self.model] if self.model else [])],
                 variables=variables | self._variables(home),
-                hidden=[*(path for each in self.histories for path in users.glob(each)), *Path.home().glob(SKILLS)],
+                hidden=[*_conversations(), *Path.home().glob(SKILLS)],
                 writable=[login] if held else [],
                 secrets=dict.fromkeys(LOGIN_TOKEN.findall(held + settings), "login"),
             )
@@ -105,6 +105,12 @@ class CodingAgent(ABC):
 
     @abstractmethod
     def _account(self, events: list[dict[str, Any]]) -> Account: ...
+
+
+def _conversations() -> list[Path]:
+    """Those with any coding agent, since the user may operate Runs with one and name another for the roles."""
+    agents = CodingAgent.__subclasses__()
+    return [path for agent in agents for each in agent.histories for path in agent.users_home().glob(each)]
 
 
 def _keep_refreshed(link: Path, login: Path, before: str) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ade.scoring.graders.statements import closing_value, labelled_value, stated_answer
+from ade.scoring.graders.statements import closing_value, second_answer, stated_answer
 
 _THINK_TAG = re.compile(r"(</?think>)")
 _ANSWER_TAG = re.compile(r"<(/?)(?:final[_ ])?answer>", re.IGNORECASE)
@@ -12,7 +12,9 @@ _BRACE = re.compile(r"\\(?:boxed|fbox|framebox)\s*+\{|\\.|[{}]", re.DOTALL)
 _BOX_WITHOUT_BRACES = re.compile(r"\\boxed(?: *+(-?\d++(?:\.\d++)?)| ++([a-zA-Z]))(?=\$|\\[)\]]|\.?\s*+$|\.\s)")
 _DECORATION = re.compile(r"\\text|\\q?quad|\\[()\[\],; ]|[${}*]")
 _PLACEHOLDER = re.compile(r"|\.\.\.|\\[lc]?dots|<?(?:(?:your|the|final) )*answer(?: here)?>?", re.IGNORECASE)
-_CONNECTOR = re.compile(r"[,;/]|,? ?(?:and|or)(?: (?:maybe|perhaps|possibly|else))?(?: [a-z] ?=)?", re.IGNORECASE)
+_CONNECTOR = re.compile(
+    r"[,;/]|(?:,? ?and|(?:[a-z]++ )?,? ?or)(?: (?:maybe|perhaps|possibly|else))?(?: [a-z] ?=)?", re.IGNORECASE
+)
 _BARE_ALTERNATIVE = re.compile(r"[$\s]*+,?\s*+\(?or\s++(?:maybe |perhaps )?\$?(-?\d++)\$?\)?(?:\.?\s*+$|\.\s|\n)")
 _INTEGER = re.compile(r"-?\d+")
 
@@ -54,7 +56,8 @@ def marked_answer(response: str) -> str | None:
     text = _BOX_WITHOUT_BRACES.sub(r"\\boxed{\1\2}", visible_text(response))
     boxes, tags = _boxes(text), _tags(text)
     if tags and not (boxes and boxes[-1].start >= tags[-1].end):
-        return ", ".join(dict.fromkeys(map(_in_tags, _offered(text, tags, _side_by_side))))
+        offered = map(_in_tags, _offered(text, tags, _side_by_side))
+        return second_answer(text[tags[-1].end :]) or ", ".join(dict.fromkeys(offered))
     return _untagged(text, boxes) or None
 
 
@@ -70,7 +73,7 @@ def _untagged(text: str, boxes: list[_Span]) -> str:
     if _INTEGER.fullmatch(offered[-1]):
         if alternative := _BARE_ALTERNATIVE.match(text, boxes[-1].end):
             offered.append(alternative.group(1))
-        elif final := labelled_value(text[boxes[-1].end :]):  # The box held a step, or a first try.
+        elif final := second_answer(text[boxes[-1].end :]):  # The box held a step, or a first try.
             return final
     return ", ".join(dict.fromkeys(offered))
 
@@ -126,7 +129,8 @@ def _plain(text: str) -> str:
 
 
 def _connects(gap: str) -> bool:
-    return _CONNECTOR.fullmatch(_plain(gap)) is not None
+    plain = _plain(gap)
+    return _CONNECTOR.fullmatch(plain) is not None or not (plain or "\n" in gap)
 
 
 def _side_by_side(gap: str) -> bool:

@@ -6,7 +6,7 @@ from string import ascii_uppercase as LETTERS  # noqa: N812
 
 from ade.errors import InputError
 from ade.records.problems import Problem
-from ade.scoring.graders.answers import marked_answer, visible_text
+from ade.scoring.graders.answers import answer_tags, marked_answer, visible_text
 from ade.scoring.graders.grades import Canary, Grade, Grader, require_verdict
 
 __all__ = ["INSTRUCTION", "LETTERS", "chosen_letter", "pose", "split_posed"]
@@ -32,14 +32,18 @@ _NAMES_LAST = re.compile(
     r"[(<]?([A-Z])[)>]?(?:[.!]?|(?:\. |,? (?:because|since) ).*)"
 )
 _DOUBT = re.compile(
-    r"(?i:\b(?:not|never|wrong|incorrect|false|either|or|unless|if|except)\b|n't\b)|\b[B-HJ-Z]\b|.\bA\b"
+    r"(?i:\b(?:not|never|wrong|incorrect|false|n?either|n?or|unless|if|except|least|eliminat\w+|exclud\w+|"
+    r"rules? out|reject\w*)\b|n't\b)|\b[B-HJ-Z]\b|.\bA\b"
 )
 _LABELLED = re.compile(r"[(\[]([A-Za-z])[)\]][.:]?(.*)|([A-Z])(?:[.):](?![\w])|(?=[,;/]|\s))(.*)")
 _GOES_ON = re.compile(r"\s*+(?:[,;(\-\u2013\u2014]|(?:because|since|as|is|which)\b)")
 _SECOND = re.compile(
-    r"\s*+\(?(?:(?:[,/&]|or\b|and\b|maybe\b|possibly\b|option\b)\s*+)++\(?[A-Z](?![\w']| (?!or|and)[a-z])"
+    r"\s*+\(?(?:(?:[,;/&]|or\b|and\b|maybe\b|possibly\b|option\b)\s*+)++\(?[A-Z](?![\w']| (?!or|and)[a-z])"
 )
-_IS_CORRECT = re.compile(r"(?<![\w'])\(?([A-Z])\)? is (?:the )?(?:correct|right|best)\b")
+_SECOND_LABELLED = re.compile(r"[^,;]*? (?:and|or) \(?[A-Z]\) (?!.*\b(?:is|are)\b)")
+_DENIED = re.compile(r"\s*+is(?: not|n't| wrong| incorrect| false)\b")
+_LISTED = re.compile(r"[\s*(-]*+[A-Z][.):]")
+_IS_CORRECT = re.compile(r"(?<![\w'])(?<!or )(?<!or \()\(?([A-Z])\)? is (?:the )?(?:correct|right|best)\b")
 _HEDGED = "?"
 
 
@@ -72,13 +76,17 @@ def _statements(text: str) -> Iterator[str]:
     if box >= 0:
         # A marker just before the box must not hide a second box after it, so the box ranks by its own place.
         places.append((box, marked_answer(text) or ""))
+    if answer_tags(text)[1:]:
+        places.append((text.rfind("<answer>") + 1, marked_answer(text) or ""))
     for _, statement in sorted(places, reverse=True):
-        yield statement.lstrip(":* \t\r\n").partition("\n")[0]
+        first, below = statement.lstrip(":* \t\r\n").partition("\n")[::2]
+        if not (statement.lstrip(":* ").startswith("\n") and _LISTED.match(first) and _LISTED.match(below)):
+            yield first
     if len(named := set(_IS_CORRECT.findall(text))) == 1:
         yield named.pop()
     lines = [line for line in text.splitlines() if line.strip()]
     # A response that goes through the choices one by one has not chosen the first or the last.
-    if lines and sum(bool(re.match(r"[\s*(-]*+[A-Z][.):]", line)) for line in lines) < 2:
+    if lines and sum(bool(_LISTED.match(line)) for line in lines) < 2:
         yield from (lines[-1][:LONGEST_STATEMENT], lines[0][:LONGEST_STATEMENT])
 
 
@@ -96,8 +104,10 @@ def _read(statement: str, choices: Sequence[str]) -> str | None:
     rest = labelled[2] if labelled[1] else labelled[4]
     if described := _by_text(rest, choices):
         return letter if described == letter else _HEDGED
-    if _SECOND.match(rest):
+    if _SECOND.match(rest) or _SECOND_LABELLED.match(rest):
         return _HEDGED
+    if _DENIED.match(rest):
+        return None
     # A letter also begins sentences: "A city", "I think", "B cells".
     is_word = led.startswith(f"{letter} ") and not _GOES_ON.match(rest)
     return None if is_word else letter

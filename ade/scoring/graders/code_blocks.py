@@ -33,11 +33,14 @@ def extract_code(response: str, entry_point: str | None = None) -> str | None:
     tagged = answer_tags(text)
     unfenced = [_Block(each) for each in tagged[-1:] if not _blocks(each)]
     blocks = (_blocks(tagged[-1]) if tagged else []) or [*_blocks(text), *unfenced] or [_Block(text)]
+    if text.count("```") == 1 and parsed(before := text.partition("```")[0]) and "(" in before:
+        blocks.append(_Block(before))  # The prompt opened the fence.
     blocks = [each for each in blocks[-MOST_BLOCKS:] if each.code.strip()]
     if not blocks:
         return None
     best = max(range(len(blocks)), key=lambda at: (_merit(blocks[at], entry_point), at))
-    return _with_what_it_needs(blocks[best].code, blocks[:best])
+    code = _with_what_it_needs(blocks[best].code, blocks[:best])
+    return _with_later_helpers(code, blocks[best + 1 :]) if entry_point else code
 
 
 def is_body(code: str) -> bool:
@@ -94,10 +97,25 @@ def _with_what_it_needs(code: str, earlier: list[_Block]) -> str:
         module, other = parsed(code), parsed(block.code)
         if module and other:
             used = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)}
-            lacking = used - {name for node in module.body for name in defined_by(node)}
-            kept = [node for node in other.body if isinstance(node, _DEFINITIONS)]
+            lacking = used - {
+                name for node in ast.walk(module) if isinstance(node, ast.stmt) for name in defined_by(node)
+            }
+            lacking -= {node.arg for node in ast.walk(module) if isinstance(node, ast.arg)}
+            kept = [
+                node for node in other.body if isinstance(node, _DEFINITIONS) or lacking.intersection(defined_by(node))
+            ]
             if any(lacking.intersection(defined_by(node)) for node in kept):
                 code = "\n".join([*map(ast.unparse, kept), code])
+    return code
+
+
+def _with_later_helpers(code: str, later: list[_Block]) -> str:
+    """A helper may also be written, or corrected, after the function that calls it."""
+    for block in later:
+        if (module := parsed(code)) and (other := parsed(block.code)):
+            used = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)}
+            helpers = [node for node in other.body if isinstance(node, ast.FunctionDef) and node.name in used]
+            code = "\n".join([code, *map(ast.unparse, helpers)])
     return code
 
 

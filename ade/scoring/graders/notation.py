@@ -78,8 +78,10 @@ _UNIT_ENDINGS = (
 _SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12, "dozen": 12}
 _CHANGES_THE_VALUE = re.compile(
     r"\b(?:or|not|no|maybe|perhaps|least|most|than|plus|minus|point|squared|cubed|factorial|sin|cos|tan|log|ln|"
-    r"half|halves|thirds?|fourths?|fifths?|tenths?|hundredths?|two|three|four|five|six|seven|eight|nine|ten)\b"
+    r"half|halves|thirds?|(?:four|fif|six|seven|eigh|nin|ten|twelf|hundred|thousand)ths?|"
+    r"two|three|four|five|six|seven|eight|nine|ten)\b"
 )
+_TWO_VARIABLES = re.compile(r"(?![cdkmn]m|[km]g|[mn]s|ml|in|ft|yd|mi|lb|oz|[hy]r|sq|[ap]m|ha|cc|st|nd|rd|th)[a-z]{2}")
 _UNIT_NAMES = {
     "percent": "%", "°": "degree", "deg": "degree", "cm": "centimeter", "mm": "millimeter", "km": "kilometer",
     "m": "meter", "in": "inch", "inche": "inch", "ft": "foot", "feet": "foot", "yd": "yard", "mi": "mile",
@@ -133,7 +135,7 @@ def read_quantity(answer: str) -> Quantity:
     latex = _DEGREES.sub(r"(\1 \\cdot \\pi / 180)" if _TRIGONOMETRY.search(latex) else r"\1", latex)
     assignment = _ASSIGNMENT.match(latex)
     number = _read_number(latex[assignment.end() :] if assignment else latex)
-    if unit_words and unit_words[0] in _SCALES:
+    while unit_words and unit_words[0] in _SCALES:
         scale = _SCALES[unit_words.pop(0)]
         latex, number = rf"({latex}) \cdot {scale}", None if number is None else number * scale
     if number is not None and _GROUPED.fullmatch(latex):
@@ -167,7 +169,8 @@ def _split_unit(text: str) -> tuple[str, list[str]]:
     for ending in _UNIT_ENDINGS:
         if found := ending.fullmatch(text):
             unit = "".join(part or "" for part in found.groups()[1:]).lower()
-            if not _CHANGES_THE_VALUE.search(unit):
+            is_product = "\\text" not in text and _TWO_VARIABLES.fullmatch(found[2])
+            if not (_CHANGES_THE_VALUE.search(unit) or is_product):
                 return found.group(1), re.findall(r"[a-z]+|_?\d+|[%°/]", unit.replace("{", "").replace("\\cdot", " "))
     return text, []
 

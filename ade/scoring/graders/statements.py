@@ -38,18 +38,24 @@ _DOUBT = re.compile(
     r"\b(?:not|no|never|cannot|or|maybe|perhaps|might|could|possibly|either|if|unless|wrong|incorrect|mistaken?|"
     r"invalid|impossible|than|at least|at most|up to|between|over|under|about|around|roughly|except|but|negative|"
     r"minus|plus|half|twice|times|squared|cubed|root|factorial|pi|let|need|next|first|"
-    r"two|three|four|five|six|seven|eight|nine|ten)\b|n't\b",
+    r"multiply|divide|add|subtract|one (?:in|out)|two|three|four|five|six|seven|eight|nine|ten)\b|n't\b",
     re.IGNORECASE,
 )
 _RETRACTION = re.compile(r"\b(?:not|wrong|incorrect|mistaken|false|invalid|impossible|actually|instead)\b", re.I)
 _REMARK = re.compile(
     r"(?:(?:indeed|also|therefore|thus|now|clearly|quite|very) )*+(?:right|correct|reasonable|plausible|sensible|"
-    r"helpful|consistent|valid|verified|confirmed|checked|unique|exact|final|complete|accurate|clear|what|in|"
+    r"helpful|consistent|valid|verified|confirmed|checked|unique|exact|final|complete|accurate|clear|what|"
+    r"in(?! fact| reality| truth)|"
     r"an? (?:integer|whole|positive|natural|multiple)|positive|even|odd|divisible|rounded|given|expressed|written|"
     r"shown|based|obtained|found|simplified|already|above|boxed)\b",
     re.IGNORECASE,
 )
 _CONCLUDES = re.compile(r"[*\s]*+(?:therefore|thus|hence|so|in (?:total|all|conclusion|summary)|finally)\b", re.I)
+_CHECKS = re.compile(r"\b(?:check|verify|confirm|test)(?:ing)? (?:the|my|our|this) $", re.IGNORECASE)
+_SECOND_THOUGHTS = re.compile(r"\b(?:wait|wrong|incorrect|mistaken?|erred|actually|correction|oops)\b", re.IGNORECASE)
+_NUMBERED_STEP = re.compile(r"1[.)] ++\**[A-Z]")
+# Signs, relations, Greek letters, powers and fractions, any of which changes what a number beside it says.
+_MATHEMATICS = re.compile(r"[\d\\^+=<>/{\u00b1-\u00b3\u00bc-\u00be\u00d7\u00f7\u0370-\u03ff\u2150-\u22ff]|\s-")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 
 
@@ -61,6 +67,10 @@ def stated_answer(text: str, whole: bool = False) -> str:
     for marker in reversed(markers):
         rest = text[marker.end() : marker.end() + 2 * MAX_ANSWER_CHARS].lstrip(":#*} \t\r\n")
         statement, after = _statement(rest)
+        if _CHECKS.search(text[max(marker.start() - 20, 0) : marker.start()]):
+            continue
+        if marker["label"] and _opens_the_work(rest, statement, after):
+            return ""
         if r"\boxed" in statement:  # A box that was cut off, or an empty one.
             if re.search(r"\\boxed\s*\{\s*\}", statement):
                 continue
@@ -74,10 +84,14 @@ def stated_answer(text: str, whole: bool = False) -> str:
     return remark
 
 
-def labelled_value(text: str) -> str | None:
-    """The integer on the last line that holds `Answer:` and nothing else."""
-    found = _LABELLED_NUMBER.findall(text)
-    return found[-1] if found else None
+def second_answer(text: str) -> str | None:
+    """Of the text after a marked answer: an answer that takes its place."""
+    if labelled := _LABELLED_NUMBER.findall(text):
+        return str(labelled[-1])
+    if doubt := _SECOND_THOUGHTS.search(text):
+        stated = stated_answer(text[doubt.start() :])
+        return stated if _VALUE.match(stated) else None
+    return None
 
 
 def closing_value(text: str) -> str | None:
@@ -94,6 +108,14 @@ def _statement(rest: str) -> tuple[str, str]:
         rest = " ".join(displayed.group().split()) + rest[displayed.end() :]
     statement, *after = _STATEMENT_END.split(rest, maxsplit=1)
     return _EMPHASIS.sub("", statement.rstrip(".,;:! \t\r")).rstrip(".,;:! "), "".join(after)
+
+
+def _opens_the_work(rest: str, statement: str, after: str) -> bool:
+    """Whether `Answer:` is only the heading of a worked solution, whose first step is no answer."""
+    first = _VALUE.search(statement)
+    is_step = _NUMBERED_STEP.match(rest) or (first and _WORD.search(_TYPESET_WORDS.sub("", statement[: first.start()])))
+    goes_on = "=" in after or _VALUE.search(after.partition("\n")[0]) or closing_value(after)
+    return bool(is_step and goes_on and set(_VALUE.findall(after)) - set(_VALUE.findall(statement)))
 
 
 def _is_remark(marker: re.Match[str], statement: str) -> bool:
@@ -121,9 +143,10 @@ def _works_out(calculation: str, value: str) -> bool:
 
 
 def _only_value(sentence: str) -> str | None:
+    sentence = re.sub(r"[\u2013\u2212](?=\d)", "-", sentence)
     values = _VALUE.findall(sentence)
     around = _VALUE.sub(" ", sentence)
-    if len(values) != 1 or _DOUBT.search(around) or re.search(r"[\d\\^+=<>/{\u2212\u221a]|\s-", around):
+    if len(values) != 1 or _DOUBT.search(around) or _MATHEMATICS.search(around):
         return None
     before, _, after = sentence.partition(values[0])
     if after[:1].isalnum() or before[-1:].isalnum():

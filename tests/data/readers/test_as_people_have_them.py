@@ -180,7 +180,7 @@ def test_a_marked_row_is_left_out_whichever_way_it_is_read(save, name, column, o
 
 
 def test_a_mark_that_is_unclear_is_asked_about(save):
-    with pytest.raises(InputError, match="does 0 in the column 'label' mark"):
+    with pytest.raises(InputError, match="does 0 or -1 in the column 'label' mark"):
         read_trajectories(path := save("a.jsonl", [{"prompt": "Q", "response": "A", "label": it} for it in (0, 1)]))
     assert [len(read_trajectories(path, {field: "label"}).rows) for field in ("learn", "ignore")] == [1, 2]
     with pytest.raises(InputError, match=r"'0.5' is neither on nor off"):
@@ -257,3 +257,42 @@ def test_tests_under_any_name_can_be_mapped(save, grader):
     path = save("a.csv", [{"task": "Add.", "checks": ["assert add(2, 3) == 5"]}])
     [problem] = read_problems(path, {"text": "task", "tests": "checks"}, grader="code").rows
     assert grader.grade([(problem, ADD)])[0].correct
+
+
+def test_a_reply_inside_a_conversational_prompt_is_not_learned(save):
+    said = [{"role": role, "content": text} for role, text in (("user", "q"), ("assistant", "bad"), ("user", "again"))]
+    [row] = read_trajectories(save("a.jsonl", [{"prompt": said, "completion": "good"}])).rows
+    assert [turn.text for turn in row.turns if turn.role == "assistant" and turn.learned] == ["good"]
+
+
+@pytest.mark.parametrize(("name", "good", "bad"), [("label", "desirable", "undesirable"), ("train", "Y", "N")])
+def test_a_mark_in_words_is_honoured(save, name, good, bad):
+    rows = [{"prompt": "q", "response": mark, name: mark} for mark in (good, bad)]
+    assert [row.response for row in read_trajectories(save("a.jsonl", rows)).rows] == [good]
+
+
+@pytest.mark.parametrize(
+    ("row", "cure"), [({"label": -1}, "--column learn=label"), ({"input": "Bonjour"}, r"--column prompt=prompt\+input")]
+)
+def test_a_column_that_may_change_a_row_gets_a_question(save, row, cure):
+    with pytest.raises(InputError, match=cure):
+        read_trajectories(save("a.jsonl", [{"prompt": "Translate", "response": "Hello", **row}]))
+
+
+def test_a_cell_that_shows_a_fraction_is_that_fraction(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in (["question", "answer"], ["A third?", 1 / 3]):
+        workbook.active.append(row)
+    workbook.active["B2"].number_format = "# ?/?"
+    workbook.save(tmp_path / "a.xlsx")
+    assert pairs(tmp_path / "a.xlsx") == [("A third?", "1/3")]
+
+
+def test_a_missing_shard_or_a_broken_card_is_named(tmp_path):
+    for number in (0, 2):
+        (tmp_path / f"train-0000{number}-of-00003.jsonl").write_text(json.dumps(ROWS[number]))
+    with pytest.raises(InputError, match="only 2 of 3 shards"):
+        pairs(tmp_path)
+    (tmp_path / "README.md").write_text("---\nconfigs: [a\n---\n")
+    with pytest.raises(InputError, match="cannot be read as a data set"):
+        pairs(tmp_path)

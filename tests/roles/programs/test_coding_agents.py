@@ -5,11 +5,15 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from ade.errors import InputError
+from ade.experiment.budget import Budget
 from ade.orchestrator.agent_settings import check_agent_specs
 from ade.orchestrator.runs import Run
 from ade.roles.programs.claude_code import ClaudeCode
@@ -120,3 +124,19 @@ def test_a_run_that_was_stopped_before_it_summed_up_is_billed_by_its_messages():
     line = json.dumps({"type": "assistant", "message": message}).encode()
     account = ClaudeCode(None).account([line, line, b"Killed"])
     assert (account.usage.total, account.usd) == (1100, pytest.approx(0.0045))
+
+
+def test_many_assignments_at_once_wait_for_their_share_of_the_cost_limit(quick):
+    history = SimpleNamespace(config=quick.config(limits={"max_cost": 1}), spent_usd=0)
+    budget, held, most = Budget(history), [], []
+
+    def work(_):
+        with budget.dollars_for_a_program() as share:
+            held.append(share)
+            most.append(sum(held))
+            time.sleep(0.05)
+            held.remove(share)
+
+    with ThreadPoolExecutor(16) as threads:
+        list(threads.map(work, range(16)))
+    assert (len(most), max(most) <= 1) == (16, True)

@@ -213,3 +213,64 @@ def test_a_test_can_use_the_responses_objects_but_they_cannot_answer_for_it(grad
     assert (
         graders["code"].explain(code_problem("p", FunctionTests(test=test, entry_point="f")), code).correct is correct
     )
+
+
+@pytest.mark.parametrize(
+    ("response", "right", "wrong"),
+    [
+        ("**Answer:**\n\n1. Add the apples: 3 + 4 = 7\n2. Double it: 14\n\nSo she has 14 apples.", "14", "1"),
+        ("Answer: Janet starts with 3 apples. She buys 4 more. So she has 7 apples.", "7", "3"),
+        ("Answer: 27\n\nCheck the answer: 27/3 = 9.", "27", "9"),
+        ("Therefore x is \u20135.", "-5", "5"),
+        ("First I guess the answer is 5. Rechecking, the answer is in fact 7.", "7", "5"),
+        ("<answer>5</answer>\nWait, I erred.\nFinal Answer: 7", "7", "5"),
+        ("\\boxed{5}\nWait, that is wrong. The correct answer is 7.", "7", "5"),
+        (r"\boxed{2 xy}", "2xy", "2"),
+        (r"\boxed{5 \text{ hundred thousand}}", "500000", "500"),
+        *[
+            (f"Thus x {said}.", None, "5")
+            for said in ("\u2260 5", "\u2265 5", "is \u00b15", "is 5 \u03c0", "is 5 \u00bd")
+        ],
+        *[(said, None, "5") for said in ("So we multiply by 5.", "So it is one in 5.", "Answer: 5 eighths")],
+        *[(rf"\boxed{{3}}{between}\boxed{{5}}", None, "5") for between in (" ", " cm or ")],
+    ],
+)
+def test_a_step_a_retraction_or_a_part_of_the_answer_is_not_the_answer(graders, response, right, wrong):
+    assert passes(graders["math"], wrong, response) is False
+    assert right is None or passes(graders["math"], right, response)
+
+
+@pytest.mark.parametrize(
+    ("response", "wrong"),
+    [
+        ("Answer: We can eliminate option C.", "C"),
+        ("The least likely is C.", "C"),
+        ("Neither A nor C is correct.", "C"),
+        ("Answer: A is incorrect. B is correct.", "A"),
+        ("Answer:\nA. Mars is too small.\nB. Jupiter is the largest, so it is correct.", "A"),
+        ("Answer: B) Jupiter and C) Venus", "B"),
+        ("Answer: B; C", "B"),
+        ("<answer>A</answer> or <answer>B</answer>", "B"),
+    ],
+)
+def test_a_choice_that_is_rejected_or_one_of_two_is_not_made(graders, response, wrong):
+    assert passes(graders["choice"], wrong, response) is False
+
+
+def fenced(*blocks):
+    return "\nThen:\n".join(f"```python\n{each}\n```" for each in blocks)
+
+
+@pytest.mark.parametrize(
+    ("test", "response", "correct"),
+    [
+        ("assert f(1) == 2", fenced("def g(): return 2\ndef f(n): return g()", "def g(): return 3"), False),
+        ("assert f(1) == 2", fenced("def f(n): return g()", "def g(): return 2"), True),
+        ("assert f(1) == 2", fenced("K = 2", "def f(n): return K"), True),
+        ("assert f(1) == 2", "def f(n):\n    return 2 * n\n```\nThat doubles it.", True),
+        ("assert f(0) == 0\ndef test_more():\n    assert f(1) == 1", "def f(x): return 0", False),
+        ("def check(c):\n    a = [2, 1]\n    c(a)\n    assert a == [1, 2]", "def f(a): a.sort()", True),
+    ],
+)
+def test_every_block_that_counts_and_every_test_acts(graders, test, response, correct):
+    assert passes(graders["code"], FunctionTests(test=test, entry_point="f"), response) is correct
