@@ -108,8 +108,9 @@ def gather(
 def evaluation_tables(context: Context, training: TrainingId, problems: Sequence[Problem]) -> tuple[Table, ...]:
     evaluated, trained = context.store.need(ev.Evaluated, training), context.store.get(ev.Trained, training)
     responses = load_responses(context.store.files, evaluated)
-    parts = breakdown_tables(problems, responses, context.config.scoring.grader.kind)
-    return _overview(evaluated, trained, responses), *parts, _responses(problems, responses)
+    grader = context.config.scoring.grader.kind
+    parts = breakdown_tables(problems, responses, grader)
+    return _overview(evaluated, trained, responses), *parts, _responses(problems, responses, grader)
 
 
 def _overview(evaluated: ev.Evaluated, trained: ev.Trained | None, responses: Sequence[Response]) -> Table:
@@ -124,7 +125,9 @@ def _overview(evaluated: ev.Evaluated, trained: ev.Trained | None, responses: Se
     return Table("overview", "The final in-loop evaluation, in percent.", {"score": score})
 
 
-def _responses(problems: Sequence[Problem], responses: Sequence[Response]) -> Table:
+def _responses(problems: Sequence[Problem], responses: Sequence[Response], grader: GraderKind) -> Table:
+    label = labeller([problem.answer for problem in problems], grader)
+    labels = {label(problem.answer) for problem in problems} if label else set()
     by_id = {problem.id: problem for problem in problems}
     records: dict[str, Fields] = {}
     for number, response in enumerate(responses):
@@ -136,5 +139,8 @@ def _responses(problems: Sequence[Problem], responses: Sequence[Response]) -> Ta
             "subject": problem.subject,
             "level": problem.level,
             **sample_fields(response),
+            **({"unknown_label": label(response.answer or "") not in labels} if label else {}),
         }
-    return Table("responses", "Every response of the final evaluation, with its grade.", records, review_share=1.0)
+    description = "Every response of the final evaluation, with its grade."
+    description += " `unknown_label` marks an answer that is no problem's reference." if label else ""
+    return Table("responses", description, records, review_share=1.0)

@@ -22,20 +22,27 @@ from ade.records.evidence import Table, TableRef
 from ade.records.ids import PlanId, TrialId
 from ade.records.verdicts import BASELINE
 from ade.records.views import ARCHIVE, AuditEntry, PlanEntry, PlanFile, TaskBrief
+from ade.roles.prompting.excerpts import clip
+
+SHOWN_TEMPLATE = 800
 
 
 def task_brief(context: Context) -> TaskBrief:
     config, task, started = context.config, context.task, context.history.started
     megabytes = context.store.need(ev.ModelMeasured, ev.RUN).checkpoint_bytes / 1e6
     kept = "best" if config.evaluation.pick_samples else "last"
+    evaluation, template = config.evaluation, config.prompt.template
+    decoding = f"at temperature {evaluation.temperature:g} and top-p {evaluation.top_p:g}"
+    asked = "" if template == "{problem}" else f" The model is asked {clip(template, SHOWN_TEMPLATE)!r}."
     return TaskBrief(
         name=task.name,
         description=task.description,
         order=started.order,
         contract=task.contract.guide(config),
         recipe=f"{context.method.recipe(config)} The {kept} checkpoint is scored on {started.in_loop.count} problems x "
-        f"{config.evaluation.in_loop_samples} samples, at temperature {config.evaluation.temperature:g} and top-p "
-        f"{config.evaluation.top_p:g}. None of this can be changed. The weights take {megabytes:,.1f} MB.",
+        f"{evaluation.in_loop_samples} samples, {decoding if evaluation.temperature else 'greedily'}, by the "
+        f"`{config.scoring.grader.kind}` grader.{asked} None of this can be changed. The weights take "
+        f"{megabytes:,.1f} MB.",
     )
 
 

@@ -24,6 +24,8 @@ PredictionVerdict = Literal["met", "not_met", "within_noise", "not_checked"]
 Change = Literal["falls", "rises", "stays"]
 ConfirmationVerdict = Literal["confirmed", "not_confirmed", "worse", "worse_than_untrained", "no_candidate"]
 Light = Literal["green", "amber", "red", "not_checked"]
+SMALL_MEASURE = 2
+"""Below this, as with a share or a loss, one decimal would say nothing."""
 
 
 class Interval(Record):
@@ -87,7 +89,9 @@ class PredictionCheck(Record):
     def happened(self) -> str:
         if self.delta is None:
             return self.reason or ""
-        return f"It is {self.after:.1f}, against {self.before:.1f} in {self.against}: {self.delta}."
+        digits = 3 if max(abs(self.after or 0), abs(self.before or 0)) < SMALL_MEASURE else 1
+        delta = f"{self.delta.value:+.{digits}f} [{self.delta.low:+.{digits}f}, {self.delta.high:+.{digits}f}]"
+        return f"It is {self.after:.{digits}f}, against {self.before:.{digits}f} in {self.against}: {delta}."
 
     def __str__(self) -> str:
         return f"{self.predicted}: {self.verdict.replace('_', ' ')}. {self.happened}"

@@ -25,7 +25,8 @@ GUIDE = """Each also has what ADE measured of its row, or None where that does n
 - `label`: {label}, where answers repeat as labels do.
 - `neighbours`: up to {count} rows that are worded most like it, as `{{"id", "similarity"}}`, nearest first. The
   similarity is the cosine of their TF-IDF vectors; from {near} on, two rows are near-copies.
-- `label_agreement`: the share of those neighbours that have its label. A low one suggests a wrong label.
+- `label_agreement`: the share of those neighbours that have its label. A low one may mean a wrong label, or only
+  an unusual wording.
 - `valid_format`: whether the grader finds an answer in the target.
 """
 

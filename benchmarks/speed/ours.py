@@ -17,4 +17,6 @@ def do(job: Work, compute: Compute, folder: Path) -> Done:
     if isinstance(job, SftJob):
         steps = result.sft_steps
         return Done(sum(step.seconds for step in steps), sum(step.tokens for step in steps) / len(job.trajectories))
+    if all(step.skipped for step in result.steps):
+        raise RuntimeError("No step made an update, so the peer would do more work than ADE.")
     return Done(fmean(step.seconds for step in result.steps), fmean(step.tokens for step in result.steps))

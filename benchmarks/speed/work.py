@@ -33,7 +33,7 @@ class Size(NamedTuple):
 
 SIZES = {
     "tiny": Size(steps=20, prompts_per_step=16, trajectories=384, problems=500),
-    "small": Size(steps=2, prompts_per_step=2, trajectories=16, problems=12),
+    "small": Size(steps=1, prompts_per_step=2, trajectories=16, problems=12),
 }
 """`tiny` is as in a Run. `small` is cut down, because the peer takes minutes for a whole step on a CPU."""
 
@@ -70,7 +70,9 @@ def grpo_apart(profile: str, lora_rank: int | None = None) -> GrpoJob:
         examples = "".join(f"{one.text}\n{one.solution}\n\n" for one in islice(shown, len(job.prompting.examples)))
         problems.append(each.model_copy(update={"text": examples + each.text}))
     prompting = Prompting(system="") if job.prompting.examples else job.prompting
-    return job.model_copy(update={"problems": tuple(problems), "prompting": prompting})
+    # The model solves few of these, and ADE would skip the backward pass of a group with nothing to learn.
+    recipe = job.recipe.model_copy(update={"entropy_bonus": 1e-3})
+    return job.model_copy(update={"problems": tuple(problems), "prompting": prompting, "recipe": recipe})
 
 
 def sft(profile: str, lora_rank: int | None = None) -> SftJob:

@@ -66,7 +66,7 @@ def test_an_overflowing_loss_turns_the_gradient_red(lights, monkeypatch):
 
 def test_a_trainer_at_another_temperature_than_the_sampler_turns_the_gap_red(lights, monkeypatch):
     score = grpo.score_tokens
-    monkeypatch.setattr(grpo, "score_tokens", lambda policy, batch, _, entropy: score(policy, batch, 0.3, entropy))
+    monkeypatch.setattr(grpo, "score_tokens", lambda policy, batch, _, *rest: score(policy, batch, 0.3, *rest))
     assert lights()["log-prob gap"] == "red"
 
 
@@ -102,9 +102,9 @@ def test_a_grader_that_dies_on_some_samples_turns_masking_red(lights, monkeypatc
 def test_a_grader_that_starts_failing_every_answer_pauses_the_run_before_its_zeros_are_learned(quick, sound_run):
     updates, compare, accumulate = [], MathGrader._compare, grpo.accumulate_gradient
 
-    def noted(policy, reference, credited, recipe):
+    def noted(policy, reference, credited, *rest):
         updates.append(credited)
-        return accumulate(policy, reference, credited, recipe)
+        return accumulate(policy, reference, credited, *rest)
 
     def breaks_after_one_update(job, run):
         if not is_trial_training(job):

@@ -92,3 +92,11 @@ def test_a_report_counts_and_shows_responses_with_no_readable_answer(quick):
     section = report.partition("## Responses with no readable answer")[2].partition("\n## ")[0]
     assert "of 48 in-loop responses had no answer" in section
     assert "many" in section and "<b>" not in section.replace("\\<", "")
+
+
+def test_agents_are_told_the_grader_and_which_answers_are_no_label(carried_out):
+    history = history_of(carried_out[0].folder)
+    shown = next(each for each in history.store.all(ev.ViewShown) if each.key.endswith("/plan"))
+    view = json.loads(history.store.files.get(shown.blob))
+    assert "greedily, by the `exact` grader" in view["task"]["recipe"]
+    assert "responses.unknown_label" in view["measures"]

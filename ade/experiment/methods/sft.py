@@ -45,6 +45,12 @@ MOST_KINDS_LISTED = 20
 LOSS = Limits("loss", 1.1, 2.0, "The loss rose: lower sft.learning_rate.")
 GRADIENT = Limits("gradient norm", 10.0, 100.0, "The gradient vanished, spiked or overflowed: lower sft.learning_rate.")
 TRUNCATED = Limits("truncation", 0.0, 0.1, "Trajectories lost their ends, and teach not to stop: raise sft.max_tokens.")
+FEATURES = (
+    " `base_loss` is the untrained model's, and `first_loss` is from the row's first update. `label` is the row's "
+    "class. `label_agreement` is the share of the pool's most alike rows that have it, `label_count` how many selected "
+    "rows do, and `label_share_ratio` that count over an even share. `nearest_selected` is the similarity to the "
+    "closest selected row among those alike ones, or 0 if none was selected."
+)
 
 
 class SftMethod(Method):
@@ -154,7 +160,9 @@ class SftMethod(Method):
             "trajectories": len(trajectories),
             "problems": len({each.problem_id for each in trajectories}),
             "tokens": {"least": tokens[0], "median": tokens[len(tokens) // 2], "most": tokens[-1]},
-            "domains": dict(Counter(str(each.domain) for each in trajectories).most_common(MOST_KINDS_LISTED)),
+            "domains": dict(
+                Counter(each.domain or "unlabeled" for each in trajectories).most_common(MOST_KINDS_LISTED)
+            ),
             "difficulties": dict(Counter(str(each.difficulty) for each in trajectories).most_common(MOST_KINDS_LISTED)),
         }
 
@@ -219,6 +227,7 @@ def _examples(job: SftJob, consumed: Sequence[Consumed], pool: Pool) -> Table:
             **measured,
         }
     description = "Every selected trajectory, with its length's place in the pool and its loss in training."
+    description += FEATURES if pool.features else ""
     return Table("examples", description, records, review_share=1.0)
 
 

@@ -64,6 +64,7 @@ TOP, RECENT, MENTIONED, RANKED, AUDITS = 2, 2, 6, 6, 2
 SAMPLE_CHARACTERS = 2600
 SAMPLE_STRING_CHARACTERS = 500
 MOST_SAMPLED = 48
+RANKED_TABLES = ("/confusions",)
 LABELLED_STRING_CHARACTERS = 16_000
 
 T = TypeVar("T")
@@ -117,13 +118,14 @@ class Excerpts:
         return _among(audits, _distinct([*audits[-1:], *of_leader[-1:], *reversed(audits)])[: self._most(AUDITS)])
 
     def sample(self, table_id: str, share: float = 1.0) -> str:
-        """A small table whole, and of a large one as many evenly spaced records as fit."""
+        """A small table whole, and of a large one as many evenly spaced records as fit, or a ranking's first."""
         records = self._view_tables.table(table_id)
         room = round(SAMPLE_CHARACTERS * share * self._room.share * self._room.sample_share)
         longest = round(SAMPLE_STRING_CHARACTERS * self._room.sample_share)
         ids = list(records)
         for count in range(min(len(ids), MOST_SAMPLED), 0, -1):
             chosen = [ids[round(place * (len(ids) - 1) / max(count - 1, 1))] for place in range(count)]
+            chosen = ids[:count] if table_id.endswith(RANKED_TABLES) else chosen
             text = rows({record: _clipped(records[record], longest) for record in chosen})
             if len(text) <= room or count == 1:
                 return f"{table_id}: {count} of {len(ids)} records\n{clip(text, room)}"

@@ -86,7 +86,7 @@ def _catalog(catalog: tuple[PlanEntry, ...]) -> list[Table]:
     trials = {trial.outcome.trial: _fields(trial) for entry in catalog for trial in entry.trials}
     return [
         Table("plans", "Every Plan, in full.", plans),
-        Table("trials", "Every ended Trial, with its code in `strategy.source`.", trials),
+        Table("trials", "Every ended Trial in the catalog, with its code in `strategy.source`.", trials),
     ]
 
 

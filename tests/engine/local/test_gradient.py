@@ -51,7 +51,8 @@ def test_products_by_onednn_give_the_references_gradient_and_the_same_greedy_out
     assert_matches_reference(math_model.policy, CREDITED, RECIPE)
 
 
-def test_a_replayed_batch_with_idle_groups_gives_the_references_gradient(math_model, jobs):
+def test_a_replayed_batch_with_idle_groups_gives_the_references_gradient(math_model, jobs, monkeypatch):
+    monkeypatch.setattr("ade.engine.local.grpo.WATCHED_ONE_IN", 1)  # The reference's KL is over every group.
     prompts = Prompter(math_model, Prompting()).prompts([problem.text for problem in jobs.problems[:8]])
     groups = Sampler(math_model, math_model.policy, Decoding(max_tokens=32)).sample(prompts, 6, seed=0)
     credited = [(each, (at - 2.5) * (n % 4 > 0)) for n, group in enumerate(groups) for at, each in enumerate(group)]

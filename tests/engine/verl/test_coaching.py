@@ -55,7 +55,7 @@ def train(math_model, tmp_path):
                 return (sys.executable, str(SCRIPTED), behaviour, str(tmp_path / "script.json"))
 
         compute = Compute(device="cpu", threads=1, gpus=gpus)
-        return HeavyEngine(compute, Scripted(compute), []).run(job, tmp_path / "job", lambda progress: None)
+        return HeavyEngine(compute, {"grpo": Scripted(compute)}, []).run(job, tmp_path / "job", lambda progress: None)
 
     return train
 
