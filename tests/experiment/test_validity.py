@@ -66,7 +66,9 @@ def test_an_overflowing_loss_turns_the_gradient_red(lights, monkeypatch):
 
 def test_a_trainer_at_another_temperature_than_the_sampler_turns_the_gap_red(lights, monkeypatch):
     score = grpo.score_tokens
-    monkeypatch.setattr(grpo, "score_tokens", lambda policy, batch, _, *rest: score(policy, batch, 0.3, *rest))
+    monkeypatch.setattr(
+        grpo, "score_tokens", lambda policy, batch, _, *rest, **more: score(policy, batch, 0.3, *rest, **more)
+    )
     assert lights()["log-prob gap"] == "red"
 
 
