@@ -10,6 +10,7 @@ from ade.cli.screens import console
 from ade.orchestrator.dry_run import DryRun, Gpus, Input
 from ade.orchestrator.estimate import Budget, Estimate
 from ade.report.text import printable
+from ade.roles.programs.named import coding_agent
 
 
 def print_dry_run(dry: DryRun, as_json: bool) -> None:
@@ -78,4 +79,8 @@ def _print_bill(estimate: Estimate) -> None:
         )
     console().print(table)
     total = "Set llm.prices to see dollars." if estimate.usd is None else f"About ${estimate.usd:.2f} in all."
+    if any(coding_agent(line.model) for line in estimate.lines):
+        total = "Name its model, as in claude-code:MODEL, to see dollars." if estimate.usd is None else total
+        print(f"{total} A coding agent adds its own long prompt to each request, so it will use more. Give --max-cost.")
+        return
     print(f"{total} A model that reasons at length or reads more will use more; --max-cost is the hard limit.")

@@ -8,6 +8,7 @@ from ade.engine.gpus import memory_of, visible_gpus
 from ade.experiment.methods import METHODS
 from ade.hub import config_at_hand, parameters_in_name
 from ade.llm.client import is_model
+from ade.llm.prices import list_price
 from ade.records.base import Record, derive_seed
 from ade.records.compute import Device, Precision
 from ade.records.config import ROLES, Role, RunConfig, Spender
@@ -15,6 +16,7 @@ from ade.records.jobs import GrpoJob, Selection, SftJob
 from ade.records.llm import Usage
 from ade.records.problems import Problem, Trajectory
 from ade.records.recipe import GrpoBinding, MethodName, SftBinding
+from ade.roles.programs.named import coding_agent
 from ade.tasks.contract import Pool
 from ade.tasks.task import Task, locate_model
 
@@ -88,7 +90,7 @@ def estimate(task: Task, config: RunConfig, sizes: Sizes) -> Estimate:
     each = Usage(input=tokens + JUDGE_TOKENS_AROUND_A_RESPONSE, output=JUDGE_TOKENS_OF_SCORES)
     lines.append(_line(config, "judge", config.scoring.judge.model, each, a_trial * times_judged))
 
-    billed = tuple(line for line in lines if is_model(line.model))
+    billed = tuple(line for line in lines if is_model(line.model) or coding_agent(line.model))
     prices = [line.usd for line in billed if line.usd is not None]
     return Estimate(
         trials=trials,
@@ -103,6 +105,8 @@ def estimate(task: Task, config: RunConfig, sizes: Sizes) -> Estimate:
 def _line(config: RunConfig, role: Spender, model: str, each: Usage, times: float) -> Line:
     usage = Usage.model_validate({kind: round(count * times) for kind, count in each})
     price = config.llm.prices.get(model)
+    if not price and (agent := coding_agent(model)) and agent.model:
+        price = list_price(agent.model, agent.provider)
     return Line(role=role, model=model, usage=usage, usd=price.cost(usage) if price else None)
 
 

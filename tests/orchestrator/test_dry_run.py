@@ -180,3 +180,8 @@ def test_open_research_can_give_each_method_its_own_engine(dry):
     printed = dry("posttrain", "paper", *EVALUATOR, *engines, as_json=False)
     assert "ade engine install verl" in printed and "ade engine install llamafactory" in printed
     assert "A training needs" not in printed
+
+
+def test_a_coding_agents_roles_are_in_the_estimate(dry):
+    assert dry("reward-math", "tiny", "--agent", "claude-code:claude-sonnet-4-5")["estimate"]["usd"] > 0
+    assert "Name its model" in dry("reward-math", "tiny", "--agent", "codex", as_json=False)
