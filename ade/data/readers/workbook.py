@@ -3,12 +3,12 @@
 import math
 import re
 import warnings
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from contextlib import closing
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 from zipfile import BadZipFile
 
@@ -35,16 +35,19 @@ def read_workbook(file: DataFile, known: Set[str], notes: Notes) -> Iterator[Row
             for each in top[: header.line - 1]:
                 if title := " ".join(filter(None, each.names)):
                     notes.add(f"Skipped {excerpt(title)} above the header", f"row {each.line}")
-            records = ((f"row {number}", cells) for number, cells in islice(_records(sheet), header.line, None))
+            below = _filled_down(
+                islice(_records(sheet), header.line, None), _merged_down(file, sheet.title, header.line)
+            )
+            records = ((f"row {number}", cells) for number, cells in below)
             yield from rows_under(file.name, header, records, notes)
     except (BadZipFile, KeyError, ValueError, TypeError, SyntaxError, NotImplementedError) as error:
         message = "is a zip archive, or a damaged Excel workbook. Unpack it, or save the sheet again"
         raise InputError(f"{file.name} {message}.") from error
 
 
-def _opened(stream: Any) -> Any:
+def _opened(stream: Any, read_only: bool = True) -> Any:
     with warnings.catch_warnings(action="ignore"):
-        return openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        return openpyxl.load_workbook(stream, read_only=read_only, data_only=True)
 
 
 def _sheet(file: DataFile, workbook: Any, known: Set[str], notes: Notes) -> Any:
@@ -68,6 +71,24 @@ def _sheet(file: DataFile, workbook: Any, known: Set[str], notes: Notes) -> Any:
 def _records(sheet: Any) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # Some programs state a wrong size, which would cut the sheet short.
     return enumerate(([_as_shown(cell) for cell in row] for row in sheet.iter_rows()), 1)
+
+
+def _merged_down(file: DataFile, title: str, header_row: int) -> set[tuple[int, int]]:
+    """The row and column of each cell that is merged with the one above it."""
+    with file.open() as stream:  # A read-only sheet does not know them.
+        ranges = _opened(stream, read_only=False)[title].merged_cells.ranges
+    return {place for each in ranges if each.min_row > header_row for place in each.left[1:]}
+
+
+def _filled_down(
+    records: Iterable[tuple[int, list[str]]], merged: set[tuple[int, int]]
+) -> Iterator[tuple[int, list[str]]]:
+    above: list[str] = []
+    for number, cells in records:
+        if any(cells):
+            pairs = enumerate(zip_longest(cells, above, fillvalue=""), 1)
+            above = [upper if (number, column) in merged else own for column, (own, upper) in pairs]
+        yield number, above if any(cells) and merged else cells
 
 
 def _as_shown(cell: Any) -> str:

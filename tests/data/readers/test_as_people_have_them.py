@@ -296,3 +296,12 @@ def test_a_missing_shard_or_a_broken_card_is_named(tmp_path):
     (tmp_path / "README.md").write_text("---\nconfigs: [a\n---\n")
     with pytest.raises(InputError, match="cannot be read as a data set"):
         pairs(tmp_path)
+
+
+def test_a_cell_that_is_merged_over_rows_belongs_to_each(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in (["context", "question", "answer"], ["Ann has 3.", "And 1?", 4], [None, "And 2?", 5]):
+        workbook.active.append(row)
+    workbook.active.merge_cells("A2:A3")
+    workbook.save(tmp_path / "a.xlsx")
+    assert pairs(tmp_path / "a.xlsx", {"text": "context+question"})[1] == ("Ann has 3.\n\nAnd 2?", "5")
