@@ -1,7 +1,7 @@
 """The marks by which a file says that a reply is not to be learned, and where it keeps a reply's reasoning."""
 
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
+from contextlib import suppress
 
 from ade.data.readers.columns import IGNORE, SAMPLED_ROWS, Columns
 from ade.data.readers.dataset import Notes
@@ -22,7 +22,7 @@ MARK_KEYS = frozenset(map(name_key, (*LEARN_NAMES, *UNLEARN_NAMES, LABEL)))
 _UNLEARN_KEYS = frozenset(map(name_key, UNLEARN_NAMES))
 _WORDS = dict.fromkeys(("true", "yes", "y", "desirable"), True)
 _WORDS |= dict.fromkeys(("false", "no", "n", "undesirable"), False)
-_NUMBERS = {"1": True, "1.0": True, "0": False, "0.0": False, "-1": False}
+_NUMBERS = {1.0: True, 0.0: False, -1.0: False}
 
 
 def is_learned(row: Row, name: str, value: object, where: str) -> bool:
@@ -71,6 +71,6 @@ def with_reasoning(reasoning: str, reply: str) -> str:
 
 
 def _flag(value: object) -> bool | None:
-    if isinstance(value, bool | int | float | Decimal | str):
-        return (_WORDS | _NUMBERS).get(str(value).strip().casefold())
-    return None
+    with suppress(ValueError):
+        return _NUMBERS.get(float(str(value)))
+    return _WORDS.get(str(value).strip().casefold())

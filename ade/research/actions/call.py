@@ -127,7 +127,7 @@ class Call:
 
 @singledispatch
 def perform(action: Action, call: Call) -> object:
-    """Returns the result: records, and whatever JSON can hold. Each module of `handlers` registers its actions."""
+    """Returns the result: records, and whatever JSON can hold. Each module beside this one registers its actions."""
     raise NotImplementedError(action.action)
 
 

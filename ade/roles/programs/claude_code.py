@@ -49,20 +49,20 @@ class ClaudeCode(CodingAgent):
         }
 
     def _account(self, events: list[dict[str, Any]]) -> Account:
-        for result in (event for event in reversed(events) if event.get("type") == "result"):
-            return Account(
-                usage=_usage(result.get("usage") or {}),
-                usd=result.get("total_cost_usd"),
-                said=result.get("result") or " ".join(result.get("errors") or ()) or result.get("subtype"),
-                over_budget=result.get("subtype") == "error_max_budget_usd",
-            )
-        # It was stopped before it could sum up. A message is repeated for each of its blocks.
+        # A message is repeated for each of its blocks.
         messages = {each["message"].get("id"): each["message"] for each in events if each.get("type") == "assistant"}
-        usage, usd = Usage(), 0.0
+        seen, usd = Usage(), 0.0
         for message in messages.values():
             price, used = list_price(str(message.get("model")), self.provider), _usage(message.get("usage") or {})
-            usage, usd = usage + used, usd + (price.cost(used) if price else 0)
-        return Account(usage, usd or None)
+            seen, usd = seen + used, usd + (price.cost(used) if price else 0)
+        # There is no sum if it was killed, and one at its limit lacks the last request's tokens.
+        result: dict[str, Any] = next((each for each in reversed(events) if each.get("type") == "result"), {})
+        return Account(
+            usage=max(_usage(result.get("usage") or {}), seen, key=lambda usage: usage.total),
+            usd=result.get("total_cost_usd") or usd or None,
+            said=result.get("result") or " ".join(result.get("errors") or ()) or result.get("subtype"),
+            over_budget=result.get("subtype") == "error_max_budget_usd",
+        )
 
 
 def _usage(counts: dict[str, Any]) -> Usage:

@@ -265,8 +265,10 @@ def test_a_reply_inside_a_conversational_prompt_is_not_learned(save):
     assert [turn.text for turn in row.turns if turn.role == "assistant" and turn.learned] == ["good"]
 
 
-@pytest.mark.parametrize(("name", "good", "bad"), [("label", "desirable", "undesirable"), ("train", "Y", "N")])
-def test_a_mark_in_words_is_honoured(save, name, good, bad):
+@pytest.mark.parametrize(
+    ("name", "good", "bad"), [("label", "desirable", "undesirable"), ("train", "Y", "N"), ("weight", "1E+00", "0.00")]
+)
+def test_a_mark_in_any_spelling_is_honoured(save, name, good, bad):
     rows = [{"prompt": "q", "response": mark, name: mark} for mark in (good, bad)]
     assert [row.response for row in read_trajectories(save("a.jsonl", rows)).rows] == [good]
 
@@ -305,3 +307,11 @@ def test_a_cell_that_is_merged_over_rows_belongs_to_each(tmp_path):
     workbook.active.merge_cells("A2:A3")
     workbook.save(tmp_path / "a.xlsx")
     assert pairs(tmp_path / "a.xlsx", {"text": "context+question"})[1] == ("Ann has 3.\n\nAnd 2?", "5")
+
+
+@pytest.mark.parametrize("name", ["weight_zero.jsonl", "trl_kto.jsonl"])
+def test_the_reported_marks_keep_a_reply_from_being_learned(shared_data, name):
+    path = shared_data / "cases" / name
+    replies = max(path.read_text().count('"assistant"'), len(path.read_text().splitlines()))
+    learned = [turn for row in read_trajectories(path).rows for turn in row.turns if turn.role == "assistant"]
+    assert 0 < sum(turn.learned for turn in learned) < replies

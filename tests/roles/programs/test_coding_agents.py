@@ -140,3 +140,10 @@ def test_many_assignments_at_once_wait_for_their_share_of_the_cost_limit(quick):
     with ThreadPoolExecutor(16) as threads:
         list(threads.map(work, range(16)))
     assert (len(most), max(most) <= 1) == (16, True)
+
+
+def test_a_run_that_ends_at_its_limit_is_billed_its_last_request():
+    message = {"id": "a", "usage": {"input_tokens": 1000, "output_tokens": 50}}
+    result = {"type": "result", "subtype": "error_max_budget_usd", "total_cost_usd": 0.00375, "usage": {}}
+    account = ClaudeCode(None).account(json.dumps(each) for each in ({"type": "assistant", "message": message}, result))
+    assert (account.usage.total, account.usd, account.over_budget) == (1050, 0.00375, True)
