@@ -1,5 +1,6 @@
 """What the terminal shows of a Run: progress on stderr, the leaderboard and the last screen."""
 
+import math
 import shlex
 import sys
 import threading
@@ -19,12 +20,11 @@ from rich.text import Text
 from ade.orchestrator.watcher import Watcher
 from ade.records.config import MODES
 from ade.records.jobs import Progress
-from ade.records.problems import Score
 from ade.records.research.actions import Category
 from ade.records.research.views import ExperimentBrief, Integrity
 from ade.records.summary import Summary, TrialSummary
 from ade.records.verdicts import BASELINE, UNTESTED
-from ade.report.layout import PAGE_FILE, strategy_file
+from ade.report.layout import PAGE_FILE, simpler_files, strategy_file
 from ade.report.sheets import best_first, ranked_experiments
 from ade.report.text import counted, duration, printable
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 PIPED_WIDTH = 120
 STATUS_ROWS = 30
-TRIAL_HEADINGS = ("Trial", "Plan", "Average", "Pass", "vs baseline [95%]", "Hypothesis")
+TRIAL_HEADINGS = ("Trial", "Plan", "Average", "Pass", "vs baseline [95%]", "Seeds", "Hypothesis")
 EXPERIMENT_HEADINGS = ("Experiment", "Method", "Average", "Pass", "vs its start [95%]", "Status")
 
 
@@ -53,15 +53,17 @@ def leaderboard(summary: Summary, most: int) -> Table:
     for heading in figures:
         table.add_column(Text(heading), justify="right", no_wrap=True)
     table.add_column(last, no_wrap=True)
-    rows = [(_score(trial), _trial_row(trial), trial.id == summary.best) for trial in best_first(summary)[:most]]
+    rows = [
+        (_rank(trial, summary), _trial_row(trial), trial.id == summary.best) for trial in best_first(summary)[:most]
+    ]
     for each in ranked_experiments(summary)[:most]:
-        ranked_score = each.score if each.status == "accepted" else None
+        ranked_score = each.score.of(summary.metric) if each.score and each.status == "accepted" else -math.inf
         rows.append((ranked_score, _experiment_row(each), each.id == summary.best))
     baseline = "default recipe" if summary.research else BASELINE
     for name, score in ((baseline, summary.baseline), ("untrained", summary.base)):
         if score:
-            rows.append((score, [name, "", f"{score.average:.1f}", f"{score.pass_:.1f}"], False))
-    rows.sort(key=lambda row: row[0].of(summary.metric) if row[0] else -1, reverse=True)
+            rows.append((score.of(summary.metric), [name, "", f"{score.average:.1f}", f"{score.pass_:.1f}"], False))
+    rows.sort(key=lambda row: row[0], reverse=True)
     for _, cells, best in rows:
         table.add_row(*(Text(printable(cell)) for cell in cells), style="bold" if best else None)
     return table
@@ -86,9 +88,13 @@ def print_summary(folder: Path, summary: Summary, as_json: bool) -> None:
     lines = {"Report": folder / PAGE_FILE}
     if summary.baseline and not summary.research:
         lines = {"Strategy": folder / strategy_file(summary.best or BASELINE)} | lines
+    lines |= {
+        f"Simpler ({control.name} left out)": folder / file
+        for file, control in simpler_files(summary.confirmation).items()
+    }
     print()
     for name, path in lines.items():
-        print(f"{name + ':':<10}{path}")
+        print(f"{printable(name) + ':':<9} {path}")
     if (cost := summary.cost).tokens:
         dollars = f"no price for {printable(', '.join(cost.unpriced))}" if cost.unpriced else f"${cost.usd:.2f}"
         print(f"{'Cost:':<10}{cost.tokens:,} tokens, {dollars}")
@@ -121,8 +127,11 @@ def print_markdown(text: str) -> None:
         print(text.rstrip())
 
 
-def _score(trial: TrialSummary) -> Score | None:
-    return None if trial.average is None or trial.pass_ is None else Score(average=trial.average, pass_=trial.pass_)
+def _rank(trial: TrialSummary, summary: Summary) -> float:
+    """Trials have had different seeds, so it is the paired gain that places one among the baseline's scores."""
+    if not trial.delta_baseline or not summary.baseline:
+        return -math.inf
+    return summary.baseline.of(summary.metric) + round(trial.delta_baseline.value, 6)
 
 
 def _trial_row(trial: TrialSummary) -> list[str]:
@@ -136,6 +145,7 @@ def _trial_row(trial: TrialSummary) -> list[str]:
         f"{trial.average:.1f}",
         f"{trial.pass_:.1f}",
         str(trial.delta_baseline),
+        str(trial.seeds),
         trial.hypothesis or "",
     ]
 

@@ -11,7 +11,7 @@ from ade.memory.contents import load_problems
 from ade.records import events as ev
 from ade.records.ids import TrainingId
 from ade.records.problems import Score
-from ade.records.verdicts import BASE, BASELINE
+from ade.records.verdicts import BASE, BASELINE, Interval
 
 
 def look_is_due(context: Context, by_default: bool) -> bool:
@@ -35,6 +35,14 @@ def held_out_scores(context: Context, subjects: Mapping[str, Sequence[TrainingId
     arms = {subject: held_out_arm(context, trainings) for subject, trainings in subjects.items()}
     baseline = arms.get(BASELINE)
 
+    def against_baseline(subject: str) -> Interval | None:
+        if not baseline or subject == BASELINE:
+            return None
+        partner = TrainingId.of(BASELINE, subjects[subject][0].seed_name)
+        if partner not in subjects[BASELINE]:
+            return stats.compare(arms[subject], baseline, baseline)
+        return stats.paired(arms[subject] - held_out_arm(context, [partner]), stats.Spread.of(baseline))
+
     def summary(subject: str, trainings: Sequence[str]) -> ev.HeldOutScore:
         sets = {
             name: Score.mean([each.score for each in row]) for name, row in _evaluations(context, trainings).items()
@@ -45,7 +53,7 @@ def held_out_scores(context: Context, subjects: Mapping[str, Sequence[TrainingId
             in_loop=Score.mean([context.store.need(ev.Evaluated, each).score for each in trainings]).average,
             sets=sets,
             macro=fmean(score.average for score in sets.values()),
-            against_baseline=stats.compare(own, baseline, baseline) if baseline and subject != BASELINE else None,
+            against_baseline=against_baseline(subject),
             against_base=None if subject == BASE else stats.compare(own, arms[BASE], baseline),
         )
 

@@ -1,135 +1,92 @@
-"""The harness's own conclusions on a Trial: its Plan's predictions, its outcome and its place in the portfolio."""
+"""The harness's own conclusions on a Trial: its outcome and its place, revised as it gets more seeds."""
 
-import math
-from collections.abc import Callable, Mapping
-from operator import methodcaller
-from statistics import fmean, variance
+from collections.abc import Iterable, Sequence
 
-from ade import stats
 from ade.experiment.comparison import compare
 from ade.experiment.context import Context
-from ade.memory.contents import Evidence
+from ade.experiment.retries import canary_misses
+from ade.harness.predictions import check_predictions
 from ade.memory.history import History
 from ade.records import events as ev
-from ade.records.deliveries import Prediction
-from ade.records.evidence import Fields
-from ade.records.ids import RecordId
+from ade.records.ids import TrainingId
+from ade.records.problems import Score
+from ade.records.seeds import Remeasured, Revised, SeedsGranted, TrainingLost
 from ade.records.verdicts import (
     BASE,
     BASELINE,
     UNTESTED,
-    Interval,
     Outcome,
     Portfolio,
-    PredictionCheck,
-    PredictionVerdict,
     RealizationCheck,
+    ValidityRow,
 )
-from ade.tasks.playbook import Diagnostic, diagnostics_of
+from ade.records.views import Ranked
+from ade.stats.hypotheses import conclude, lesson_kind
 
-LEVEL_SHARE = 5.0
-"""A share stays level if it surely moved by fewer points than this."""
-LEVEL_MEAN = 0.1
-"""And a mean, if by less than this part of itself."""
-
-Reading = Callable[[Fields], object]
-
-
-def measurable(context: Context) -> dict[str, Diagnostic]:
-    playbook = context.task.playbook
-    return diagnostics_of(playbook and playbook.fitting(context.config))
-
-
-def check_predictions(context: Context, trial: str) -> tuple[PredictionCheck, ...]:
-    history = context.history
-    admitted = history.plan_of(trial)
-    sides = (trial, admitted.comparator)
-    evidence = Evidence((table for side in sides for table in history.tables(side)), history.store.files)
-    return tuple(_checked(each, measurable(context), evidence, *sides) for each in admitted.plan.predictions)
-
-
-def _checked(
-    prediction: Prediction, diagnostics: Mapping[str, Diagnostic], evidence: Evidence, trial: str, comparator: str
-) -> PredictionCheck:
-    table, _, field = prediction.measure.partition(".")
-    read: Reading = methodcaller("get", field)
-    subject = f"the mean of {prediction.measure}"
-    if diagnostic := diagnostics.get(prediction.measure):
-        table, read, subject = (
-            diagnostic.table,
-            diagnostic.test,
-            f"the share of {diagnostic.table} that {diagnostic.fault}",
-        )
-    (ours, is_share), (theirs, _) = (_values(evidence.table(f"{side}/{table}"), read) for side in (trial, comparator))
-    known = PredictionCheck(subject=subject, change=prediction.change, against=comparator, verdict="not_checked")
-    if min(len(ours), len(theirs)) < 2:
-        return known.model_copy(update={"reason": f"Fewer than two records of `{table}` on each side have it."})
-    before, after = fmean(theirs.values()), fmean(ours.values())
-    delta = _difference(ours, theirs, is_share)
-    verdict = _verdict(prediction, delta, LEVEL_SHARE if is_share else LEVEL_MEAN * abs(before))
-    return known.model_copy(update={"before": before, "after": after, "delta": delta, "verdict": verdict})
-
-
-def _values(records: Mapping[str, Fields], read: Reading) -> tuple[dict[str, float], bool]:
-    """One value for each independent unit, and whether they are shares. Responses to one problem are one unit."""
-    units: dict[str, list[float]] = {}
-    is_share = True
-    for record_id, record in records.items():
-        if isinstance(value := read(record), int | float):
-            is_share &= isinstance(value, bool)
-            unit = str(record["problem_id"]) if RecordId(record_id).table_name == "responses" else record_id
-            units.setdefault(unit, []).append(value)
-    return {unit: (100 if is_share else 1) * fmean(values) for unit, values in units.items()}, is_share
-
-
-def _difference(ours: Mapping[str, float], theirs: Mapping[str, float], is_share: bool) -> Interval:
-    if ours.keys() == theirs.keys():
-        error = variance(ours[unit] - theirs[unit] for unit in ours) / len(ours)
-    else:
-        error = sum(variance(side.values()) / len(side) for side in (ours, theirs))
-    fewest = min(len(ours), len(theirs))
-    margin = max(stats.margin(math.sqrt(error), fewest - 1), stats.RULE_OF_THREE / fewest if is_share else 0.0)
-    value = fmean(ours.values()) - fmean(theirs.values())
-    return Interval(value=value, low=value - margin, high=value + margin, covers="sampling_only")
-
-
-def _verdict(prediction: Prediction, delta: Interval, level: float) -> PredictionVerdict:
-    if prediction.change == "stays":
-        if -level <= delta.low and delta.high <= level:
-            return "met"
-        return "within_noise" if delta.low <= 0 <= delta.high else "not_met"
-    value, nearest = (delta.value, delta.low) if prediction.change == "rises" else (-delta.value, -delta.high)
-    return "met" if nearest > 0 else "within_noise" if value > 1e-9 else "not_met"
+FURTHER_SEEDS = "further seeds"
 
 
 def outcome_of(context: Context, trial: str) -> Outcome:
     history, store = context.history, context.store
-    if adjudicated := store.get(ev.Adjudicated, trial):
-        return adjudicated.outcome
+    if known := history.outcome(trial):
+        return known
     if failed := store.get(ev.TrialFailed, trial):
         unverified = RealizationCheck(verdict="unverified", reason="The Trial ended before it left evidence.")
         return Outcome(trial=trial, status=failed.status, failure=failed.reason, realization=unverified)
-    packaged, admitted = store.need(ev.EvidencePackaged, trial), history.plan_of(trial)
-    comparisons = {
+    packaged = store.need(ev.EvidencePackaged, trial)
+    examined = {
+        "realization": packaged.realization,
+        "validity": _on_every_seed(context, trial, packaged.validity),
+        "predictions": check_predictions(context, trial),
+    }
+    return measured(context, trial).model_copy(update=examined)
+
+
+def measured(context: Context, trial: str) -> Outcome:
+    """On all the seeds that it has now. Until it has ended, only the scores count, and it is taken to be sound."""
+    history, store = context.history, context.store
+    admitted, trainings = history.plan_of(trial), history.searched(trial)
+    against = {
         other: compare(history, trial, other) for other in {admitted.comparator, admitted.target, BASELINE, BASE}
     }
-    return Outcome(
-        trial=trial,
-        status="scored",
-        score=history.score(trial),
-        realization=packaged.realization,
-        validity=packaged.validity,
-        against_comparator=comparisons[admitted.comparator],
-        against_target=comparisons[admitted.target],
-        against_baseline=comparisons[BASELINE],
-        against_base=comparisons[BASE],
-        predictions=check_predictions(context, trial),
+    ended = store.get(ev.Adjudicated, trial)
+    sound = Outcome(trial=trial, status="scored", realization=RealizationCheck(verdict="verified", reason=""))
+    return (ended.outcome if ended else sound).model_copy(
+        update={
+            "score": Score.mean([store.need(ev.Evaluated, each).score for each in trainings]),
+            "seeds": len(trainings),
+            "validity": _on_every_seed(context, trial, store.need(ev.EvidencePackaged, trial).validity)
+            if ended
+            else (),
+            "against_comparator": against[admitted.comparator],
+            "against_target": against[admitted.target],
+            "against_baseline": against[BASELINE],
+            "against_base": against[BASE],
+        }
     )
 
 
-def beats(history: History, trial: str, other: str) -> bool:
-    ours, theirs = history.score(trial), history.score(other)
-    return bool(ours and theirs and ours.rank(history.order) > theirs.rank(history.order))
+def _on_every_seed(context: Context, trial: str, first: Sequence[ValidityRow]) -> tuple[ValidityRow, ...]:
+    """The first seed's rows, but for those that are red on a further seed, whose score counts as much."""
+    store, rows = context.store, {row.name: row for row in first}
+    for number, training in enumerate(context.history.searched(trial)[1:], start=2):
+        for row in context.method.validity(store.need(ev.Trained, training).result, canary_misses(store, training)):
+            if row.light == "red" and rows[row.name].light != "red":
+                rows[row.name] = row.model_copy(update={"reading": f"on seed {number}, {row.reading}"})
+    if (lost := context.history.lost_seeds().get(trial)) and lost.by_strategy:
+        cause = "A strategy that fails on some seeds is not ranked."
+        rows[FURTHER_SEEDS] = ValidityRow(name=FURTHER_SEEDS, light="red", reading=lost.reason, likely_cause=cause)
+    return tuple(rows.values())
+
+
+def best_of(history: History, outcomes: Iterable[Outcome]) -> str:
+    """Of two that tie, the earlier."""
+    gains = {BASELINE: (0.0, 0.0)} | {each.trial: Ranked.of(each).gain.rank(history.order) for each in outcomes}
+    return max(gains, key=gains.__getitem__)
+
+
+def would_lead(history: History, outcome: Outcome) -> bool:
+    return best_of(history, filter(None, [history.outcome(history.best()), outcome])) == outcome.trial
 
 
 def adjudicate(context: Context, trial: str) -> None:
@@ -138,9 +95,50 @@ def adjudicate(context: Context, trial: str) -> None:
         return
     outcome = outcome_of(context, trial)
     with store.lock:
-        best = history.best()
-        portfolio: Portfolio = "new_best" if beats(history, trial, best) else "not_new_best"
-        if outcome.status != "scored" or outcome.realization.verdict in UNTESTED:
-            portfolio = "not_comparable"
-        lead = compare(history, trial, best).of(history.order[0]) if portfolio == "new_best" else None
+        portfolio: Portfolio = "not_comparable"
+        broke = any(row.name == FURTHER_SEEDS for row in outcome.validity)
+        if outcome.status == "scored" and outcome.realization.verdict not in UNTESTED and not broke:
+            portfolio = "new_best" if would_lead(history, outcome) else "not_new_best"
+        lead = compare(history, trial, history.best()).of(history.order[0]) if portfolio == "new_best" else None
         store.append(ev.Adjudicated(key=trial, outcome=outcome, portfolio=portfolio, lead=lead))
+
+
+def remeasure(context: Context, everything: bool = False) -> None:
+    """Revises the ended Trials whose pairs have grown. Every interval also borrows from those, hence `everything`."""
+    history, store = context.history, context.store
+    with store.lock:
+        granted = {TrainingId(each).subject for grant in store.all(SeedsGranted) for each in grant.trainings}
+        ended = [each.key for each in store.all(ev.Adjudicated) if granted and each.portfolio != "not_comparable"]
+        outcomes = {trial: known for trial in ended if (known := history.outcome(trial))}
+        stale = [trial for trial, known in outcomes.items() if everything or _is_outdated(history, known)]
+        changed = {trial: now for trial in stale if (now := measured(context, trial)) != outcomes[trial]}
+        if not changed:
+            return
+        best = best_of(history, (each for each in (outcomes | changed).values() if _may_lead(history, each)))
+        lead = compare(history, best, history.best()).of(history.order[0]) if best != history.best() else None
+        revised = tuple(_revised(history, each) for each in changed.values())
+        store.append(Remeasured(key=str(store.count(Remeasured) + 1), revised=revised, best=best, lead=lead))
+
+
+def _is_outdated(history: History, known: Outcome) -> bool:
+    seeds, compared = len(history.searched(known.trial)), (known.against_comparator, known.against_baseline)
+    grown = any(each and each.seeds < min(seeds, len(history.searched(each.against))) for each in compared)
+    return grown or seeds > known.seeds or history.store.has(TrainingLost, history.on_seed(known.trial, seeds))
+
+
+def _may_lead(history: History, outcome: Outcome) -> bool:
+    pruned = history.store.has(ev.CheckpointPruned, history.training(outcome.trial))
+    return not pruned and all(row.name != FURTHER_SEEDS for row in outcome.validity)
+
+
+def _revised(history: History, now: Outcome) -> Revised:
+    order, smallest = history.order, history.config.search.smallest_gain
+    then, expected = history.store.need(ev.Adjudicated, now.trial).outcome, history.plan_of(now.trial).plan.expectations
+    before, after = (conclude(expected, each, order, smallest) for each in (then, now))
+    audit = history.audit(now.trial)
+    if (audit and audit.violations) or any(row.light == "red" and row not in then.validity for row in now.validity):
+        return Revised(
+            outcome=now, hypothesis="inconclusive", lessons=(lesson_kind(then, order[0], smallest), "caution")
+        )
+    kinds = lesson_kind(then, order[0], smallest), lesson_kind(now, order[0], smallest)
+    return Revised(outcome=now, hypothesis=None if after == before else after, lessons=kinds)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from ade.errors import DeliveryFailed
 from ade.experiment.consult import citation_faults, reject_any
 from ade.experiment.context import Context
-from ade.harness.adjudication import measurable
 from ade.harness.labelling import COUNT_FIELDS
+from ade.harness.predictions import measurable
 from ade.harness.views import consult_with_notes, task_brief
 from ade.memory.contents import Evidence
 from ade.records import events as ev

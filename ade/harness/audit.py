@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ade.errors import DeliveryFailed
 from ade.experiment.consult import citation_faults, consult, reject_any
 from ade.experiment.context import Context
-from ade.harness.adjudication import beats, outcome_of
+from ade.harness.adjudication import outcome_of, would_lead
 from ade.harness.views import task_brief
 from ade.memory.contents import Evidence
 from ade.records import events as ev
@@ -15,11 +15,13 @@ from ade.records.views import Dossier, ReviewerView
 
 
 def audit_trial(context: Context, trial: str) -> None:
-    history = context.history
-    red = [row.name for row in context.store.need(ev.EvidencePackaged, trial).validity if row.light == "red"]
+    if context.store.has(ev.Adjudicated, trial):
+        return
+    outcome = outcome_of(context, trial)
+    red = [row.name for row in outcome.validity if row.light == "red"]
     if red:
         audit(context, trial, [trial], f"Validity is red for {', '.join(red)}. Can this result be trusted?")
-    elif beats(history, trial, history.best()):
+    elif would_lead(context.history, outcome):
         audit(context, trial, [trial], "This would be the new best. Does the evidence bear that out?")
     elif context.config.review.audit == "all":
         audit(context, trial, [trial], "Does the evidence bear out what is claimed of this Trial?")

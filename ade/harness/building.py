@@ -6,8 +6,8 @@ from ade.errors import DeliveryFailed, StrategyError
 from ade.experiment.budget import BudgetSpent
 from ade.experiment.consult import Rejected
 from ade.experiment.context import Context
+from ade.harness.bindings import binding_of
 from ade.harness.evidence import blind
-from ade.harness.training import binding_of
 from ade.harness.views import consult_with_notes, task_brief
 from ade.records import events as ev
 from ade.records.deliveries import Revision, Strategy

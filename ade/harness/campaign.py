@@ -1,28 +1,35 @@
 """A Run from start to end. Every part skips what the store already holds, so this is also how a Run resumes."""
 
+import threading
+from contextlib import suppress
 from functools import partial
 
-from ade.errors import AdeError, InputError, Refused, StrategyError
+from ade.errors import AdeError, InputError, JobFailed, Refused, StrategyError
 from ade.experiment.attempts import in_attempts
 from ade.experiment.comparison import compare
+from ade.experiment.confirmation import fresh_trainings
 from ade.experiment.context import Context
 from ade.experiment.training import evaluate
 from ade.experiment.tuning import fit_to_model, freeze_date, measure, probe_judge
+from ade.harness.adjudication import remeasure
 from ade.harness.analysis import analyze, design_review
 from ade.harness.audit import audit
 from ade.harness.building import realize_baseline
 from ade.harness.confirmation import confirm
 from ade.harness.evidence import blind, package
 from ade.harness.labelling import label
+from ade.harness.pilot import fly_pilot
 from ade.harness.planning import plan
 from ade.harness.preflight import preflight
 from ade.harness.pruning import prune
 from ade.harness.publication import publish_baseline
+from ade.harness.racing import finish_race
 from ade.harness.training import measure_rows, sweep_learning_rate, train
 from ade.harness.trial import freeze, run_trial
 from ade.memory.contents import load_problems
 from ade.memory.history import trial_ids
 from ade.records import events as ev
+from ade.records.config import BUILTIN
 from ade.records.deliveries import Strategy
 from ade.records.ids import PlanId, TrainingId
 from ade.records.operating import CANCELLED
@@ -40,7 +47,8 @@ def conduct(context: Context) -> None:
     sweep_learning_rate(context)
     _establish_baseline(context)
     prune(context.history)
-    context.together(partial(_lane, context, lane) for lane in range(1, context.config.lanes + 1))
+    searched = threading.Event()
+    context.together(partial(part, context, searched) for part in (_search, _train_ahead))
     _close(context)
     confirm(context)
     prune(context.history)
@@ -96,6 +104,8 @@ def _establish_baseline(context: Context) -> None:
     context.together([*scoring, partial(measure_rows, context)])
     if not context.store.get(ev.BaselineRealized, BASELINE):
         context.store.append(ev.BaselineRealized(key=BASELINE, realization=realize_baseline(context)))
+    if context.config.search.pilot:
+        fly_pilot(context, BASELINE)
     package(context, BASELINE)
     _refuse_a_collapse(context)
     for step in (design_review, label, analyze):
@@ -131,6 +141,26 @@ def _refuse_a_collapse(context: Context) -> None:
             f"{rate:g}; or check the training data and the baseline strategy.",
             ("--set", f"{method}.learning_rate={lower:g}"),
         )
+
+
+def _search(context: Context, searched: threading.Event) -> None:
+    try:
+        context.together(partial(_lane, context, lane) for lane in range(1, context.config.lanes + 1))
+        if not context.history.closed:
+            finish_race(context)
+    finally:
+        searched.set()
+
+
+def _train_ahead(context: Context, searched: threading.Event) -> None:
+    """A worker that no lane needs trains the baseline's side of the confirmation. Nothing of it is scored yet."""
+    config, history = context.config, context.history
+    if config.compute.workers > config.lanes and config.scoring.judge.model == BUILTIN and not history.closed:
+        for training in fresh_trainings(BASELINE, history.budget.confirmation // 2):
+            if searched.is_set() or context.budget.out_of_time:
+                return
+            with suppress(JobFailed):  # Confirmation meets the same fault, and says so.
+                train(context, training)
 
 
 def _lane(context: Context, lane: int) -> None:
@@ -172,5 +202,6 @@ def wind_up(context: Context) -> None:
                     store.append(ev.TrialFailed(key=trial, status="cancelled", reason=CANCELLED))
                 run_trial(context, trial)
     if history.published() and not history.closed:
+        remeasure(context, everything=True)
         store.append(ev.ResearchClosed(key=history.closing, leaders=tuple(history.leaders())))
     prune(history)

@@ -11,7 +11,8 @@ from ade.experiment.budget import BudgetSpent
 from ade.experiment.context import Context
 from ade.experiment.evidence import gather
 from ade.experiment.methods.method import Examined
-from ade.harness.training import binding_of, rerun, training_job
+from ade.harness.bindings import binding_for, binding_of
+from ade.harness.training import rerun, training_job
 from ade.memory.contents import store_table
 from ade.records import events as ev
 from ade.records.evidence import Table
@@ -61,7 +62,7 @@ def package(context: Context, trial: str) -> None:
     measured = gather(context, training, context.in_loop, training_job(context, training), context.pool)
     trained, examined = store.need(ev.Trained, training), measured.examined
     recorded = Training(trained.result, examined.consumed, partial(_rerun, context, training))
-    own = context.task.contract.evidence(binding_of(context, trial), context.bench_for(trial), recorded)
+    own = context.task.contract.evidence(binding_for(context, training), context.bench_for(trial), recorded)
     tables = measured.tables(*map(checked_table, own))
     if len({table.name for table in tables}) < len(tables):
         names = ", ".join(table.name for table in tables)
@@ -94,8 +95,8 @@ def _realization(context: Context, trained: ev.Trained, examined: Examined) -> R
 
 def _rerun(context: Context, training: TrainingId, binding: Binding) -> TrainResult | None:
     """A Trial that has been trained and scored is not lost to a training that it is only compared with."""
-    baseline = context.store.get(ev.Trained, TrainingId.of(BASELINE, training.seed_name))
-    if baseline and binding == binding_of(context, BASELINE):
+    partner = TrainingId.of(BASELINE, training.seed_name)
+    if (baseline := context.store.get(ev.Trained, partner)) and binding == binding_for(context, partner):
         return baseline.result
     try:
         return rerun(context, training, binding)

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from ade.errors import DeliveryFailed, unknown
 from ade.experiment.consult import Rejected, reject_any
 from ade.experiment.context import Context
-from ade.harness.adjudication import measurable
 from ade.harness.audit import audit
 from ade.harness.evidence import REVIEW_TABLES
+from ade.harness.predictions import measurable
+from ade.harness.racing import grant_request, offers, replicate_for
 from ade.harness.views import Catalog, audit_entries, catalog_of, consult_with_notes, shared_analyses, task_brief
 from ade.memory.contents import Evidence
 from ade.memory.history import History
@@ -32,23 +33,28 @@ def plan(context: Context, lane: int, number: int) -> ev.PlanAdmitted | None:
     store, key = context.store, PlanId.of(lane, number)
 
     def admit(proposal: Proposal, view: CoordinatorView, evidence: Evidence) -> Proposal:
-        if proposal.audit and not proposal.plan:
+        if sum(each is not None for each in (proposal.plan, proposal.audit, proposal.replicate)) != 1:
+            raise Rejected(["Deliver exactly one of `plan`, `audit` and `replicate`."])
+        if proposal.audit:
             reject_any(_request_faults(proposal.audit, view, evidence))
-        elif proposal.plan and not proposal.audit:
+        elif proposal.plan:
             faults = [*_plan_faults(proposal.plan, view, evidence), *_move_faults(proposal.plan, view, context.config)]
             reject_any([*faults, *_catalog_faults(proposal.plan, context.history)])
-        else:
-            raise Rejected(["Deliver exactly one of `plan` and `audit`."])
+        elif proposal.replicate not in (offered := [each.trial for each in view.offers]):
+            raise Rejected([f"replicate: your view offers {', '.join(offered) or 'none. Deliver a Plan'}."])
         return proposal
 
     def commit(proposal: Proposal) -> None:
         if proposal.plan:
             store.append(_admitted(context.history, key, lane, proposal.plan))
+        elif proposal.replicate:
+            grant_request(context.history, key, proposal.replicate)
 
     while not store.get(ev.PlanAdmitted, key) and not store.get(ev.PlanAbandoned, key):
+        has_asked = replicate_for(context, key) or store.has(ev.Audited, key)
         context.announce(key, "planning")
-        view = _view(context, key, plans_left=context.history.plans - number)
-        stage = "plan-again" if store.get(ev.Audited, key) else "plan"
+        view = _view(context, key, context.history.plans - number, has_asked)
+        stage = "plan-again" if has_asked else "plan"
         try:
             request = consult_with_notes(context, stage, view, Proposal, admit, commit).audit
         except DeliveryFailed as failure:
@@ -60,7 +66,7 @@ def plan(context: Context, lane: int, number: int) -> ev.PlanAdmitted | None:
     return store.get(ev.PlanAdmitted, key)
 
 
-def _view(context: Context, key: str, plans_left: int) -> CoordinatorView:
+def _view(context: Context, key: str, plans_left: int, has_asked: bool) -> CoordinatorView:
     history, store, parts = context.history, context.store, context.config.parts
     with store.lock:
         known = catalog_of(history) if parts.peers else Catalog()
@@ -84,7 +90,9 @@ def _view(context: Context, key: str, plans_left: int) -> CoordinatorView:
             audits=audit_entries([each for each in audits if published.issuperset(each.scope)]),
             plans_left=plans_left,
             trials_per_plan=context.config.trials_per_plan,
-            may_request_audit=parts.audits and len(trials) > 1 and not store.get(ev.Audited, key),
+            may_request_audit=parts.audits and len(trials) > 1 and not has_asked,
+            replications_left=max(history.budget.replications - history.replications_spent, 0) if parts.peers else 0,
+            offers=offers(history) if parts.peers and not has_asked else (),
             moves=offered_moves(context.task, context.config),
             measures=_measures(context),
         )
@@ -120,7 +128,7 @@ def offered_moves(task: Task, config: RunConfig) -> tuple[MoveBrief, ...]:
 
 def _request_faults(request: AuditRequest, view: CoordinatorView, evidence: Evidence) -> Iterator[str]:
     if not view.may_request_audit:
-        yield "You have had this Plan's audit, or none is on offer. Deliver a Plan."
+        yield "You have had this Plan's audit or replication, or no audit is on offer. Deliver a Plan."
     finished = {trial.outcome.trial for entry in view.catalog for trial in entry.trials}
     if not finished.issuperset(request.trials):
         finished |= {trial.outcome.trial for file in archived(view, evidence) for trial in file.entry.trials}

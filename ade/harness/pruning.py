@@ -20,7 +20,7 @@ def prune(history: History) -> None:
         held = [
             store.need(ev.Trained, key) for key in store.keys(ev.Trained) if not store.has(ev.CheckpointPruned, key)
         ]
-        spare = [each for each in held if each.key not in kept and _is_done_with(history, each.key)]
+        spare = [each for each in held if each.key not in kept and _is_done_with(history, TrainingId(each.key))]
         if spare:
             store.append_all([_pruned(history, each) for each in spare])
         needed = {each.checkpoint for each in held if each not in spare}
@@ -29,13 +29,13 @@ def prune(history: History) -> None:
             store.files.remove_checkpoint(digest)
 
 
-def _is_done_with(history: History, training: str) -> bool:
-    store, trial = history.store, TrainingId(training).subject
-    if trial == BASELINE:
-        return False
-    if training == history.training(trial):
-        return store.has(ev.RunMemoryPublished, trial)
-    return all(store.has(ev.HeldOutEvaluated, f"{training}/{each.name}") for each in history.started.held_out)
+def _is_done_with(history: History, training: TrainingId) -> bool:
+    store, trial = history.store, training.subject
+    if training.is_fresh:
+        return all(store.has(ev.HeldOutEvaluated, f"{training}/{each.name}") for each in history.started.held_out)
+    if training in history.trainings(trial):
+        return trial != BASELINE and store.has(ev.RunMemoryPublished, trial)
+    return store.has(ev.Evaluated, training)
 
 
 def _pruned(history: History, trained: ev.Trained) -> ev.CheckpointPruned:

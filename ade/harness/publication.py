@@ -8,13 +8,14 @@ from ade.experiment.consult import consult, reject_any
 from ade.experiment.context import Context
 from ade.harness.views import catalog_of
 from ade.memory.contents import Evidence
+from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.deliveries import Lesson, PlanSummary, RunSummary
 from ade.records.memory import KeptLesson, TrialMemory
-from ade.records.problems import Metric
 from ade.records.verdicts import BASE, BASELINE, UNTESTED, Outcome
 from ade.records.views import PlanSummaryView, Ranked, RunSummaryView
 from ade.roles.prompting.tables import archived
+from ade.stats.hypotheses import is_bounded
 
 FIRST_LESSONS = 3
 """Every planner can read all of the baseline's findings, and a memory that copies them says nothing more."""
@@ -35,7 +36,7 @@ def publish_baseline(context: Context) -> None:
         Lesson(kind="observation", text=finding.claim, trials=(BASELINE,))
         for finding in (analysis.findings[:FIRST_LESSONS] if analysis else ())
     ]
-    added = (*history.started.imported, *_kept(lessons, version=0))
+    added = (*history.started.imported, *_kept(history, lessons, version=0))
     context.store.append(ev.RunMemoryPublished(key=BASELINE, version=0, overview=overview, added=added, retired=()))
 
 
@@ -48,6 +49,7 @@ def publish_plan_memory(context: Context, trial: str) -> None:
     view = PlanSummaryView(
         subject=trial,
         order=history.order,
+        smallest_gain=context.config.search.smallest_gain,
         plan=admitted.plan,
         memory=history.plan_memory(admitted.key),
         strategy=history.strategy(trial),
@@ -77,13 +79,13 @@ def drain_queue(context: Context) -> None:
 def _measured(context: Context, queued: ev.PlanMemoryPublished) -> ev.RunMemoryPublished:
     """Where the mode has no Summarizers: the score and the execution facts."""
     history, outcome = context.history, queued.update.outcome
-    facts = [_result(outcome, history.order[0]), f"Its realization is {outcome.realization.verdict}."]
+    facts = [_result(outcome), f"Its realization is {outcome.realization.verdict}."]
     facts += [f"Validity is red for {row.name}." for row in outcome.validity if row.light == "red"]
     lesson = Lesson(kind="observation", text=" ".join(facts), trials=(outcome.trial,))
     latest = history.run_memory()
     version = latest.version + 1
     return ev.RunMemoryPublished(
-        key=queued.key, version=version, overview=latest.overview, added=_kept([lesson], version), retired=()
+        key=queued.key, version=version, overview=latest.overview, added=_kept(history, [lesson], version), retired=()
     )
 
 
@@ -91,7 +93,7 @@ def _summarized(context: Context, queued: ev.PlanMemoryPublished) -> ev.RunMemor
     history, outcome = context.history, queued.update.outcome
     ranking = list(history.ranking())
     if outcome.score and queued.update.portfolio != "not_comparable":
-        ranking.append(Ranked(trial=queued.key, score=outcome.score))
+        ranking.append(Ranked.of(outcome))
     with context.store.lock:
         known = catalog_of(history)
     view = RunSummaryView(
@@ -101,7 +103,7 @@ def _summarized(context: Context, queued: ev.PlanMemoryPublished) -> ev.RunMemor
         memory=history.run_memory(),
         update=queued.update,
         catalog=known.catalog,
-        ranking=tuple(sorted(ranking, key=lambda entry: entry.score.rank(history.order), reverse=True)),
+        ranking=tuple(sorted(ranking, key=lambda entry: entry.gain.rank(history.order), reverse=True)),
     )
     failure = None
     try:
@@ -113,28 +115,28 @@ def _summarized(context: Context, queued: ev.PlanMemoryPublished) -> ev.RunMemor
         text = f"{outcome.trial}: {outcome.realization.reason}"
         lessons += (Lesson(kind="caution", text=text, trials=(outcome.trial,)),)
     if failure or queued.failure:
-        text = f"{_result(outcome, history.order[0])} Its summary is unavailable."
+        text = f"{_result(outcome)} Its summary is unavailable."
         lessons += (Lesson(kind="observation", text=text, trials=(outcome.trial,)),)
     version = view.memory.version + 1
     return ev.RunMemoryPublished(
         key=queued.key,
         version=version,
         overview=summary.overview,
-        added=_kept(lessons, version),
+        added=_kept(history, lessons, version),
         retired=tuple(dict.fromkeys(summary.retire)),
         failure=failure,
     )
 
 
-def _result(outcome: Outcome, metric: Metric) -> str:
-    fact = f"ended as {outcome.status}"
-    if outcome.against_baseline:
-        fact = f"scored {metric.capitalize()} {outcome.against_baseline.of(metric)} against the baseline"
-    return f"{outcome.trial} {fact}."
+def _result(outcome: Outcome) -> str:
+    return f"{outcome.trial} was scored." if outcome.score else f"{outcome.trial} ended as {outcome.status}."
 
 
-def _kept(lessons: Sequence[Lesson], version: int) -> tuple[KeptLesson, ...]:
-    return tuple(KeptLesson(**dict(lesson), id=f"M{version}.{n}") for n, lesson in enumerate(lessons, start=1))
+def _kept(history: History, lessons: Sequence[Lesson], version: int) -> tuple[KeptLesson, ...]:
+    return tuple(
+        KeptLesson(**dict(lesson), id=f"M{version}.{number}", effects=history.effects(lesson.trials))
+        for number, lesson in enumerate(lessons, start=1)
+    )
 
 
 def _admit_plan_summary(summary: PlanSummary, view: PlanSummaryView, _: Evidence) -> PlanSummary:
@@ -150,8 +152,15 @@ def _verdict_faults(summary: PlanSummary, view: PlanSummaryView) -> Iterator[str
     if comparison is None or view.outcome.realization.verdict in UNTESTED:
         if summary.hypothesis != "inconclusive":
             yield "hypothesis: this Trial was no test of the Plan's idea, so this is `inconclusive`."
-        if any(lesson.kind in ("works", "dead_end") for lesson in summary.lessons) and comparison:
+        if any(lesson.kind in ("works", "dead_end", "bounded") for lesson in summary.lessons) and comparison:
             yield "lessons: a Trial that was no test of its idea shows neither that it works nor that it is a dead end."
+    elif summary.hypothesis == "bounded":
+        to_rise = [metric for metric in view.order if view.plan.expectations.of(metric) == "improve"]
+        if not any(is_bounded(comparison.of(metric), view.smallest_gain) for metric in to_rise):
+            yield (
+                "hypothesis: `bounded` needs the interval on a metric that was to improve to cover seeds, and to end "
+                f"below {view.smallest_gain:g}."
+            )
     elif summary.hypothesis == "supported":
         yield from (
             f"hypothesis: a prediction failed. {each}" for each in view.outcome.predictions if each.verdict == "not_met"

@@ -1,20 +1,19 @@
 """A Trial's training: the rows' features, its admitted binding as a job, and the sweep that chooses its rate."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-
-from pydantic import TypeAdapter
 
 from ade.experiment.attempts import run_job
 from ade.experiment.context import Context
 from ade.experiment.methods.method import TrainingJob
 from ade.experiment.training import evaluation_job, is_shared, selection_for, train_and_store
 from ade.experiment.tuning import store_choices
+from ade.harness.bindings import binding_for, binding_of
 from ade.memory.contents import store_features
 from ade.records import events as ev
 from ade.records.base import derive_seed
 from ade.records.config import Choice
-from ade.records.events import StrategyAdmitted
 from ade.records.ids import TrainingId
 from ade.records.jobs import MeasureJob, MeasureResult, Selection, TrainResult
 from ade.records.recipe import Binding
@@ -46,15 +45,8 @@ def _measure(context: Context, number: int, job: MeasureJob) -> MeasureResult:
         return finished.result
 
 
-BINDING: TypeAdapter[Binding] = TypeAdapter(Binding)
-
-
-def binding_of(context: Context, trial: str) -> Binding:
-    return BINDING.validate_json(context.store.files.get(context.store.need(StrategyAdmitted, trial).binding))
-
-
 def training_job(context: Context, training: TrainingId) -> TrainingJob:
-    return job_for(context, binding_of(context, training.subject), training.seed_name)
+    return job_for(context, binding_for(context, training), training.seed_name)
 
 
 def job_for(context: Context, binding: Binding, seed_name: str) -> TrainingJob:
@@ -63,12 +55,13 @@ def job_for(context: Context, binding: Binding, seed_name: str) -> TrainingJob:
     return context.method.job(config, context.pool, binding, selection, derive_seed(config.seed, "train", seed_name))
 
 
-def train(context: Context, training: TrainingId) -> ev.Trained:
+def train(context: Context, training: TrainingId, job: Callable[[], TrainingJob] | None = None) -> ev.Trained:
+    """`job` is for a variation."""
     if trained := context.store.get(ev.Trained, training):
         return trained
     model_digest = context.store.need(ev.ModelMeasured, ev.RUN).model_digest
     cache_for = model_digest if is_shared(context, training) else None
-    return train_and_store(context, training, training_job(context, training), cache_for)
+    return train_and_store(context, training, job() if job else training_job(context, training), cache_for)
 
 
 def rerun(context: Context, training: TrainingId, binding: Binding) -> TrainResult:
@@ -116,7 +109,7 @@ def _try(context: Context, rate: float) -> ev.RateTried:
     # Its seeds are its own, so that the rate is not chosen for luck that the baseline then shares.
     scoring = evaluation_job(config, config.model, context.in_loop, config.evaluation.in_loop_samples, "sweep")
     selection = Selection(evaluation=scoring.evaluation, order=context.history.order)
-    job = context.method.halved(training_job(context, TrainingId.of(BASELINE, "sweep")), rate, selection)
+    job = context.method.halved(job_for(context, binding_of(context, BASELINE), "sweep"), rate, selection)
     with run_job(context, f"sweep {key}", job, store.need(ev.ModelMeasured, ev.RUN).model_digest) as finished:
         result = finished.result
         return store.append(

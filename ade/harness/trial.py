@@ -23,7 +23,9 @@ from ade.harness.audit import audit_trial
 from ade.harness.building import build
 from ade.harness.evidence import package
 from ade.harness.labelling import label
+from ade.harness.pilot import lost_pilot
 from ade.harness.publication import drain_queue, publish_plan_memory
+from ade.harness.racing import race
 from ade.harness.training import train
 from ade.records import events as ev
 from ade.records.ids import TrialId
@@ -52,6 +54,13 @@ def execute(context: Context, trial: str) -> None:
     training = context.history.training(trial)
     context.activity(trial, None)
     try:
+        if (
+            context.config.search.pilot
+            and not context.store.has(ev.Trained, training)
+            and (reason := lost_pilot(context, trial))
+        ):
+            context.store.append(ev.TrialFailed(key=trial, status="lost_pilot", reason=reason))
+            return
         train(context, training)
         evaluate(context, training)
     except BudgetSpent as failure:
@@ -78,27 +87,43 @@ def run_trial(context: Context, trial: str) -> None:
 def trial_graph() -> CompiledStateGraph[TrialState, Context, TrialState, TrialState]:
     """`docs/how-it-works/architecture.md` is drawn from it."""
     graph = StateGraph(TrialState, context_schema=Context)
-    for stage in (freeze, build, execute, package, design_review, label, analyze, audit_trial, adjudicate, publish):
+    for stage in (
+        freeze,
+        build,
+        execute,
+        race,
+        package,
+        design_review,
+        label,
+        analyze,
+        audit_trial,
+        adjudicate,
+        publish,
+    ):
         graph.add_node(stage.__name__, partial(_run_stage, stage))
 
     graph.add_edge(START, "freeze")
     # A Trial that fails goes straight to adjudication, and is still published.
     graph.add_conditional_edges("freeze", _health, {"ok": "build", "failed": "adjudicate"})
     graph.add_conditional_edges("build", _health, {"ok": "execute", "failed": "adjudicate"})
-    graph.add_conditional_edges("execute", _health, {"ok": "package", "failed": "adjudicate"})
+    # Further seeds train while the first one's evidence is packaged.
+    graph.add_conditional_edges("execute", _after_training, {"ok": "package", "scored": "race", "failed": "adjudicate"})
     graph.add_edge("package", "design_review")
     graph.add_edge("design_review", "label")
     graph.add_edge("label", "analyze")
-    graph.add_edge("analyze", "audit_trial")
+    graph.add_edge(["analyze", "race"], "audit_trial")
     graph.add_edge("audit_trial", "adjudicate")
     graph.add_edge("adjudicate", "publish")
     graph.add_edge("publish", END)
     return graph.compile()
 
 
-def _run_stage(stage: Callable[[Context, str], None], state: TrialState) -> TrialState:
+def _run_stage(stage: Callable[[Context, str], None], state: TrialState) -> None:
     stage(get_runtime(Context).context, state["trial"])
-    return state
+
+
+def _after_training(state: TrialState) -> list[str]:
+    return ["ok", "scored"] if _health(state) == "ok" else ["failed"]
 
 
 def _health(state: TrialState) -> Literal["ok", "failed"]:

@@ -1,21 +1,23 @@
 """The catalog, the ranking and the memory versions, derived from the event log."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, count, takewhile
 from pathlib import Path
 from typing import cast
 
 from ade.errors import AdeError
 from ade.memory.store import Entry, Store
 from ade.records import events as ev
+from ade.records import seeds as sev
 from ade.records.config import Choice, RunConfig
 from ade.records.deliveries import Analysis, Audit, Strategy
 from ade.records.evidence import TableRef
 from ade.records.ids import Key, PlanId, TrainingId, TrialId
-from ade.records.memory import PlanMemory, RunMemory
+from ade.records.memory import Effect, KeptLesson, PlanMemory, RunMemory
 from ade.records.problems import Metric, Score
-from ade.records.verdicts import BASE, BASELINE
+from ade.records.verdicts import BASE, BASELINE, Hypothesis, Outcome, TrainingBudget
 from ade.records.views import PlanEntry, Ranked, TrialEntry
 
 ORDERS = (ev.Guided, ev.FinishAsked, ev.CancelAsked, ev.Extended, ev.ConfirmationAsked, ev.Forked)
@@ -140,6 +142,13 @@ class History:
         looks = [(entry.seq, cast("ev.HeldOutOpened", entry.event)) for entry in self.store.entries(ev.HeldOutOpened)]
         return [look for seq, look in looks if seq > extended or look.scores[-1].trial == best != BASELINE]
 
+    def is_tested(self, seeds: int | None) -> bool:
+        """Whether asking for `seeds` would add nothing. Going back to fewer would pick the luckiest verdict."""
+        done = [each for look in self.current_looks() if (each := look.confirmation)]
+        if seeds is None:
+            return any(max(each.seeds, each.planned) >= (self.config.confirm.seeds or 1) for each in done)
+        return any(each.seeds >= seeds for each in done)
+
     def checkpoint(self, training: str) -> Path:
         """Verified against its hash."""
         digest, files = self.store.need(ev.Trained, training).checkpoint, self.store.files
@@ -182,8 +191,26 @@ class History:
         packaged, labelled = self.store.get(ev.EvidencePackaged, trial), self.store.get(ev.ReviewLabelled, trial)
         return (packaged.tables if packaged else ()) + (labelled.tables if labelled else ())
 
+    @property
+    def budget(self) -> TrainingBudget:
+        return self.config.trainings(self.plans)
+
+    @property
+    def replications_spent(self) -> int:
+        return sum(len(each.trainings) for each in self.store.all(sev.SeedsGranted))
+
+    def on_seed(self, trial: str, place: int) -> TrainingId:
+        """Every Trial takes the seeds in one order, so that any two can be paired. The first is `training`."""
+        first = self.training(trial).seed_index
+        return TrainingId.in_search(trial, first if place == 0 else place - (place <= first))
+
+    def searched(self, trial: str) -> list[TrainingId]:
+        """Its trainings that have been scored in the loop, in that order."""
+        trainings = (self.on_seed(trial, place) for place in count())
+        return list(takewhile(partial(self.store.has, ev.Evaluated), trainings))
+
     def trainings(self, trial: str) -> list[TrainingId]:
-        """The trainings whose in-loop scores make up the Trial's."""
+        """Those whose weights stand for the Trial: its first, or one for each of `baseline.seeds`."""
         if trial == BASELINE:
             return [TrainingId.in_search(trial, index) for index in range(self.config.baseline.seeds)]
         return [TrainingId(BASE) if trial == BASE else self.training(trial)]
@@ -191,13 +218,40 @@ class History:
     def training(self, trial: str) -> TrainingId:
         """The training that a Trial's evidence and exported model come from.
 
-        Every Trial trains with one seed, so that Trials differ by strategy alone. It is the seed on which the baseline
-        came nearest to its mean: a lucky one would lift every Trial above the baseline, and an unlucky one sink them.
+        Its seed is the one on which the baseline came nearest to its mean, since a lucky one leaves less to gain.
         """
         return TrainingId.in_search(trial, self.store.settled("typical seed", self._typical_seed) or 0)
 
     def score(self, trial: str) -> Score | None:
-        return self.store.settled(("score", trial), lambda: self._score(trial))
+        outcome = self.outcome(trial)
+        return (outcome and outcome.score) or self.store.settled(("score", trial), lambda: self._score(trial))
+
+    def revised(self, trial: str) -> sev.Revised | None:
+        if not (version := self.outcome_version(trial)):
+            return None
+        return next(
+            each for each in self.store.need(sev.Remeasured, str(version)).revised if each.outcome.trial == trial
+        )
+
+    def outcome(self, trial: str) -> Outcome | None:
+        """Of an ended Trial, on all the seeds that it has had."""
+        known = self.revised(trial) or self.store.get(ev.Adjudicated, trial)
+        return known.outcome if known else None
+
+    def hypothesis(self, trial: str) -> Hypothesis | None:
+        revised, published = self.revised(trial), self.store.get(ev.PlanMemoryPublished, trial)
+        if published and revised and revised.hypothesis and self.config.parts.summaries:
+            return revised.hypothesis
+        return published.update.hypothesis if published else None
+
+    def outcome_version(self, trial: str) -> int:
+        """The number of the latest `Remeasured` that revised it, or 0."""
+        versions: dict[str, int] = self.store.fold(_versioned, dict)
+        return versions.get(trial, 0)
+
+    def lost_seeds(self) -> dict[str, sev.TrainingLost]:
+        """By Trial."""
+        return {Key(each.key).subject: each for each in self.store.all(sev.TrainingLost)}
 
     def evaluations(self) -> list[ev.Evaluation]:
         return [*self.store.all(ev.Evaluated), *self.store.all(ev.HeldOutEvaluated)]
@@ -211,11 +265,11 @@ class History:
 
     def ranking(self) -> tuple[Ranked, ...]:
         """The published, comparable Trials and the baseline, best first. Of two that tie, the earlier leads."""
-        return self._ranked(self.published())
+        return self.ranked(self.published())
 
     def best_of_plan(self, plan: str) -> str | None:
         own = trial_ids(self.store.need(ev.PlanAdmitted, plan))
-        ranked = self._ranked([trial for trial in own if self.store.has(ev.RunMemoryPublished, trial)])
+        ranked = self.ranked([trial for trial in own if self.store.has(ev.RunMemoryPublished, trial)])
         return ranked[0].trial if ranked else None
 
     def catalog(self) -> tuple[PlanEntry, ...]:
@@ -229,7 +283,7 @@ class History:
             trials = tuple(map(self._trial_entry, ended))
             return PlanEntry(id=plan, plan=admitted.plan, finished=len(ended) == admitted.plan.trials, trials=trials)
 
-        return self.store.settled(("entry", plan, len(ended)), entry)
+        return self.store.settled(("entry", plan, *map(self.outcome_version, ended)), entry)
 
     def plan_memory(self, plan: str, version: int | None = None) -> PlanMemory:
         own = trial_ids(self.store.need(ev.PlanAdmitted, plan))
@@ -237,8 +291,27 @@ class History:
         return PlanMemory(plan=plan, trials=tuple(updates[:version]))
 
     def run_memory(self, version: int | None = None) -> RunMemory:
+        """As that version was published; without one, the latest, with the figures as they stand now."""
         versions = self.store.fold(_remembered, tuple)
-        return versions[-1 if version is None else min(version, len(versions) - 1)]
+        if version is not None:
+            return versions[min(version, len(versions) - 1)]
+        return versions[-1].model_copy(update={"lessons": tuple(map(self._as_it_stands, versions[-1].lessons))})
+
+    def effects(self, trials: Sequence[str]) -> tuple[Effect, ...]:
+        outcomes = filter(None, map(self.outcome, dict.fromkeys(trials)))
+        return tuple(each for outcome in outcomes for each in Effect.all_of(outcome, self.order[0]))
+
+    def _as_it_stands(self, lesson: KeptLesson) -> KeptLesson:
+        if not any(versions := tuple(map(self.outcome_version, lesson.trials))):
+            return lesson
+
+        def revise() -> KeptLesson:
+            # A lesson of another kind than the figures first bore out is about something else, and keeps its kind.
+            revised = self.revised(lesson.trials[0]) if len(versions) == 1 else None
+            kind = revised.lessons[1] if revised and revised.lessons[0] == lesson.kind else lesson.kind
+            return lesson.model_copy(update={"effects": self.effects(lesson.trials), "kind": kind})
+
+        return self.store.settled(("lesson", lesson.id, *versions), revise)
 
     def queue(self) -> list[ev.PlanMemoryPublished]:
         store = self.store
@@ -258,22 +331,31 @@ class History:
         scores = [evaluation.score for evaluation in evaluations if evaluation]
         return Score.mean(scores) if len(scores) == len(evaluations) else None
 
-    def _ranked(self, published: list[str]) -> tuple[Ranked, ...]:
+    def ranked(self, ended: Sequence[str]) -> tuple[Ranked, ...]:
         store, order = self.store, self.order
+        broken = {trial for trial, lost in self.lost_seeds().items() if lost.by_strategy}
 
         def entry(trial: str) -> Ranked | None:
-            comparable = trial == BASELINE or store.need(ev.Adjudicated, trial).portfolio != "not_comparable"
-            return Ranked(trial=trial, score=score) if comparable and (score := self.score(trial)) else None
+            if trial == BASELINE:
+                score = self.score(trial)
+                return Ranked(trial=trial, score=score, seeds=self.config.baseline.seeds) if score else None
+            outcome = self.outcome(trial)
+            return (
+                Ranked.of(outcome)
+                if outcome and store.need(ev.Adjudicated, trial).portfolio != "not_comparable"
+                else None
+            )
 
-        ranked = filter(None, (store.settled(("ranked", trial), partial(entry, trial)) for trial in published))
-        return tuple(sorted(ranked, key=lambda each: each.score.rank(order), reverse=True))
+        sound = (trial for trial in ended if trial not in broken)
+        ranked = (store.settled(("ranked", each, self.outcome_version(each)), partial(entry, each)) for each in sound)
+        return tuple(sorted(filter(None, ranked), key=lambda each: each.gain.rank(order), reverse=True))
 
     def _trial_entry(self, trial: str) -> TrialEntry:
         update = self.store.need(ev.PlanMemoryPublished, trial).update
         return TrialEntry(
             strategy=self.strategy(trial),
-            outcome=update.outcome,
-            hypothesis=update.hypothesis,
+            outcome=self.outcome(trial) or update.outcome,
+            hypothesis=self.hypothesis(trial) or update.hypothesis,
             portfolio=update.portfolio,
         )
 
@@ -303,8 +385,17 @@ def _billed(usd: float, entry: Entry) -> float:
 
 
 def _led(leaders: tuple[str, ...], entry: Entry) -> tuple[str, ...]:
+    if entry.kind == sev.Remeasured.__name__:
+        best = cast("sev.Remeasured", entry.event).best
+        return () if best == BASELINE else (*(each for each in leaders if each != best), best)
     leads = entry.kind == ev.Adjudicated.__name__ and cast("ev.Adjudicated", entry.event).portfolio == "new_best"
     return (*leaders, entry.key) if leads else leaders
+
+
+def _versioned(versions: dict[str, int], entry: Entry) -> dict[str, int]:
+    if entry.kind == sev.Remeasured.__name__:
+        versions.update({each.outcome.trial: int(entry.key) for each in cast("sev.Remeasured", entry.event).revised})
+    return versions
 
 
 def _remembered(versions: tuple[RunMemory, ...], entry: Entry) -> tuple[RunMemory, ...]:

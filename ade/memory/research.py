@@ -27,7 +27,7 @@ from ade.records.research.views import (
     WorkerBrief,
     WorkerState,
 )
-from ade.records.verdicts import BASE, REFERENCE
+from ade.records.verdicts import BASE, BASELINE, REFERENCE
 
 ROWS = TypeAdapter(tuple[Row, ...])
 
@@ -139,6 +139,15 @@ class Research:
 
     def best(self) -> str | None:
         return next(reversed(self.leaders()), None)
+
+    def can_replay(self) -> bool:
+        """Whether there is a result, and a default recipe that could be trained beside it."""
+        first = next(iter(self.pool()), None)
+        has_problems = (
+            first and first.origin == "task" and first.with_answer >= self.history.config.grpo.prompts_per_step
+        )
+        has_failed = self.settings.default_recipe and not self.score(BASELINE)
+        return bool(self.best() and has_problems and not has_failed)
 
     def score(self, subject: str) -> Score | None:
         evaluated = self.store.get(ev.Evaluated, training_of(subject))

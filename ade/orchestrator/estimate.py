@@ -66,8 +66,8 @@ class Estimate(Record):
 
 
 def estimate(task: Task, config: RunConfig, sizes: Sizes) -> Estimate:
-    trials = config.lanes * config.plans * config.trials_per_plan
-    fresh = (config.confirm.seeds or 0) if config.confirm.enabled else 0
+    budget = config.trainings()
+    trials, again = budget.trials, budget.replications + budget.confirmation // 2 + budget.controls
     reviewed = (
         config.review.sample or (sizes.in_loop or 0) * config.evaluation.in_loop_samples or SAMPLE_BEHIND_PER_TRIAL
     )
@@ -81,9 +81,9 @@ def estimate(task: Task, config: RunConfig, sizes: Sizes) -> Estimate:
     lines = [_line(config, role, config.agents.of(role), PER_TRIAL[role], times[role]) for role in ROLES]
 
     rollouts = config.grpo.steps * config.grpo.prompts_per_step * config.grpo.group_size
-    # Rollouts are judged again when the winner is retrained. A pool is judged before training, once for each Trial.
+    # Rollouts are judged again on every further seed. A pool is judged before training, once for each Trial.
     a_trial, times_judged, tokens = {
-        "rollouts": (rollouts, trials + fresh, sizes.tokens_each + config.max_tokens),
+        "rollouts": (rollouts, trials + again, sizes.tokens_each + config.max_tokens),
         "pool": (sizes.training, trials, sizes.tokens_each),
         "nothing": (0, 0, 0),
     }[task.contract.judges]
@@ -94,7 +94,7 @@ def estimate(task: Task, config: RunConfig, sizes: Sizes) -> Estimate:
     prices = [line.usd for line in billed if line.usd is not None]
     return Estimate(
         trials=trials,
-        trainings=trials + fresh + max(config.baseline.seeds, fresh),
+        trainings=budget.search + budget.confirmation + budget.controls,
         judged_a_trial=a_trial,
         judged=a_trial * times_judged,
         lines=billed,

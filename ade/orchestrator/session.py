@@ -28,6 +28,7 @@ from ade.records.config import Role
 from ade.records.jobs import BaseJob, R
 from ade.records.operating import CANCELLED, OperatorSettings, Order, Receipt
 from ade.records.research.events import ExperimentEnded
+from ade.records.seeds import Remeasured
 from ade.report.derived import Derived
 from ade.report.narration import narrate
 from ade.report.summary import summarize
@@ -144,9 +145,9 @@ class Session:
 
     def _observe(self, event: ev.Event) -> None:
         history = self._history
-        if isinstance(event, ev.Adjudicated) and event.lead:
+        if isinstance(event, ev.Adjudicated | Remeasured) and event.lead:
             noise = ", which is within noise" if event.lead.low <= 0 else ""
-            self._notifier.notify("new_best", f"{event.key} is the new best, by {event.lead} points{noise}.")
+            self._notifier.notify("new_best", f"{history.best()} is the new best, by {event.lead} points{noise}.")
         if isinstance(event, ExperimentEnded) and Research(self.store).best() == event.key:
             self._notifier.notify(
                 "new_best", f"{event.key} is the new best, {event.against_base} points over the base."

@@ -18,6 +18,7 @@ from ade.records.llm import LlmSettings
 from ade.records.operating import OperatorSettings
 from ade.records.recipe import Decoding, Grpo, Prompting, Scoring, Sft
 from ade.records.research.settings import ResearchSettings
+from ade.records.verdicts import ControlKind, TrainingBudget
 
 Mode = Literal["ade", "independent", "outcome-only", "raw-evidence", "unified"]
 
@@ -77,6 +78,7 @@ Role = LoopRole | Literal["worker"]
 Spender = Role | Literal["judge", "teacher", "key_check"]
 ROLES: tuple[Role, ...] = get_args(LoopRole)
 OPEN_ROLES: tuple[Role, ...] = ("coordinator", "worker", "reviewer")
+USUAL_RATES_TRIED = USUAL_PARTS = 2
 BUILTIN = "builtin"
 COMMAND = "command:"
 AGENT_NAMES = "builtin, openai:MODEL, anthropic:MODEL, claude-code[:MODEL], codex[:MODEL] or command:CMD"
@@ -132,9 +134,28 @@ class BaselineSettings(Record):
     source: str | None = Field(default=None, description="A strategy in place of the task's; `--baseline` sets it.")
 
 
+class SearchSettings(Record):
+    replications: int | None = Field(
+        default=None,
+        ge=0,
+        description="Trainings for further seeds in the whole search; unset gives one for each Trial.",
+    )
+    smallest_gain: float = Field(default=2.0, gt=0, description="In points. A smaller gain is not worth more seeds.")
+    pilot: bool = Field(default=False, description="Stop a Trial that is far behind after a quarter of a training.")
+    time_s: float = Field(
+        default=4 * 3600, gt=0, description="Where ADE chooses the seeds and controls, it fits them into this time."
+    )
+
+
 class ConfirmSettings(Record):
     enabled: bool = Field(default=True, description="Open the held-out sets when research closes.")
-    seeds: int | None = Field(default=None, ge=2, description="Seeds an arm; unset leaves it to `ade confirm`.")
+    seeds: int | None = Field(
+        default=None, ge=2, description="The most pairs of seeds; unset leaves it to `ade confirm`."
+    )
+    controls: tuple[ControlKind, ...] = Field(
+        default=get_args(ControlKind), description="What a confirmed winner is set beside; `[]` for none."
+    )
+    control_seeds: int = Field(default=3, gt=0, description="Seeds of each control.")
 
 
 class ReviewSettings(Record):
@@ -215,6 +236,7 @@ class RunConfig(Record):
     evaluation: EvaluationSettings = EvaluationSettings()
     scoring: Scoring = Scoring()
     baseline: BaselineSettings = BaselineSettings()
+    search: SearchSettings = SearchSettings()
     confirm: ConfirmSettings = ConfirmSettings()
     review: ReviewSettings = ReviewSettings()
     research: ResearchSettings = ResearchSettings()
@@ -264,6 +286,20 @@ class RunConfig(Record):
     def digest(self) -> str:
         """As `Entry.digest_of` will find it in the log."""
         return digest_of_json(json.loads(self.model_dump_json()))
+
+    def trainings(self, plans: int | None = None) -> TrainingBudget:
+        """`plans` is for a Run that has been extended."""
+        trials = self.lanes * (plans or self.plans) * self.trials_per_plan
+        pairs = (self.confirm.seeds or 0) if self.confirm.enabled else 0
+        seeds = min(pairs, self.confirm.control_seeds)
+        controls = {"placebo": seeds, "tuning": 2 * (USUAL_RATES_TRIED + seeds), "parts": USUAL_PARTS * seeds}
+        return TrainingBudget(
+            baseline=self.baseline.seeds,
+            trials=trials,
+            replications=trials if self.search.replications is None else self.search.replications,
+            confirmation=2 * pairs,
+            controls=sum(controls[kind] for kind in set(self.confirm.controls)) if pairs else 0,
+        )
 
     @property
     def parts(self) -> Parts:

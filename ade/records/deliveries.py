@@ -15,7 +15,7 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 Relation = Literal["new", "revisit", "contradict", "combine"]
 Expectation = Literal["improve", "no_regression", "diagnostic"]
-LessonKind = Literal["works", "dead_end", "open", "caution", "observation"]
+LessonKind = Literal["works", "dead_end", "bounded", "open", "caution", "observation"]
 
 
 class Delivery(Record):
@@ -69,10 +69,11 @@ class AuditRequest(Record):
 
 
 class Proposal(Record):
-    """Exactly one of the two: a Plan, or a request for an audit to read before planning."""
+    """Exactly one of the three: a Plan, or a request for an audit or a replication to see before planning."""
 
     plan: Plan | None = None
     audit: AuditRequest | None = None
+    replicate: str | None = Field(default=None, description="The id of a Trial that the view offers to replicate.")
 
 
 class Strategy(Record):
@@ -140,7 +141,7 @@ class Audit(Record):
 
 class Lesson(Record):
     kind: LessonKind
-    text: Text = Field(description="Stands alone: what was tried, and what was measured with its interval.")
+    text: Text = Field(description="Stands alone: what was tried and seen. ADE adds each Trial's effect on the score.")
     trials: tuple[str, ...] = Field(description="Ids of the Trials that it rests on.")
 
 

@@ -89,7 +89,7 @@ class RunStarted(Event):
 
 
 class Configured(Event):
-    """More settings were chosen, before the baseline was trained. Keyed `model`, `date` or `sweep`."""
+    """More settings were chosen, before the baseline was trained. Keyed `model`, `date`, `budget` or `sweep`."""
 
     config: RunConfig
     """In force from here on."""

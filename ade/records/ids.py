@@ -65,7 +65,7 @@ class TrainingId(Key):
 
     @classmethod
     def in_search(cls, subject: str, index: int = 0) -> Self:
-        """On one of the baseline's seeds."""
+        """On one of the seeds that the baseline and every Trial share."""
         return cls.of(subject, f"s{index}")
 
     @classmethod
@@ -73,13 +73,25 @@ class TrainingId(Key):
         """On a seed that only confirmation uses."""
         return cls.of(subject, f"c{index}")
 
+    def varied(self, variation: str) -> "TrainingId":
+        """`L1-P2-T1/c0+placebo`: a pilot or a control, on the same seed."""
+        return TrainingId(f"{self}+{variation}")
+
+    @property
+    def variation(self) -> str:
+        return self.part.partition("+")[2]
+
+    @property
+    def is_fresh(self) -> bool:
+        return self.part.startswith("c")
+
     @property
     def seed_name(self) -> str:
-        return self.part or self.subject
+        return self.part.partition("+")[0] or self.subject
 
     @property
     def seed_index(self) -> int:
-        return int(self.part[1:])
+        return int(self.seed_name[1:])
 
 
 class StepId(str):

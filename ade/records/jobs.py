@@ -214,6 +214,7 @@ class GrpoJob(BaseJob[TrainResult]):
     schedule: tuple[tuple[str, ...], ...] = Field(description="Problem ids for each step, consumed in this order.")
     reward_source: str | None = Field(description="A reward strategy; without one the reward is the outcome.")
     algorithm_source: str | None = Field(default=None, description="An algorithm strategy; without one, plain GRPO.")
+    placebo: bool = Field(default=False, description="Shuffle the rewards among the siblings that have one outcome.")
     selection: Selection | None = Field(description="Without one, no checkpoint is scored or kept.")
     merges_adapter: bool = Field(default=False, description="Under LoRA, leave a whole model and not the adapter.")
     seed: int

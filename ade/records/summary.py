@@ -19,6 +19,7 @@ class TrialSummary(Record):
     status: TrialStatus
     average: float | None
     pass_: float | None = Field(alias="pass")
+    seeds: int = 1
     comparator: str
     delta: Interval | None
     """On the task's first metric, against the comparator."""
@@ -81,6 +82,8 @@ class Summary(Record):
     run_memory_version: int | None
     held_out: tuple[HeldOutScore, ...]
     confirmation: Confirmation | None
+    trainings: int = 0
+    """All that the Run has made or taken from the cache, pilots and controls among them."""
     limit_reached: bool
     reused: tuple[str, ...]
     cost: Cost

@@ -13,9 +13,10 @@ BASELINE = "baseline"
 REFERENCE = "reference"
 CANARY_ROW = "grader canary"
 
-FailedStatus = Literal["builder_failed", "engine_failed", "evaluation_missing", "cancelled"]
+FailedStatus = Literal["builder_failed", "engine_failed", "evaluation_missing", "cancelled", "lost_pilot"]
 TrialStatus = Literal["running", "scored"] | FailedStatus
-Hypothesis = Literal["supported", "contradicted", "inconclusive"]
+Hypothesis = Literal["supported", "contradicted", "bounded", "inconclusive"]
+"""`bounded`: the interval rules out a gain as large as `search.smallest_gain`."""
 Portfolio = Literal["new_best", "not_new_best", "not_comparable"]
 RealizationVerdict = Literal["verified", "deviated", "unverified", "no_op", "no_signal"]
 UNTESTED: tuple[RealizationVerdict, ...] = ("deviated", "no_op", "no_signal")
@@ -44,6 +45,8 @@ class Comparison(Record):
     against: str
     average: Interval
     pass_: Interval = Field(alias="pass")
+    seeds: int = 1
+    """Those on which both were trained."""
 
     def of(self, metric: Metric) -> Interval:
         return self.average if metric == "average" else self.pass_
@@ -104,6 +107,8 @@ class Outcome(Record):
     status: TrialStatus
     failure: str | None = None
     score: Score | None = None
+    """The mean over its seeds."""
+    seeds: int = 1
     realization: RealizationCheck
     validity: tuple[ValidityRow, ...] = ()
     against_comparator: Comparison | None = None
@@ -121,11 +126,43 @@ class Settling(Record):
     problems: int
 
 
+ControlKind = Literal["placebo", "tuning", "parts"]
+
+
+class Control(Record):
+    """A variation of a confirmed winner, trained on the first of its fresh seeds and scored on the held-out sets."""
+
+    kind: ControlKind
+    name: str
+    """What the placebo is, or the part that is left out."""
+    seeds: int = 0
+    gain: Interval | None = None
+    """Over the baseline. Under `tuning`, both are at their own best learning rate."""
+    by_seed: tuple[float, ...] = ()
+    loss: Interval | None = None
+    """The winner less this variation."""
+    rates: tuple[float, float] | None = None
+    """The winner's best learning rate, and the baseline's."""
+    simpler: str | None = None
+    """The strategy without a part that adds nothing."""
+    note: str | None = None
+    """Why it has no figures."""
+
+
 class Confirmation(Record):
     verdict: ConfirmationVerdict
     trial: str | None = None
     seeds: int = 0
+    planned: int = 0
+    """The seeds that it would have gone on to, had the answer stayed unclear."""
     delta: Interval | None = None
+    level: float = 0.95
+    """Of `delta`. It is higher where the test stopped early or follows another."""
+    by_seed: tuple[float, ...] = ()
+    """The gain on each pair."""
+    about: Literal["rule", "rows"] | None = None
+    """Of a strategy that chooses rows: whether it chose them afresh on each seed, or kept to the same ones."""
+    controls: tuple[Control, ...] = ()
     against_base: Interval | None = None
     """Over the untrained model: of the winner's fresh trainings, or with no candidate, of the baseline."""
     settling: Settling | None = None
@@ -152,6 +189,32 @@ class Preview(Record):
     """Of the untrained model."""
 
 
+class TrainingBudget(Record):
+    """The most trainings that a Run makes, by what they are for."""
+
+    baseline: int
+    trials: int
+    replications: int
+    confirmation: int
+    controls: int
+    """About, since they depend on the winner."""
+
+    @property
+    def search(self) -> int:
+        return self.baseline + self.trials + self.replications
+
+    def __str__(self) -> str:
+        parts = {
+            "for the baseline": self.baseline,
+            "for Trials": self.trials,
+            "to replicate them": self.replications,
+            "to confirm the winner": self.confirmation,
+        }
+        listed = ", ".join(f"{count} {purpose}" for purpose, count in parts.items() if count)
+        controls = f", and about {self.controls} for controls" if self.controls else ""
+        return f"up to {self.search + self.confirmation} trainings ({listed}){controls}"
+
+
 class Preflight(Record):
     validity: tuple[ValidityRow, ...]
     refusal: str | None
@@ -159,6 +222,7 @@ class Preflight(Record):
     """Flags that would mend the refusal."""
     detectable_in_loop: float
     detectable_held_out: float | None
+    trainings: TrainingBudget | None = None
     seconds: float
     disk_bytes: int
     memory: MemoryPlan | None = None

@@ -10,7 +10,7 @@ from ade.records.deliveries import Analysis, Audit, Criterion, MoveChoice, Plan,
 from ade.records.evidence import Fields, TableRef
 from ade.records.memory import PlanMemory, RunMemory, TrialMemory
 from ade.records.problems import Metric, Problem, Score, Trajectory
-from ade.records.verdicts import Hypothesis, Outcome, Portfolio, Realization
+from ade.records.verdicts import Hypothesis, Interval, Outcome, Portfolio, Realization
 
 ARCHIVE = "archive"
 """In place of a Trial's id, for the tables that hold a long Run's earlier Plans."""
@@ -48,6 +48,28 @@ class PlanEntry(Record):
 class Ranked(Record):
     trial: str
     score: Score
+    gain: Score = Score(average=0, pass_=0)
+    """Over the baseline on the same seeds. It ranks the Trials, whose scores may be from different seeds."""
+    seeds: int = 1
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Ranked":
+        compared = outcome.against_baseline
+        assert outcome.score and compared
+        # Rounded, so that equal gains tie whatever the order in which they were summed.
+        gain = Score(average=round(compared.average.value, 6), pass_=round(compared.pass_.value, 6))
+        return cls(trial=outcome.trial, score=outcome.score, gain=gain, seeds=outcome.seeds)
+
+
+class Offer(Record):
+    """One more seed for a Trial and its comparator."""
+
+    trial: str
+    trainings: int
+    delta: Interval
+    """Against the comparator, now."""
+    margin_after: float
+    """About half the width that this interval would then have."""
 
 
 class AuditEntry(Record):
@@ -92,6 +114,9 @@ class CoordinatorView(View):
     plans_left: int
     trials_per_plan: int
     may_request_audit: bool
+    replications_left: int = 0
+    offers: tuple[Offer, ...] = ()
+    """The replications that it may ask for."""
     moves: tuple[MoveBrief, ...]
     measures: dict[str, str] = Field(default={})
     """What a Plan may make predictions of: each diagnostic or TABLE.FIELD, with its meaning."""
@@ -166,6 +191,7 @@ class ReviewerView(View):
 class PlanSummaryView(View):
     role = "plan_summarizer"
     order: tuple[Metric, Metric]
+    smallest_gain: float
     plan: Plan
     memory: PlanMemory
     strategy: Strategy | None

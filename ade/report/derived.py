@@ -14,7 +14,7 @@ from ade.records import events as ev
 from ade.records.summary import Summary
 from ade.report import markdown
 from ade.report.kinds import reports_of
-from ade.report.layout import PAGE_FILE, REPORT_FILE, SUMMARY_FILE, strategy_file
+from ade.report.layout import PAGE_FILE, REPORT_FILE, SUMMARY_FILE, simpler_files, strategy_file
 from ade.report.pages.site import PageBundler
 from ade.report.records import Records
 from ade.report.summary import seconds_left, summarize
@@ -71,6 +71,8 @@ class Derived:
                 self._standing(summary, seconds_left(history))
             self._put(SUMMARY_FILE, summary.model_dump_json(indent=2) + "\n")
             self._write_trials()
+            for name, control in simpler_files(summary.confirmation).items():
+                self._put(name, control.simpler or "")
             self._write_memories()
             self._put(REPORT_FILE, reports_of(history).report(history, summary))
             self._put(PAGE_FILE, self._bundler.bind(reports_of(history).site(history, summary, self._records, False)))

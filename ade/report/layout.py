@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from ade.records.verdicts import Confirmation, Control
+
 RUNS_FOLDER = Path("runs")
 SUMMARY_FILE = "summary.json"
 REPORT_FILE = "report.md"
@@ -10,3 +12,11 @@ PAGE_FILE = "report.html"
 
 def strategy_file(trial: str) -> str:
     return f"trials/{trial}/strategy.py"
+
+
+def simpler_files(confirmation: Confirmation | None) -> dict[str, Control]:
+    """For each part that the winner does not need, where its strategy without that part lies."""
+    if not confirmation:
+        return {}
+    parts = enumerate((each for each in confirmation.controls if each.kind == "parts"), start=1)
+    return {f"trials/{confirmation.trial}/without-{number}.py": each for number, each in parts if each.simpler}

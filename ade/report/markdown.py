@@ -109,7 +109,8 @@ def _lessons(memory: RunMemory, kind: str) -> Markdown:
 def _lesson(lesson: KeptLesson) -> str:
     """Cached, because every later version of the memory repeats it."""
     source = f"imported from {lesson.imported_from}" if lesson.imported_from else ", ".join(lesson.trials)
-    return f"- {inline(lesson.id)}: {inline(lesson.text)} ({inline(source)})"
+    effects = "".join(f" {each}." for each in lesson.effects)
+    return f"- {inline(lesson.id)}: {inline(lesson.text + effects)} ({inline(source)})"
 
 
 def _fenced(text: str, language: str = "") -> Markdown:

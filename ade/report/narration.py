@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from ade.engine import memory
 from ade.memory.history import History
 from ade.records import events as ev
+from ade.records import seeds as sev
 from ade.records.config import MODES, Choice, RunConfig
 from ade.records.ids import TrainingId
 from ade.records.verdicts import BASE, BASELINE, Preflight, Preview
+from ade.report.confirmation import level
 from ade.report.kinds import reports_of
 from ade.report.ledger import describe
 from ade.report.text import counted, duration, first_line, size
@@ -34,13 +36,21 @@ def narrate(history: History, event: ev.Event) -> Iterator[str]:
         case ev.Preflighted():
             yield from preview_lines(event.preflight.preview) if event.preflight.preview else ()
             yield from () if event.preflight.refusal else _preflight(event.preflight)
-        case ev.Evaluated() if TrainingId(event.key).subject in (BASE, BASELINE):
+        case ev.Evaluated() if event.key in (BASE, *history.trainings(BASELINE)):
             name = "Untrained model" if event.key == BASE else f"Baseline, seed {TrainingId(event.key).seed_index + 1}"
             reused = " (reused from the cache)" if event.reused else ""
             yield f"{name}: Average {event.score.average:.1f}, Pass {event.score.pass_:.1f}{reused}"
         case ev.PlanAdmitted():
             sources = f" of {' and '.join(event.plan.sources)}" if event.plan.sources else ""
             yield f"{event.key} ({event.plan.relation}{sources}): {event.plan.title}"
+        case sev.SeedsGranted():
+            yield from (f"  {trial} gets another seed: {reason}." for trial, reason in event.reasons.items())
+        case sev.TrainingLost():
+            yield f"  {event.key} failed. {first_line(event.reason)}"
+        case sev.Remeasured():
+            yield from _remeasured(history, event)
+        case sev.StageJudged():
+            yield f"  On {event.seeds} fresh seeds, held out: {event.delta} ({level(event.level)} interval)."
         case ev.PlanAbandoned():
             yield f"{event.key} was abandoned. {event.reason}"
         case ev.DeliveryJudged() if event.faults:
@@ -59,7 +69,7 @@ def narrate(history: History, event: ev.Event) -> Iterator[str]:
         case ev.ResearchClosed() if history.config.confirm.enabled and _may_look(history):
             seeds = history.config.confirm.seeds
             retraining = (
-                f", and retraining {event.leaders[-1]} on {seeds} fresh seeds" if seeds and event.leaders else ""
+                f", and retraining {event.leaders[-1]} on up to {seeds} fresh seeds" if seeds and event.leaders else ""
             )
             yield f"Research closed. Opening the held-out sets{retraining}."
 
@@ -113,11 +123,25 @@ def _preflight(preflight: Preflight) -> Iterator[str]:
         f"Pre-flight passed. Smallest detectable gain: about {preflight.detectable_in_loop:.1f} points in the loop"
         f"{held_out}. Expect about {duration(preflight.seconds)} and {size(preflight.disk_bytes)}."
     )
+    if preflight.trainings:
+        yield f"The budget is {preflight.trainings}."
     if preflight.memory:
         yield memory.describe(preflight.memory)
     for row in preflight.validity:
         if row.light in ("amber", "red"):
             yield f"Pre-flight is {row.light} for {row.name}: {row.reading}. {row.likely_cause}"
+
+
+def _remeasured(history: History, event: sev.Remeasured) -> Iterator[str]:
+    """Only what is news: a Trial's further seeds, or another conclusion."""
+    for each in event.revised:
+        trial, compared = each.outcome.trial, each.outcome.against_comparator
+        if compared and (compared.seeds > 1 or each.hypothesis):
+            hypothesis = history.hypothesis(trial) if MODES[history.config.mode].summaries else None
+            result = f"{compared.of(history.order[0])} against {compared.against} on {counted(compared.seeds, 'seed')}"
+            yield f"  {trial}, revised: {result}" + (f"; hypothesis {hypothesis}" if hypothesis else "")
+    if event.lead:
+        yield f"  The best is now {event.best}."
 
 
 def _ended(history: History, event: ev.PlanMemoryPublished) -> str:
@@ -133,4 +157,5 @@ def _ended(history: History, event: ev.PlanMemoryPublished) -> str:
     result = (
         f"{metric.capitalize()} {outcome.score.of(metric):.1f}, {comparison.of(metric)} against {comparison.against}"
     )
+    result += f" on {comparison.seeds} seeds" if comparison.seeds > 1 else ""
     return "; ".join((f"  {event.key}: {result}", *remarks))

@@ -7,6 +7,8 @@ from ade.records import events as ev
 from ade.records.config import MODES
 from ade.records.summary import Summary
 from ade.records.verdicts import BASELINE
+from ade.report.confirmation import readings
+from ade.report.layout import simpler_files
 from ade.report.ledger import ledger_lines, utc
 from ade.report.narration import preview_lines, setting
 from ade.report.sheets import best_first
@@ -41,6 +43,8 @@ def run_facts(history: History, summary: Summary, more_notes: tuple[str, ...] = 
         else None,
         "preflight": preflighted.preflight if preflighted else None,
         "baseline_seeds": [each.score for each in seeds if each],
+        "controls": list(readings(summary.confirmation)),
+        "simpler": simpler_files(summary.confirmation),
         "trials": best_first(summary),
         "judged": [each for each in judged if each.number == 1 and each.role != "review_worker"],
         "abandoned": store.all(ev.PlanAbandoned),

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from ade.records.llm import Usage
 from ade.records.research.views import ExperimentBrief
 from ade.records.summary import Spend, Summary, TrialSummary
 from ade.records.verdicts import BASE, BASELINE, Interval
+from ade.report.confirmation import readings
 from ade.report.ledger import LedgerLine, ledger_lines
 from ade.report.text import printable
 
@@ -84,9 +86,8 @@ def best_first(summary: Summary) -> list[TrialSummary]:
     """As the Run ranks them. Those without a score come last."""
 
     def rank(trial: TrialSummary) -> tuple[float, float]:
-        if trial.average is None or trial.pass_ is None:
-            return -1, -1
-        return (trial.average, trial.pass_) if summary.metric == "average" else (trial.pass_, trial.average)
+        second = trial.pass_ if summary.metric == "average" else trial.average
+        return (round(trial.delta_baseline.value, 6), second or 0) if trial.delta_baseline else (-math.inf, 0)
 
     return sorted(summary.trials, key=rank, reverse=True)
 
@@ -111,6 +112,7 @@ def _leaderboard(_: History, summary: Summary) -> list[Fields]:
             **interval_fields("against_comparator", trial.delta),
             **trial.model_dump(mode="json", include={"realization", "hypothesis", "portfolio"}),
             "red": ", ".join(trial.red),
+            "seeds": trial.seeds,
         }
         for trial in best_first(summary)
     ]
@@ -134,6 +136,9 @@ def _held_out(_: History, summary: Summary) -> list[Fields]:
     if (fresh := summary.confirmation) and fresh.delta:
         gains = interval_fields("against_baseline", fresh.delta) | interval_fields("against_base", fresh.against_base)
         rows.append({"trial": fresh.trial, **gains, "fresh_seeds": fresh.seeds, "verdict": fresh.verdict})
+    for control, label, _light, _sentence in readings(fresh):
+        gains = interval_fields("against_baseline", control.gain) | interval_fields("winner_against", control.loss)
+        rows.append({"trial": summary.best, "control": label, **gains, "fresh_seeds": control.seeds})
     return rows
 
 
@@ -146,6 +151,7 @@ def _memory(history: History, _: Summary) -> list[Fields]:
             "text": each.text,
             "trials": " ".join(each.trials),
             "imported_from": each.imported_from,
+            "effects": "; ".join(map(str, each.effects)),
         }
         for each in lessons
     ]
@@ -168,7 +174,7 @@ RUN_SHEETS: SheetMakers = {
         _leaderboard,
         (
             *("trial", "title", "relation", "status", "average", "pass", "metric", *_AGAINST_BASELINE, "comparator"),
-            *(*interval_fields("against_comparator", None), "realization", "hypothesis", "portfolio", "red"),
+            *(*interval_fields("against_comparator", None), "realization", "hypothesis", "portfolio", "red", "seeds"),
         ),
     ),
     "held-out": SheetMaker(_held_out, ("trial", "in_loop_average", "macro", *_AGAINST_BASELINE)),

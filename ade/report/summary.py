@@ -34,6 +34,7 @@ def summarize(history: History, live: bool = True) -> Summary:
         run_memory_version=len(published) - 1 if published else None,
         held_out=looks[-1].scores if looks else (),
         confirmation=looks[-1].confirmation if looks else None,
+        trainings=store.count(ev.Trained),
         limit_reached=store.get(ev.LimitReached, ev.RUN) is not None,
         reused=(
             *(f"{each.key} training" for each in store.all(ev.Trained) if each.reused),
@@ -59,11 +60,10 @@ def verdict_sentence(history: History, state: ev.RunState) -> str:
 
 def seconds_left(history: History) -> float | None:
     """Pre-flight's estimate for the trainings that are left, at the pace of those that are done."""
-    config, preflighted = history.config, history.store.get(ev.Preflighted, ev.RUN)
+    budget, preflighted = history.budget, history.store.get(ev.Preflighted, ev.RUN)
     if not preflighted:
         return None
-    fresh = (config.confirm.seeds or 0) if config.confirm.enabled else 0
-    total = max(config.baseline.seeds, fresh) + fresh + config.lanes * history.plans * config.trials_per_plan
+    total = budget.search + budget.confirmation + budget.controls
     trained = history.store.all(ev.Trained)
     paid = sum(not each.reused for each in trained)
     # The estimate counts as two trainings' worth of evidence about the pace.
@@ -78,8 +78,8 @@ def _forked(history: History) -> Fork | None:
 
 def _trial(history: History, trial: str) -> TrialSummary:
     admitted, metric = history.plan_of(trial), history.order[0]
-    adjudicated, published = history.store.get(ev.Adjudicated, trial), history.store.get(ev.PlanMemoryPublished, trial)
-    outcome = adjudicated.outcome if adjudicated else None
+    adjudicated = history.store.get(ev.Adjudicated, trial)
+    outcome = history.outcome(trial)
     score = outcome.score if outcome else None
     return TrialSummary(
         id=trial,
@@ -88,12 +88,13 @@ def _trial(history: History, trial: str) -> TrialSummary:
         status=outcome.status if outcome else "running",
         average=score.average if score else None,
         pass_=score.pass_ if score else None,
+        seeds=outcome.seeds if outcome else 1,
         comparator=admitted.comparator,
         delta=outcome.against_comparator.of(metric) if outcome and outcome.against_comparator else None,
         delta_baseline=outcome.against_baseline.of(metric) if outcome and outcome.against_baseline else None,
         delta_base=outcome.against_base.of(metric) if outcome and outcome.against_base else None,
         realization=outcome.realization.verdict if outcome else None,
-        hypothesis=published.update.hypothesis if published and MODES[history.config.mode].summaries else None,
+        hypothesis=history.hypothesis(trial) if MODES[history.config.mode].summaries else None,
         portfolio=adjudicated.portfolio if adjudicated else None,
         red=tuple(row.name for row in outcome.validity if row.light == "red") if outcome else (),
     )

@@ -5,6 +5,7 @@ from functools import partial
 from ade.engine.engines import merging_lacks, refusals
 from ade.errors import AdeError, InputError, JobFailed
 from ade.experiment.attempts import in_attempts
+from ade.experiment.confirmation import confirm_in_stages, seeds_asked
 from ade.experiment.context import Context
 from ade.experiment.evidence import evaluation_tables
 from ade.experiment.held_out import evaluate_held_out, held_out_scores, look_is_due
@@ -26,6 +27,7 @@ from ade.research.inference import inference_of
 from ade.research.integrity import all_flags
 from ade.research.outside import answer
 from ade.research.pool import check_rows, registration
+from ade.research.replay import replay
 from ade.research.supervision import HARNESS, Supervisor, end_once
 
 TRAINING_METHODS: tuple[MethodName, ...] = ("sft", "grpo")
@@ -131,7 +133,7 @@ def _close(context: OpenContext) -> None:
 
 
 def _look(context: OpenContext) -> None:
-    """Scores the leaders on the held-out sets."""
+    """Scores the leaders on the held-out sets, and tests the last of them against the default recipe."""
     store, sets = context.store, context.history.started.held_out
     # Time is the agents' budget here, and they are meant to use all of it.
     if not sets or not look_is_due(context, by_default=context.config.confirm.enabled):
@@ -141,10 +143,13 @@ def _look(context: OpenContext) -> None:
         each: [training_of(each)] for each in (BASE, BASELINE, REFERENCE, *leaders) if context.research.score(each)
     }
     context.together(partial(evaluate_held_out, context, training) for (training,) in scored.values())
+    seeds, confirmation = seeds_asked(context), None
+    if seeds and context.research.can_replay():
+        confirmation = confirm_in_stages(context, leaders[-1], seeds, partial(replay, context))
     scores, key = held_out_scores(context, scored), str(store.count(ev.HeldOutOpened) + 1)
     compared = [
         rev.ResultCompared(key=key, experiment=best.trial, against_base=best.against_base)
         for best in scores[-1:]
         if leaders and best.against_base
     ]
-    store.append_all([*compared, ev.HeldOutOpened(key=key, scores=scores, confirmation=None)])
+    store.append_all([*compared, ev.HeldOutOpened(key=key, scores=scores, confirmation=confirmation)])

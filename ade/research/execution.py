@@ -58,20 +58,23 @@ def carry_out(context: OpenContext, key: str) -> None:
     context.activity(key, None)
 
 
-def train_default_recipe(context: OpenContext) -> None:
+def default_recipe(context: OpenContext) -> SubmitGrpo:
     """Plain GRPO on the task's own problems, with all the samples that the agents are given."""
-    timed, config = context.timed, context.config
-    recipe = config.grpo
-    request = SubmitGrpo(
+    recipe = context.config.grpo
+    return SubmitGrpo(
         why="The default recipe.",
         start=BASE,
         entries=(context.research.pool()[0].id,),
-        steps=max(config.research.samples // (recipe.prompts_per_step * recipe.group_size), 1),
+        steps=max(context.config.research.samples // (recipe.prompts_per_step * recipe.group_size), 1),
         **recipe.model_dump(include={"prompts_per_step", "group_size", "learning_rate", "kl_weight"}),
     )
+
+
+def train_default_recipe(context: OpenContext) -> None:
+    timed, config = context.timed, context.config
     try:
         if not context.store.has(ev.Trained, training_of(BASELINE)):
-            job, _ = _job(context, BASELINE, request, derive_seed(config.seed, "train", BASELINE))
+            job, _ = _job(context, BASELINE, default_recipe(context), derive_seed(config.seed, "train", BASELINE))
             train_and_store(timed, training_of(BASELINE), job)
         evaluate_subject(timed, BASELINE)
     except Paused:
@@ -133,28 +136,29 @@ def _before(context: OpenContext, key: str) -> list[rev.ExperimentSubmitted]:
 
 
 def _job(context: OpenContext, subject: str, request: SubmitSft | SubmitGrpo, seed: int) -> tuple[TrainingJob, Pool]:
-    model = context.model_of(request.start)
-    entries = {entry: context.research.rows(entry) for entry in request.entries}
-    pool = _measured(context, subject, pool_of(request, usable_rows(request, entries)))
+    pool = fitting_pool(context, context.timed, training_of(subject), request)
     if isinstance(request, SubmitGrpo) and len(pool.problems) < (request.prompts_per_step or 0):
         raise JobFailed("model", f"Only {len(pool.problems)} of the prompts are short enough to train on.")
     if isinstance(request, SubmitSft) and not pool.trajectories:
         raise JobFailed(
             "model", f"Every row is too long to train on: the shortest has {min(pool.tokens.values())} tokens."
         )
-    return job_of(request, context.config, model, pool, selection_for(context, "s0"), seed), pool
+    return job_of(
+        request, context.config, context.model_of(request.start), pool, selection_for(context, "s0"), seed
+    ), pool
 
 
-def _measured(context: OpenContext, subject: str, pool: Pool) -> Pool:
+def fitting_pool(context: OpenContext, timed: Context, training: str, request: SubmitSft | SubmitGrpo) -> Pool:
     """With the token counts of all its rows, and without those that are too long. A row is never cut."""
-    timed, prompt_limit = context.timed, context.store.need(rev.ResearchOpened, ev.RUN).prompt_limit
+    pool = pool_of(request, usable_rows(request, {entry: context.research.rows(entry) for entry in request.entries}))
+    prompt_limit = context.store.need(rev.ResearchOpened, ev.RUN).prompt_limit
     job = MeasureJob(
         model=context.model_of(BASE),
         prompting=context.config.prompt,
         problems=pool.problems,
         trajectories=pool.trajectories,
     )
-    with run_job(timed, f"{training_of(subject)} measuring", job) as finished:
+    with run_job(timed, f"{training} measuring", job) as finished:
         result = finished.result
     ids = (each.id for each in pool.problems or pool.trajectories)
     tokens = dict(zip(ids, result.prompt_tokens or result.trajectory_tokens, strict=True))

@@ -23,6 +23,8 @@ from ade.tasks.task import locate_model
 PROMPT_KEYS = ["prompt.template", "prompt.examples", "prompt.stop", "max_tokens"]
 COMPUTE_KEYS = ["compute.workers", "compute.threads"]
 EVALUATION_KEYS = ["evaluation.temperature", "evaluation.in_loop_samples", "evaluation.held_out_samples"]
+BUDGET_KEYS = ["baseline.seeds", "search.replications", "search.pilot", "confirm.seeds", "confirm.controls"]
+"""Pre-flight chooses these, once it has timed a training."""
 KEYS: dict[MethodName, list[str]] = {
     "grpo": [
         *PROMPT_KEYS,

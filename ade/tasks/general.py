@@ -17,7 +17,7 @@ from ade.tasks.selection.playbook import SELECTION_PLAYBOOK
 from ade.tasks.task import Profile, Task
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SEEDS = 3
+SEEDS: dict[str, JsonValue] = {"baseline": {"seeds": 3}, "confirm": {"seeds": 6}}
 
 
 def own_data_settings(method: MethodName, features: bool, grader: GraderKind | None = None) -> dict[str, JsonValue]:
@@ -25,14 +25,13 @@ def own_data_settings(method: MethodName, features: bool, grader: GraderKind | N
     scoring: JsonValue = {"grader": {"kind": grader}} if grader else {}
     return {
         "model": SMALL_MODEL,
-        "automatic": [*defaults.KEYS[method], *([] if grader else [KEY]), defaults.ARITHMETIC],
+        "automatic": [*defaults.KEYS[method], *defaults.BUDGET_KEYS, *([] if grader else [KEY]), defaults.ARITHMETIC],
         "scoring": scoring,
         "data": {"features": features},
         "sft": {"batch_size": 16, "patience": None},
         # Scoring each checkpoint would cost as much as training, and pick by noise among a few.
         "evaluation": {"pick_samples": 0},
-        "baseline": {"seeds": SEEDS},
-        "confirm": {"seeds": SEEDS},
+        **SEEDS,
     }
 
 

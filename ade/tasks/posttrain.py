@@ -14,7 +14,12 @@ from ade.tasks.reward.contract import RewardContract
 from ade.tasks.task import Profile, Task
 
 GOAL = "Raise the model's score on the evaluator as far as the budget allows."
-OPEN: dict[str, JsonValue] = {"baseline": {"seeds": 1}, "confirm": {"seeds": None}, "agents": {"max_turns": 40}}
+OPEN: dict[str, JsonValue] = {
+    "automatic": [],
+    "baseline": {"seeds": 1},
+    "confirm": {"seeds": 4},
+    "agents": {"max_turns": 40},
+}
 _SMALL: dict[str, JsonValue] = {
     **SMALL_GRPO.settings,
     **OPEN,
@@ -69,6 +74,7 @@ POSTTRAIN = Task(
                 "prompt": {"max_tokens": 4096},
                 "sft": {"batch_size": 32, "learning_rate": 1e-5, "max_tokens": 8192, "micro_batch_tokens": 8192},
                 "grpo": {"prompts_per_step": 32, "group_size": 8, "learning_rate": 1e-6, "micro_batch_tokens": 8192},
+                "confirm": {"seeds": None},
                 "limits": {"max_time_s": 12 * 3600},
                 "compute": {"device": "cuda", "engine": {"sampler": "vllm"}},
                 # Time is the budget here, so these are set where it runs out first.

@@ -16,7 +16,8 @@ from ade.data.testbed import (
     pools,
     word_problems,
 )
-from ade.tasks.general import ALGORITHM, CURRICULUM, REWARD, SELECTION, SMALL_MODEL, own_data_settings
+from ade.tasks.defaults import BUDGET_KEYS
+from ade.tasks.general import ALGORITHM, CURRICULUM, REWARD, SEEDS, SELECTION, SMALL_MODEL, own_data_settings
 from ade.tasks.paper_profiles import code_selection_profiles, grpo_profiles, math_selection_profiles
 from ade.tasks.selection.playbook import CODE_MOVES, GENERAL_MOVES, MATH_MOVES, selection_playbook
 from ade.tasks.task import Profile
@@ -26,8 +27,7 @@ TINY_GRPO = Profile(
         "model": "tiny-math",
         "max_tokens": MATH_MAX_TOKENS,
         "grpo": MATH_RECIPE.model_dump(mode="json"),
-        "baseline": {"seeds": 5},
-        "confirm": {"seeds": 5},
+        **SEEDS,
         # A model this small cannot use a second thread, but a second job can use the second core.
         "compute": {"device": "cpu", "workers": 2, "threads": 1},
     },
@@ -41,6 +41,8 @@ SMALL_GRPO = Profile(
         "prompt": word_problems.PROMPTING.model_dump(mode="json"),
         "grpo": {"steps": 8, "prompts_per_step": 8, "group_size": 8, "learning_rate": 1e-5, "checkpoint_every": 4},
         "data": {"split_limit": 64},
+        "automatic": [*BUDGET_KEYS],
+        **SEEDS,
         "evaluation": {"in_loop_samples": 2, "held_out_samples": 2},
     },
     problems=word_problems.problem_sets,
@@ -82,8 +84,7 @@ TINY_MATH_POOL = Profile(
         "selection": {"size": SELECT_SIZE},
         # With a third sample, Pass would come too near 100 to rank by.
         "evaluation": {"in_loop_samples": 2, "held_out_samples": 2},
-        "baseline": {"seeds": 5},
-        "confirm": {"seeds": 5},
+        **SEEDS,
         "compute": {"device": "cpu", "workers": 2, "threads": 1},
     },
     problems=arithmetic.problem_sets,
@@ -98,6 +99,8 @@ SMALL_MATH_POOL = Profile(
         "sft": SMALL_SFT.model_dump(mode="json"),
         "selection": {"size": SMALL_SELECT_SIZE},
         "data": {"split_limit": 64},
+        "automatic": [*BUDGET_KEYS],
+        **SEEDS,
         "evaluation": {"in_loop_samples": 2, "held_out_samples": 2},
     },
     problems=word_problems.problem_sets,
@@ -124,8 +127,7 @@ TINY_CODE_POOL = Profile(
         "selection": {"size": SELECT_SIZE},
         # With a second sample, the baseline's Pass is above 90, too near 100 to rank by.
         "evaluation": {"in_loop_samples": 1, "held_out_samples": 1},
-        "baseline": {"seeds": 5},
-        "confirm": {"seeds": 5},
+        **SEEDS,
         "compute": {"device": "cpu", "workers": 2, "threads": 1},
     },
     problems=coding.TINY_CODE.problem_sets,
@@ -141,6 +143,8 @@ SMALL_CODE_POOL = Profile(
         "sft": SMALL_SFT.model_dump(mode="json"),
         "selection": {"size": SMALL_SELECT_SIZE},
         "data": {"split_limit": 64},
+        "automatic": [*BUDGET_KEYS],
+        **SEEDS,
         "evaluation": {"in_loop_samples": 2, "held_out_samples": 2},
     },
     problems=coding.SMALL_CODE.problem_sets,

@@ -49,7 +49,7 @@ class QuickResearch:
                 "test": quick.settings["data"]["test"],
             },
             "sft": {"batch_size": 8},
-            "confirm": {"enabled": False},
+            "confirm": {"enabled": False, "seeds": None},
             "research": {"samples": 640, "demonstrations": str(demonstrations), "default_recipe": False},
         }
 

@@ -101,7 +101,7 @@ def in_process(around=None):
 
 
 class Quick:
-    """One Plan, one baseline seed and no confirmation, unless `settings` (configuration keys) say otherwise."""
+    """One Plan, one seed each and no confirmation, unless `settings` (configuration keys) say otherwise."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -120,7 +120,8 @@ class Quick:
             "grpo": {"steps": 2, "prompts_per_step": 8, "group_size": 4, "checkpoint_every": 2},
             "evaluation": {"in_loop_samples": 2, "held_out_samples": 2},
             "baseline": {"seeds": 1},
-            "confirm": {"enabled": False, "seeds": 2},
+            "search": {"replications": 0},
+            "confirm": {"enabled": False, "seeds": 2, "controls": []},
             "compute": {"workers": 1},
         }
         self.config_file = folder / "quick.yaml"

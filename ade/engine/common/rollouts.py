@@ -187,8 +187,19 @@ class RolloutCollector:
             asked = [Group(problem=each.problem.text, max_tokens=limit, rollouts=tuple(each.graded)) for each in groups]
             rewards = self._strategy.rewards(asked)
         for group, group_rewards in zip(groups, rewards, strict=True):
-            for rollout, reward in zip(group.graded, group_rewards, strict=True):
+            given = self._shuffled(group, group_rewards) if self._job.placebo else group_rewards
+            for rollout, reward in zip(group.graded, given, strict=True):
                 group.note(rollout, reward=reward)
+
+    def _shuffled(self, group: DrawnGroup, rewards: Sequence[float]) -> list[float]:
+        """The shaping keeps its size and its sign, and no longer says anything of the response that gets it."""
+        by_outcome: dict[float, list[float]] = {}
+        for rollout, reward in zip(group.graded, rewards, strict=True):
+            by_outcome.setdefault(rollout.score, []).append(reward)
+        dice = random.Random(derive_seed(self._job.seed, "placebo", group.graded[0].step, group.problem.id))
+        for alike in by_outcome.values():
+            dice.shuffle(alike)
+        return [by_outcome[rollout.score].pop() for rollout in group.graded]
 
     def _choose(self, drawn: list[DrawnGroup]) -> list[DrawnGroup]:
         """Dynamic sampling trains on the earliest groups with a spread, filled up with the earliest without."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ade.errors import AdeError, InputError, command, unknown
 from ade.memory.history import History
-from ade.orchestrator.kinds.kind import Export, Forecast, Rule, RunKind
+from ade.orchestrator.kinds.kind import Export, Forecast, Rule, RunKind, seeds_to_confirm
 from ade.records import events as ev
 from ade.records.config import BUILTIN, Role, RunConfig
 from ade.records.deliveries import Proposal
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from ade.roles.agent import Agent
     from ade.tasks.task import Task
 
-FEWEST_SEEDS = 2
 OF_OPEN_RESEARCH = ("goal", "research", "agents.worker")
 OTHER_METHOD = {"grpo": ("sft", "selection"), "sft": ("grpo",)}
 
@@ -117,9 +116,7 @@ class ContractLoop(RunKind):
         return f"Noted. Each Plan that is begun from now on will have it.{missed}"
 
     def ask_confirmation(self, history: History, seeds: int | None, say: Callable[[str], None]) -> str | None:
-        store, seeds = history.store, history.config.confirm.seeds if seeds is None else seeds
-        if seeds is None or seeds < FEWEST_SEEDS:
-            raise InputError(f"Confirmation needs {FEWEST_SEEDS} or more seeds an arm. Add --seeds 5, say.")
+        store, planned = history.store, seeds_to_confirm(history, seeds)
         if not history.closed:
             raise AdeError(
                 f"Research has not closed, so the held-out sets stay shut. Run {command('resume', store.folder)}."
@@ -127,11 +124,10 @@ class ContractLoop(RunKind):
         if history.best() == BASELINE:
             say("No Trial beat the baseline, so the held-out sets are not opened for one.")
             return None
-        # Going back to fewer seeds would be a way to pick the luckiest verdict.
-        if any(look.confirmation and look.confirmation.seeds >= seeds for look in history.current_looks()):
+        if history.is_tested(seeds):
             return None
-        store.append(ev.ConfirmationAsked(key=str(len(store.log)), seeds=seeds))
-        return f"Confirmation on {seeds} seeds was asked for."
+        store.append(ev.ConfirmationAsked(key=str(len(store.log)), seeds=planned))
+        return f"Confirmation on {planned} seeds was asked for."
 
     def export(self, history: History, subject: str | None, adapter: bool) -> Export:
         from ade.report.markdown import model_card

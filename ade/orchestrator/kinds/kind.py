@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ade.roles.agent import Agent
     from ade.tasks.task import Task
 
+FEWEST_SEEDS = 2
 Rule = tuple[tuple[str, ...], str]
 """Keys or whole sections, and the rest of a sentence that says why they do nothing."""
 
@@ -50,6 +51,13 @@ class Forecast:
     lacks: tuple[str, ...] = ()
     estimate: Estimate | None = None
     budget: Budget | None = None
+
+
+def seeds_to_confirm(history: History, asked: int | None) -> int:
+    seeds = history.config.confirm.seeds if asked is None else asked
+    if seeds is None or seeds < FEWEST_SEEDS:
+        raise InputError(f"Confirmation needs {FEWEST_SEEDS} or more seeds an arm. Add --seeds 5, say.")
+    return seeds
 
 
 class RunKind(ABC):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, get_args
 
 from ade.errors import AdeError, InputError, command, unknown
 from ade.memory.history import History
-from ade.orchestrator.kinds.kind import Export, Forecast, Rule, RunKind
+from ade.orchestrator.kinds.kind import Export, Forecast, Rule, RunKind, seeds_to_confirm
 from ade.records import events as ev
 from ade.records.config import Role, RunConfig
 from ade.records.jobs import EvalJob, Selection
@@ -24,7 +24,18 @@ if TYPE_CHECKING:
 
 OF_THE_LOOP = (
     *("strategy", "mode", "lanes", "plans", "trials_per_plan", "memory_from", "baseline", "review", "selection"),
-    *("reuse", "automatic", "confirm.seeds", "data.features", "operator.keep_best", "agents.memory_tokens"),
+    *(
+        "reuse",
+        "automatic",
+        "search.replications",
+        "search.pilot",
+        "search.time_s",
+        "confirm.controls",
+        "confirm.control_seeds",
+        "data.features",
+        "operator.keep_best",
+        "agents.memory_tokens",
+    ),
     *(f"agents.{role}" for role in ("builder", "analyzer", "review_worker", "plan_summarizer", "run_summarizer")),
 )
 
@@ -88,14 +99,19 @@ class OpenResearch(RunKind):
         return "Noted. It wakes the Main Agent."
 
     def ask_confirmation(self, history: History, seeds: int | None, say: Callable[[str], None]) -> str | None:
-        if seeds is not None:
-            raise InputError("An open Run's result is one checkpoint, which is not trained again. Leave out --seeds.")
+        from ade.memory.research import Research
+
+        can_replay = Research(history.store).can_replay()
+        if seeds is not None and not can_replay:
+            raise InputError("This Run has no result, or no default recipe to replay it against. Leave out --seeds.")
         if not history.started.held_out or not history.closed:
             raise AdeError("A Run can be tested only if it has held-out sets, and once its research has closed.")
-        if history.current_looks():
+        replays = can_replay and (seeds is not None or history.config.confirm.seeds)
+        planned = seeds_to_confirm(history, seeds) if replays else 0
+        if history.is_tested(seeds) if replays else history.current_looks():
             return None
-        history.store.append(ev.ConfirmationAsked(key=str(len(history.store.log)), seeds=0))
-        return "The held-out sets were asked for."
+        history.store.append(ev.ConfirmationAsked(key=str(len(history.store.log)), seeds=planned))
+        return f"A replay on {planned} seeds was asked for." if replays else "The held-out sets were asked for."
 
     def export(self, history: History, subject: str | None, adapter: bool) -> Export:
         """Never a checkpoint that is flagged."""

@@ -19,7 +19,8 @@ from ade.errors import AdeError, InputError, JobFailed
 from ade.experiment.attempts import in_precision
 from ade.experiment.context import Context, Halted
 from ade.experiment.training import evaluation_job
-from ade.harness.training import binding_of, job_for
+from ade.harness.bindings import binding_of
+from ade.harness.training import job_for
 from ade.memory.files import write_atomically
 from ade.memory.history import History
 from ade.memory.store import Store
@@ -84,7 +85,7 @@ def ablate(folder: Path, trial: str, seeds: int | None, say: Callable[[str], Non
     contributions = tuple(
         Contribution(
             component=component,
-            average=stats.compare(_arm(whole), _arm(without)),
+            average=stats.paired(_arm(whole) - _arm(without)),
             curve=curve_gain([each.result for each in whole], [each.result for each in without]),
         )
         for component, without in zip(components, others, strict=True)

@@ -159,6 +159,6 @@ def _by_problem(playouts: Sequence[Playout]) -> list[stats.Matrix]:
     for playout in playouts:
         if playout.winner:
             history = History(Store.open(Path(playout.folder)))
-            evaluations = [history.store.need(ev.Evaluated, each) for each in history.trainings(playout.winner)]
+            evaluations = [history.store.need(ev.Evaluated, each) for each in history.searched(playout.winner)]
             rows.append(scores(history.store.files, evaluations, history.order[0]).mean(axis=0))
     return rows

@@ -116,7 +116,7 @@ def _link(source: str, target: str) -> None:
         shutil.copy(source, Path(target))
 
 
-MAY_CHANGE = ("agents", "llm", "plans", "review", "confirm", "limits", "operator", "reuse")
+MAY_CHANGE = ("agents", "llm", "plans", "review", "search", "confirm", "limits", "operator", "reuse")
 """The rest decides how a strategy is trained and scored, or what a view holds."""
 
 

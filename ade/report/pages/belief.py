@@ -7,7 +7,8 @@ from typing import NamedTuple
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.summary import Summary
-from ade.records.verdicts import BASE, Light, Outcome, ValidityRow
+from ade.records.verdicts import BASE, BASELINE, Light, Outcome, ValidityRow
+from ade.report.confirmation import readings
 from ade.report.pages.shell import link
 from ade.report.text import counted
 
@@ -32,24 +33,23 @@ def headline(summary: Summary, doubted: bool = False) -> Headline:
     tone = {"running": "blue", "paused": "amber", "failed": "red"}.get(summary.state, "grey")
     if summary.state == "finished" and summary.best:
         confirmed = summary.confirmation.delta if summary.confirmation else None
-        gain = summary.research.held_out_against_base if summary.research else confirmed
+        gain = summary.research.held_out_against_base if summary.research and not summary.confirmation else confirmed
         tone = "red" if gain and gain.high < 0 else "green" if gain and gain.low > 0 and not doubted else "amber"
         tone = "red" if summary.confirmation and summary.confirmation.verdict == "worse_than_untrained" else tone
     return Headline(title, rest[:1].upper() + rest[1:], tone)
 
 
 def checks(history: History, summary: Summary) -> Iterator[Check]:
-    if summary.best:
-        outcome = history.store.need(ev.Adjudicated, summary.best).outcome
-        yield _fresh_seeds(summary)
+    if outcome := history.outcome(summary.best or ""):
+        yield fresh_seeds(summary)
+        yield from (Check(each.light, each.sentence, link(at="held-out")) for each in readings(summary.confirmation))
         yield _in_loop(summary, outcome)
         yield from _soundness(history, outcome)
         yield from _over_untrained(summary)
-    seeds = history.config.baseline.seeds
-    if summary.baseline and seeds == 1:
+    if summary.baseline and len(history.searched(BASELINE)) == 1:
         yield Check("amber", "The baseline has one seed, so in-loop intervals leave out seed noise.", link(at="board"))
     elif summary.baseline:
-        yield Check("green", f"Intervals include the noise between {seeds} baseline seeds.", link(at="board"))
+        yield Check("green", "Comparisons are paired by seed, and include the noise between seeds.", link(at="board"))
     if not summary.best and (preflighted := history.store.get(ev.Preflighted, ev.RUN)):
         smallest = preflighted.preflight.detectable_in_loop
         yield Check(None, f"A gain below about {smallest:.1f} points could be missed.", link(at="setup"))
@@ -85,7 +85,7 @@ def validity_check(rows: Sequence[ValidityRow], href: str) -> Check:
     return Check("green", f"All {len(rows)} validity checks are green.", href)
 
 
-def _fresh_seeds(summary: Summary) -> Check:
+def fresh_seeds(summary: Summary) -> Check:
     confirmation = summary.confirmation
     there = link(at="held-out" if summary.held_out else "progress")
     if confirmation and confirmation.failure:

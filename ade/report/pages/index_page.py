@@ -6,7 +6,6 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from ade.memory.history import History
-from ade.records import events as ev
 from ade.records.summary import Summary
 from ade.records.verdicts import Interval
 from ade.report.ledger import utc
@@ -28,11 +27,11 @@ class Listed(NamedTuple):
 def gains_of(history: History, summary: Summary) -> dict[str, Interval]:
     """All in Average, whatever ranks the Run's own Trials, so that a column holds like with like."""
     found: dict[str, Interval | None] = {}
-    if adjudicated := history.store.get(ev.Adjudicated, summary.best or ""):
-        found[IN_LOOP] = compared.average if (compared := adjudicated.outcome.against_baseline) else None
+    if outcome := history.outcome(summary.best or ""):
+        found[IN_LOOP] = compared.average if (compared := outcome.against_baseline) else None
     if confirmation := summary.confirmation:
         found |= {OVER_BASELINE: confirmation.delta, OVER_BASE: confirmation.against_base}
-    if research := summary.research:
+    elif research := summary.research:
         own = (row.against_baseline for row in summary.held_out if row.trial == summary.best)
         found |= {OVER_BASELINE: next(own, None), OVER_BASE: research.held_out_against_base}
     return {name: gain for name, gain in found.items() if gain}

@@ -8,8 +8,10 @@ from statistics import NormalDist, fmean, stdev
 from ade.memory.contents import points
 from ade.memory.history import History
 from ade.records import events as ev
+from ade.records.ids import TrainingId
 from ade.records.jobs import TrainResult
 from ade.records.problems import Metric
+from ade.records.seeds import Remeasured
 from ade.records.summary import Summary
 from ade.records.verdicts import BASE, BASELINE, Interval
 from ade.report.pages.charts import Axis, Chart, Mark, Point, Tone
@@ -23,31 +25,45 @@ ASIDE = 0.04
 
 
 def in_loop_chart(history: History, summary: Summary) -> Chart | None:
+    """Each Trial stands at the baseline's score plus its paired gain, as that was known at the time."""
     if not summary.baseline:
         return None
-    metric, ended = summary.metric, history.store.all(ev.Adjudicated)
-    start = summary.baseline.of(metric)
+    metric, start = summary.metric, summary.baseline.of(summary.metric)
     seeds = [[history.store.need(ev.Evaluated, each)] for each in history.trainings(BASELINE)]
-    leaders = [Point(x=0, y=start, tip=f"baseline: {start:.1f}", href=link("trial", BASELINE))]
+    leaders = [Point(x=len(seeds), y=start, tip=f"baseline: {start:.1f}", href=link("trial", BASELINE))]
     others: list[Point] = []
-    whiskers = []
-    for number, each in enumerate(ended, 1):
-        if each.outcome.score and each.outcome.against_baseline:
-            score, delta = each.outcome.score.of(metric), each.outcome.against_baseline.of(metric)
-            tip = f"{each.key}: {score:.1f}\n{delta} against the baseline\n{history.plan_of(each.key).plan.title}"
-            point = Point(x=number, y=score, tip=tip, href=link("trial", each.key))
-            (leaders if each.portfolio == "new_best" else others).append(point)
-            if each.portfolio == "new_best" or len(ended) <= MOST_WHISKERS:
-                whiskers.append(whisker(number, start, delta))
+    gains: dict[str, Interval] = {}
+    whiskers, best, spent = [], BASELINE, 0
+
+    def point(trial: str) -> Point:
+        if trial == BASELINE:
+            return leaders[0].model_copy(update={"x": spent})
+        tip = f"{trial}\n{gains[trial]} against the baseline\n{history.plan_of(trial).plan.title}"
+        return Point(x=spent, y=start + gains[trial].value, tip=tip, href=link("trial", trial))
+
+    for entry in history.store.entries(ev.Trained, ev.Adjudicated, Remeasured):
+        match entry.event:
+            case ev.Trained(key=key):
+                spent += not TrainingId(key).is_fresh and not TrainingId(key).variation
+            case ev.Adjudicated(key=trial, outcome=outcome, portfolio=portfolio) if outcome.against_baseline:
+                gains[trial] = outcome.against_baseline.of(metric)
+                best = trial if portfolio == "new_best" else best
+                (leaders if best == trial else others).append(point(trial))
+                if best == trial or len(summary.trials) <= MOST_WHISKERS:
+                    whiskers.append(whisker(spent, start, gains[trial]))
+            case Remeasured(revised=revised, best=best):
+                compared = {each.outcome.trial: each.outcome.against_baseline for each in revised}
+                gains |= {trial: each.of(metric) for trial, each in compared.items() if each}
+                leaders += [point(best)] if point(best).y != leaders[-1].y else []
     return Chart(
         title="In the loop",
         caption="The search saw these problems. A 95% interval that crosses the baseline is within noise.",
-        x=TRIALS,
+        x=Axis(label="Trainings spent", whole=True),
         y=Axis(label=metric.capitalize()),
         marks=[
             *noise_marks(history, seeds, metric),
             Mark(kind="whisker", points=whiskers, tone="grey"),
-            Mark(kind="step", points=onward(leaders, len(ended))),
+            Mark(kind="step", points=onward(leaders, max(spent, len(seeds)))),
             Mark(kind="ring", points=others, tone="grey", label="other Trials"),
             Mark(kind="dot", points=leaders, label="best so far"),
         ],
@@ -66,7 +82,7 @@ def held_out_chart(history: History, summary: Summary) -> Chart | None:
         for training in history.trainings(BASELINE)
     ]
     held, looped, whiskers, fresh = [], [], [], []
-    for row in rows:
+    for row in sorted(rows, key=lambda row: numbers[row.trial]):
         x, gain = numbers[row.trial], f"\n{row.against_baseline} against the baseline" if row.against_baseline else ""
         held.append(Point(x=x, y=row.macro, tip=f"{row.trial}: {row.macro:.1f}{gain}", href=link("trial", row.trial)))
         looped.append(Point(x=x, y=first.macro + row.in_loop - first.in_loop))

@@ -16,7 +16,8 @@ from ade.records.research.views import Flag, ResearchSummary
 from ade.records.summary import Summary
 from ade.records.verdicts import BASE, BASELINE, Interval
 from ade.report.pages import differences
-from ade.report.pages.belief import Check, cautions, headline, validity_check
+from ade.report.pages.belief import Check, cautions, fresh_seeds, headline, validity_check
+from ade.report.pages.forests import confirmation_chart
 from ade.report.pages.score_charts import curves
 from ade.report.pages.shell import link, render
 from ade.report.pages.site import Site
@@ -34,6 +35,7 @@ def checks(history: History, summary: Summary, research: ResearchSummary) -> Ite
         if own and research.held_out_against_base:
             yield _held_out(research.held_out_against_base, "the untrained model")
             yield from [_held_out(own.against_baseline, "the default recipe")] if own.against_baseline else []
+            yield fresh_seeds(summary)
         else:
             yield Check("amber", "It has not been scored on held-out problems.", link(at="progress"))
         if validity := history.store.need(rev.ExperimentEnded, summary.best).validity:
@@ -134,7 +136,11 @@ class ResearchSite(Site):
         history, summary, research = self._history, self._summary, Research(self._history.store)
         assert summary.research
         found = list(checks(history, summary, summary.research))
-        charts = (in_loop_chart(history, summary), held_out_chart(history, summary))
+        charts = (
+            in_loop_chart(history, summary),
+            held_out_chart(history, summary),
+            confirmation_chart(summary, "default recipe"),
+        )
         return self._render(
             "run",
             **research_facts(history, summary),

@@ -6,6 +6,7 @@ from ade.records import events as ev
 from ade.records.research import events as rev
 from ade.records.research.views import ResearchSummary
 from ade.records.verdicts import BASE, REFERENCE, Interval
+from ade.report.confirmation import verdict_of
 
 
 def research_summary(history: History) -> ResearchSummary:
@@ -28,9 +29,15 @@ def research_summary(history: History) -> ResearchSummary:
 def research_result(history: History) -> str:
     """For a Run that has finished."""
     research, compared = Research(history.store), history.store.last(rev.ResultCompared)
+    confirmation = next((look.confirmation for look in history.current_looks()[-1:]), None)
     if not research.best():
         scored = sum(each.status == "accepted" for each in research.experiments().values())
         result = f"No result: no accepted checkpoint beat the untrained model ({scored} accepted)."
+    elif confirmation and confirmation.failure:
+        result = f"Not confirmed: {research_lead(history)} But {confirmation.failure}"
+    elif confirmation and confirmation.delta:
+        result = verdict_of(confirmation, confirmation.delta, "replayed", "the default recipe")
+        result += " The replays train on the data that the Run gathered, which is not made again."
     elif compared:
         result = _held_out(history, compared)
     else:

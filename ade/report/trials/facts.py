@@ -16,6 +16,7 @@ from ade.records.config import MODES
 from ade.records.deliveries import Audit
 from ade.records.evidence import Fields
 from ade.records.ids import Key, StepId
+from ade.records.seeds import Remeasured
 from ade.records.verdicts import BASELINE
 from ade.report.cost import spend_by
 from ade.report.records import Records
@@ -54,6 +55,8 @@ def _revised(latest: dict[str, int], entry: Entry) -> dict[str, int]:
         subjects += entry.event.scope
     elif entry.kind == ev.AttemptFailed.__name__ and isinstance(entry.event, ev.AttemptFailed):
         subjects.append(StepId(entry.event.step).subject)
+    elif entry.kind == Remeasured.__name__ and isinstance(entry.event, Remeasured):
+        subjects += [each.outcome.trial for each in entry.event.revised]
     latest.update(dict.fromkeys(subjects, entry.seq))
     return latest
 
@@ -80,6 +83,9 @@ def trial_facts(history: History, trial: str) -> dict[str, object]:
         "audits": [(each, _about(each.audit, trial)) for each in pointed or audits[-1:]],
         "adjudicated": store.get(ev.Adjudicated, trial),
         "published": store.get(ev.PlanMemoryPublished, trial),
+        "outcome": history.outcome(trial),
+        "hypothesis": history.hypothesis(trial),
+        "is_revised": bool(history.revised(trial)),
         "standing": lead_notice(history, trial),
         "attempts": [each for each in store.all(ev.AttemptFailed) if each.step.startswith(training)],
         "agents": history.config_at(ev.ReviewDesigned, trial).public().agents,
@@ -99,8 +105,8 @@ def trial_document(history: History, trial: str) -> JsonValue:
             "plan": None if trial == BASELINE else history.plan_of(trial).plan,
             "strategy": history.strategy(trial),
             "score": history.score(trial),
-            "outcome": adjudicated and adjudicated.outcome,
-            "hypothesis": published and published.update.hypothesis,
+            "outcome": history.outcome(trial),
+            "hypothesis": history.hypothesis(trial),
             "standing": standing and standing.sentence,
             "portfolio": adjudicated and adjudicated.portfolio,
             "summary": published and published.update.summary,

@@ -14,6 +14,7 @@ from ade.records.verdicts import BASELINE
 from ade.report.pages import belief
 from ade.report.pages.charts import Edge, GraphLayout, Node, Tone, lay_out
 from ade.report.pages.differences import Change, changed_words
+from ade.report.pages.forests import comparisons_chart, confirmation_chart
 from ade.report.pages.score_charts import held_out_chart, in_loop_chart
 from ade.report.pages.shell import link, render
 from ade.report.pages.site import Site
@@ -75,6 +76,8 @@ def run_page(history: History, summary: Summary, records: Records, in_brief: int
         checks=checks,
         claim=history.plan_of(summary.best).plan if summary.best else None,
         charts=[chart for chart in (in_loop_chart(history, summary), held_out_chart(history, summary)) if chart],
+        comparisons=comparisons_chart(history, summary),
+        explained=confirmation_chart(summary),
         sheets={name: maker.sheet(name, history, summary) for name, maker in RUN_SHEETS.items()},
         span=span,
         dag=_dag(history, summary) if history.store.count(ev.PlanAdmitted) else None,
@@ -124,6 +127,6 @@ def _node(admitted: ev.PlanAdmitted, trial: TrialSummary | None, summary: Summar
     tone: Tone = "grey" if trial.status in ("running", "scored", "cancelled") else "red"
     if trial.delta_baseline:
         note = f"{trial.delta_baseline}{' · best' if trial.id == summary.best else ''}"
-    if trial.portfolio == "new_best":
+    if trial.portfolio == "new_best" or trial.id == summary.best:
         tone = "green" if trial.id == summary.best else "blue"
     return Node(admitted.key, plan.title, note, plan.relation, link("trial", trial.id), tone)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from ade.memory.history import History
 from ade.records import events as ev
-from ade.records.verdicts import BASE, BASELINE, UNTESTED, Confirmation, Interval
+from ade.records.verdicts import BASE, BASELINE, UNTESTED, Interval
+from ade.report.confirmation import controls_sentence, over_untrained, readings, verdict_of
 
 
 def result(history: History) -> str:
@@ -34,7 +35,8 @@ def _result(history: History) -> str:
             f"`ade confirm RUN{seeds}` tests it on fresh seeds."
         )
     earlier = f" The held-out sets had been looked at {_times(confirmation.earlier_looks)} before."
-    return _confirmation(confirmation, confirmation.delta) + (earlier if confirmation.earlier_looks else "")
+    sentences = verdict_of(confirmation, confirmation.delta) + controls_sentence(confirmation)
+    return sentences + (earlier if confirmation.earlier_looks else "")
 
 
 def _tested_once(history: History) -> str:
@@ -50,18 +52,13 @@ def _tested_once(history: History) -> str:
 
 def _over_base(held_out: Interval | None, in_loop: Interval | None) -> str:
     """Empty for a Run of store format 1, which measured neither."""
-    if not (gain := held_out or in_loop):
-        return ""
-    side, where = "below" if gain.value < 0 else "above", "held out" if held_out else "in the loop"
-    return (
-        f" It is {abs(gain.value):.1f} points {side} the untrained model {where} ({gain.low:+.1f} to {gain.high:+.1f})."
-    )
+    return over_untrained(held_out or in_loop, "held out" if held_out else "in the loop")
 
 
 def gain_over_base(history: History) -> Interval | None:
     """In the loop, of the best Trial or else the baseline."""
-    if leaders := history.leaders():
-        comparison = history.store.need(ev.Adjudicated, leaders[-1]).outcome.against_base
+    if outcome := history.outcome(history.best()):
+        comparison = outcome.against_base
     else:
         compared = history.store.get(ev.BaselineCompared, BASELINE)
         comparison = compared.against_base if compared else None
@@ -81,41 +78,18 @@ def lead_notice(history: History, trial: str) -> LeadNotice | None:
         return LeadNotice("This Trial leads the Run so far. It has not been confirmed.", "grey")
     confirmation = next((look.confirmation for look in history.current_looks()[-1:]), None)
     warnings = _warnings(history)
-    tones = {"confirmed": "amber" if warnings else "green", "worse": "red", "worse_than_untrained": "red"}
+    doubted = warnings or any(each.light == "red" for each in readings(confirmation))
+    tones = {"confirmed": "amber" if doubted else "green", "worse": "red", "worse_than_untrained": "red"}
     return LeadNotice(
         f"This Trial won the Run. {_result(history)}{warnings}",
         tones.get(confirmation.verdict if confirmation else "", "amber"),
     )
 
 
-def _confirmation(confirmation: Confirmation, delta: Interval) -> str:
-    retrained = f"{confirmation.trial}, retrained on {confirmation.seeds} fresh seeds,"
-    interval = f"on held-out problems (95% interval {delta.low:+.1f} to {delta.high:+.1f})"
-    over_base = _over_base(confirmation.against_base, None)
-    if confirmation.verdict == "confirmed":
-        return f"Confirmed: {retrained} beats the baseline by {delta.value:.1f} points {interval}.{over_base}"
-    if confirmation.verdict == "worse_than_untrained":
-        against = f"{retrained} scores {delta.value:+.1f} points against the baseline {interval}."
-        return f"Worse than untrained: {against}{over_base} Keep the untrained model."
-    if confirmation.verdict == "worse":
-        trails = f"trails the baseline by {-delta.value:.1f} points {interval}"
-        return f"Worse: {retrained} {trails}.{over_base} Keep the baseline."
-    sentence = (
-        f"Not confirmed: {retrained} scores {delta.value:+.1f} points against the baseline {interval}, "
-        f"so the data allow a gain of up to {delta.high:.1f} points, or none.{over_base}"
-    )
-    if settling := confirmation.settling:
-        sentence += (
-            f" Telling a gain of {settling.gain:.1f} from none would take about {settling.seeds} seeds an arm "
-            f"on {settling.problems:,} held-out problems."
-        )
-    return sentence
-
-
 def _lead(history: History) -> str:
-    comparison = history.store.need(ev.Adjudicated, history.best()).outcome.against_baseline
-    assert comparison
-    delta = comparison.of(history.order[0])
+    outcome = history.outcome(history.best())
+    assert outcome and outcome.against_baseline
+    delta = outcome.against_baseline.of(history.order[0])
     noise = ", which is within noise" if delta.low <= 0 else ""
     covers = " (sampling noise only: the baseline has one seed)" if delta.covers == "sampling_only" else ""
     return f"{history.best()} leads the baseline in the loop by {delta} points{covers}{noise}."
@@ -124,12 +98,12 @@ def _lead(history: History) -> str:
 def _warnings(history: History) -> str:
     """What a reader of the verdict alone must not miss."""
     best = history.best()
-    if best == BASELINE:
+    if not (outcome := history.outcome(best)):
         return ""
     held_out = {row.trial: row for look in history.current_looks()[-1:] for row in look.scores}
     if best in held_out and not held_out[best].against_base and held_out[best].macro < held_out[BASE].macro:
         return " Held out it is below the untrained model: read its report first."
-    red = [row.name for row in history.store.need(ev.Adjudicated, best).outcome.validity if row.light == "red"]
+    red = [row.name for row in outcome.validity if row.light == "red"]
     if red:
         return f" Its validity table is red for {', '.join(red)}: read its report first."
     audits = [each.audit for each in history.store.all(ev.Audited) if each.audit]

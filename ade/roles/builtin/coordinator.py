@@ -16,7 +16,7 @@ from ade.tasks.playbook import Move, Playbook
 
 JITTER = 0.15
 """How far the seed moves each leaning, so that Runs and lanes with the same evidence do not all walk one path."""
-HEARSAY = {"works": 0.5, "dead_end": -1.0}
+HEARSAY = {"works": 0.5, "bounded": -0.5, "dead_end": -1.0}
 TITLE_LENGTH = 120
 
 

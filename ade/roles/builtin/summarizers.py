@@ -1,8 +1,9 @@
 """The built-in Summarizers: they read the verdict off the intervals, and keep one lesson for each Trial."""
 
-from ade.records.deliveries import Lesson, LessonKind, PlanSummary, RunSummary
+from ade.records.deliveries import Lesson, PlanSummary, RunSummary
 from ade.records.verdicts import BASELINE, UNTESTED, Hypothesis
 from ade.records.views import PlanSummaryView, RunSummaryView
+from ade.stats.hypotheses import conclude, lesson_kind
 
 QUOTED_CHARACTERS = 600
 EXPECTED = {
@@ -25,12 +26,7 @@ def plan_summary(view: PlanSummaryView) -> PlanSummary:
         return PlanSummary(hypothesis="inconclusive", reasoning=outcome.realization.reason, lessons=(lesson,))
 
     hypothesis, reasoning = _verdict(view)
-    gain = outcome.against_baseline.of(view.order[0])
-    text = f"{tried} {view.order[0].capitalize()} {gain} against the baseline."
-    change = outcome.against_comparator.of(view.order[0])
-    if outcome.against_comparator.against != BASELINE:
-        text += f" Against {outcome.against_comparator.against}, which it changes, {change}."
-    kind: LessonKind = "works" if gain.low > 0 and change.value > 0 else "dead_end" if gain.high < 0 else "open"
+    kind, text = lesson_kind(outcome, view.order[0], view.smallest_gain), tried
     if view.audit and view.audit.violations:
         kind, text = "caution", f"{text} {view.audit.violations[0].text[:QUOTED_CHARACTERS]}"
     return PlanSummary(
@@ -47,8 +43,8 @@ def run_summary(view: RunSummaryView) -> RunSummary:
     overview = f"Nothing has beaten the baseline's {metric.capitalize()} of {baseline.score.of(metric):.1f}."
     if leader.trial != BASELINE:
         overview = (
-            f"{leader.trial} leads with {metric.capitalize()} {leader.score.of(metric):.1f}, "
-            f"against the baseline's {baseline.score.of(metric):.1f}."
+            f"When {view.subject} ended, {leader.trial} led the baseline's {metric.capitalize()} of "
+            f"{baseline.score.of(metric):.1f} by {leader.gain.of(metric):.1f}."
         )
     return RunSummary(overview=overview, add=view.update.summary.lessons if view.update.summary else ())
 
@@ -56,26 +52,26 @@ def run_summary(view: RunSummaryView) -> RunSummary:
 def _verdict(view: PlanSummaryView) -> tuple[Hypothesis, str]:
     comparison = view.outcome.against_comparator
     assert comparison
-    sentences, shown, fallen = [], [], []
-    for metric in view.order:
-        expected, delta = view.plan.expectations.of(metric), comparison.of(metric)
-        sentences.append(f"The Plan {EXPECTED[expected].format(metric.capitalize())}. It changed by {delta}.")
-        fallen.append(expected != "diagnostic" and delta.high < 0)
-        # An interval that includes zero shows neither a gain nor that there was no loss.
-        if expected == "improve" or (expected == "no_regression" and metric == view.order[0]):
-            shown.append(delta.low > 0)
+    sentences = [
+        f"The Plan {EXPECTED[view.plan.expectations.of(metric)].format(metric.capitalize())}. "
+        f"It changed by {comparison.of(metric)}."
+        for metric in view.order
+    ]
     predictions = [each.verdict for each in view.outcome.predictions]
     if predictions:
         sentences.append(f"Of its predictions, {predictions.count('met')} of {len(predictions)} came true.")
-    hypothesis: Hypothesis = "inconclusive"
     if view.outcome.realization.verdict != "verified" or (view.audit and view.audit.violations):
-        closing = "A fault in the Trial leaves these figures in doubt."
-    elif any(fallen):
-        hypothesis, closing = "contradicted", "An interval below zero meets a rejection condition."
-    elif not (shown and all(shown)):
-        closing = "The intervals neither meet the expectations nor reject them."
-    elif "not_met" in predictions:
-        closing = "The score rose, but not for the reason that the Plan gave."
-    else:
-        hypothesis, closing = "supported", f"The gain over {comparison.against} is beyond noise."
+        return "inconclusive", " ".join([*sentences, "A fault in the Trial leaves these figures in doubt."])
+    hypothesis = conclude(view.plan.expectations, view.outcome, view.order, view.smallest_gain)
+    by_scores = conclude(
+        view.plan.expectations, view.outcome.model_copy(update={"predictions": ()}), view.order, view.smallest_gain
+    )
+    closing = {
+        "supported": f"The intervals against {comparison.against} meet the expectations.",
+        "contradicted": "An interval below zero meets a rejection condition.",
+        "bounded": f"The interval rules out a gain of {view.smallest_gain:g} points or more.",
+        "inconclusive": "The intervals neither meet the expectations nor reject them.",
+    }[by_scores]
+    if hypothesis != by_scores:
+        closing = "The score did as expected, but not for the reason that the Plan gave."
     return hypothesis, " ".join([*sentences, closing])

@@ -58,7 +58,7 @@ def rows(records: Mapping[str, Fields]) -> str:
     return "\n".join(" | ".join(line) for line in lines)
 
 
-KEPT_FIRST = ("dead_end", "works", "caution", "open", "observation")
+KEPT_FIRST = ("dead_end", "works", "bounded", "caution", "open", "observation")
 LESSON_FRAME_CHARACTERS = 32
 TOP, RECENT, MENTIONED, RANKED, AUDITS = 2, 2, 6, 6, 2
 SAMPLE_CHARACTERS = 2600
@@ -92,7 +92,7 @@ class Excerpts:
         kept, left = set(), self._memory_characters
         newest_first = memory.lessons[::-1]
         for lesson in sorted(newest_first, key=lambda lesson: KEPT_FIRST.index(lesson.kind)):
-            left -= len(lesson.text) + len(", ".join(lesson.trials)) + LESSON_FRAME_CHARACTERS
+            left -= len(", ".join((lesson.text, *lesson.trials, *map(str, lesson.effects)))) + LESSON_FRAME_CHARACTERS
             if left < 0:
                 break
             kept.add(lesson.id)

@@ -1,0 +1,51 @@
+"""Which Trials get the next seeds: those that could still be the best, and then those whose question is open."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ade.records.verdicts import Interval
+
+AT_ONCE = 2
+"""Trials in one round. It does not depend on the workers, so that a Run repeats on any machine."""
+
+
+class Runner(NamedTuple):
+    trial: str
+    seeds: int
+    gain: Interval
+    """Over the baseline."""
+    lead: Interval
+    """Over the leader, which may be the baseline."""
+    is_open: bool
+    """Whether its hypothesis is."""
+
+
+class Entrant(NamedTuple):
+    trial: str
+    for_hypothesis: bool
+    reason: str
+
+
+def allowance(replications: int, begun: int, planned: int) -> int:
+    """How many may be spent by now. Half wait for the last Trial, since only then is it known what they decide."""
+    return replications if begun >= planned else math.ceil(replications * begun / planned / 2)
+
+
+def entrants(runners: Sequence[Runner], leader: str, smallest_gain: float) -> list[Entrant]:
+    """The most deserving first."""
+    own = next((each for each in runners if each.trial == leader), None)
+    rivals = [each for each in runners if each is not own and each.gain.high > 0 and each.lead.high > smallest_gain]
+    rivals.sort(key=lambda each: -each.lead.high)
+    found = [Entrant(each.trial, False, "it could still be the best") for each in rivals]
+    # Two Trials are compared on the seeds that both have, so a leader with no more than its rival must go too.
+    if own and rivals and own.seeds <= rivals[0].seeds:
+        found.insert(0, Entrant(leader, False, "its lead is in doubt"))
+    if found:
+        return found
+    undecided = [each for each in runners if each.is_open or (each is own and each.gain.low <= 0)]
+    undecided.sort(key=lambda each: (each.seeds, -each.gain.value))
+    return [
+        Entrant(each.trial, each.is_open, "its hypothesis is open" if each.is_open else "its lead is within noise")
+        for each in undecided
+    ]
