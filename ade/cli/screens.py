@@ -63,7 +63,7 @@ def leaderboard(summary: Summary, most: int) -> Table:
     for name, score in ((baseline, summary.baseline), ("untrained", summary.base)):
         if score:
             rows.append((score.of(summary.metric), [name, "", f"{score.average:.1f}", f"{score.pass_:.1f}"], False))
-    rows.sort(key=lambda row: row[0], reverse=True)
+    rows.sort(key=lambda row: (row[2], row[0]), reverse=True)
     for _, cells, best in rows:
         table.add_row(*(Text(printable(cell)) for cell in cells), style="bold" if best else None)
     return table

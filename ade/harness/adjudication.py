@@ -22,6 +22,7 @@ from ade.records.verdicts import (
 )
 from ade.records.views import Ranked
 from ade.stats.hypotheses import conclude, lesson_kind
+from ade.stats.racing import leader
 
 FURTHER_SEEDS = "further seeds"
 
@@ -81,8 +82,10 @@ def _on_every_seed(context: Context, trial: str, first: Sequence[ValidityRow]) -
 
 def best_of(history: History, outcomes: Iterable[Outcome]) -> str:
     """Of two that tie, the earlier."""
-    gains = {BASELINE: (0.0, 0.0)} | {each.trial: Ranked.of(each).gain.rank(history.order) for each in outcomes}
-    return max(gains, key=gains.__getitem__)
+    entries = {each.trial: Ranked.of(each) for each in outcomes}
+    gains = {BASELINE: (0.0, 0.0)} | {trial: each.gain.rank(history.order) for trial, each in entries.items()}
+    scores = {trial: history.by_seed(trial)[: entries[trial].seeds if trial in entries else None] for trial in gains}
+    return leader(sorted(gains, key=gains.__getitem__, reverse=True), scores)
 
 
 def would_lead(history: History, outcome: Outcome) -> bool:

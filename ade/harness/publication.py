@@ -103,7 +103,11 @@ def _summarized(context: Context, queued: ev.PlanMemoryPublished) -> ev.RunMemor
         memory=history.run_memory(),
         update=queued.update,
         catalog=known.catalog,
-        ranking=tuple(sorted(ranking, key=lambda entry: entry.gain.rank(history.order), reverse=True)),
+        ranking=tuple(
+            sorted(
+                ranking, key=lambda each: (each.trial == history.best(), each.gain.rank(history.order)), reverse=True
+            )
+        ),
     )
     failure = None
     try:

@@ -209,6 +209,10 @@ class History:
         trainings = (self.on_seed(trial, place) for place in count())
         return list(takewhile(partial(self.store.has, ev.Evaluated), trainings))
 
+    def by_seed(self, trial: str) -> list[float]:
+        """Their scores, on the task's first metric."""
+        return [self.store.need(ev.Evaluated, each).score.of(self.order[0]) for each in self.searched(trial)]
+
     def trainings(self, trial: str) -> list[TrainingId]:
         """Those whose weights stand for the Trial: its first, or one for each of `baseline.seeds`."""
         if trial == BASELINE:
@@ -332,7 +336,7 @@ class History:
         return Score.mean(scores) if len(scores) == len(evaluations) else None
 
     def ranked(self, ended: Sequence[str]) -> tuple[Ranked, ...]:
-        store, order = self.store, self.order
+        store, order, best = self.store, self.order, self.best()
         broken = {trial for trial, lost in self.lost_seeds().items() if lost.by_strategy}
 
         def entry(trial: str) -> Ranked | None:
@@ -348,7 +352,9 @@ class History:
 
         sound = (trial for trial in ended if trial not in broken)
         ranked = (store.settled(("ranked", each, self.outcome_version(each)), partial(entry, each)) for each in sound)
-        return tuple(sorted(filter(None, ranked), key=lambda each: each.gain.rank(order), reverse=True))
+        return tuple(
+            sorted(filter(None, ranked), key=lambda each: (each.trial == best, each.gain.rank(order)), reverse=True)
+        )
 
     def _trial_entry(self, trial: str) -> TrialEntry:
         update = self.store.need(ev.PlanMemoryPublished, trial).update

@@ -134,9 +134,15 @@ def _preflight(preflight: Preflight) -> Iterator[str]:
 
 def _remeasured(history: History, event: sev.Remeasured) -> Iterator[str]:
     """Only what is news: a Trial's further seeds, or another conclusion."""
+    store = history.store
+    earlier = {
+        one.outcome.trial: one for each in store.all(sev.Remeasured)[: int(event.key) - 1] for one in each.revised
+    }
     for each in event.revised:
         trial, compared = each.outcome.trial, each.outcome.against_comparator
-        if compared and (compared.seeds > 1 or each.hypothesis):
+        then = earlier.get(trial)
+        was = (then or store.need(ev.Adjudicated, trial)).outcome.against_comparator
+        if compared and was and (compared.seeds, each.hypothesis) != (was.seeds, then and then.hypothesis):
             hypothesis = history.hypothesis(trial) if MODES[history.config.mode].summaries else None
             result = f"{compared.of(history.order[0])} against {compared.against} on {counted(compared.seeds, 'seed')}"
             yield f"  {trial}, revised: {result}" + (f"; hypothesis {hypothesis}" if hypothesis else "")

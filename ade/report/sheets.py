@@ -89,7 +89,7 @@ def best_first(summary: Summary) -> list[TrialSummary]:
         second = trial.pass_ if summary.metric == "average" else trial.average
         return (round(trial.delta_baseline.value, 6), second or 0) if trial.delta_baseline else (-math.inf, 0)
 
-    return sorted(summary.trials, key=rank, reverse=True)
+    return sorted(summary.trials, key=lambda trial: (trial.id == summary.best, rank(trial)), reverse=True)
 
 
 def ranked_experiments(summary: Summary) -> list[ExperimentBrief]:

@@ -1,7 +1,8 @@
 """Which Trials get the next seeds: those that could still be the best, and then those whose question is open."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from ade.records.verdicts import Interval
@@ -30,6 +31,20 @@ class Entrant(NamedTuple):
 def allowance(replications: int, begun: int, planned: int) -> int:
     """How many may be spent by now. Half wait for the last Trial, since only then is it known what they decide."""
     return replications if begun >= planned else math.ceil(replications * begun / planned / 2)
+
+
+def leader(ranked: Sequence[str], scores: Mapping[str, Sequence[float]]) -> str:
+    """`ranked` is by gain over the baseline, and `scores` has each one's score on each of its seeds.
+
+    A gain from fewer seeds may only mean that those seeds were kind. So it takes the lead from a Trial with more
+    seeds only if it is also ahead of that Trial on the seeds that they share.
+    """
+    best, *others = sorted(ranked, key=lambda trial: -len(scores[trial]))
+    for trial in others:
+        shared = len(scores[trial])
+        if ranked.index(trial) < ranked.index(best) and fmean(scores[trial]) >= fmean(scores[best][:shared]):
+            best = trial
+    return best
 
 
 def entrants(runners: Sequence[Runner], leader: str, smallest_gain: float) -> list[Entrant]:

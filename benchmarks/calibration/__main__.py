@@ -50,9 +50,8 @@ def real_nulls(held_out: Mapping[str, stats.Arm], dice: np.random.Generator) -> 
     blocks = [range(first, first + PAIRS) for first in range(0, difference.seeds - PAIRS + 1, PAIRS)]
     print("Noise against noise, on separate seeds:", ", ".join(staged_verdict(difference, each) for each in blocks))
     drawn = [staged_verdict(difference, dice.permutation(difference.seeds).tolist()) for _ in range(RUNS)]
-    print(
-        f"On {RUNS} draws of those seeds: confirmed {drawn.count('confirmed') / RUNS:.1%}, worse {drawn.count('worse') / RUNS:.1%}"
-    )
+    shares = (f"{verdict} {drawn.count(verdict) / RUNS:.1%}" for verdict in ("confirmed", "worse"))
+    print(f"On {RUNS} draws of those seeds:", ", ".join(shares))
 
 
 def real_coverage(in_loop: Mapping[str, stats.Arm], dice: np.random.Generator) -> None:

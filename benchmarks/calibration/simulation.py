@@ -10,7 +10,7 @@ import numpy as np
 from ade import stats
 from ade.records.verdicts import BASELINE, Interval
 from ade.stats.hypotheses import is_bounded
-from ade.stats.racing import AT_ONCE, Runner, allowance, entrants
+from ade.stats.racing import AT_ONCE, Runner, allowance, entrants, leader
 from ade.stats.stages import is_clear, stages
 
 BASELINE_SEEDS, REPLICATIONS, PAIRS, SMALLEST_GAIN = 3, 5, 6, 2.0
@@ -115,7 +115,8 @@ class Search:
         return stats.paired(self.arms[name] - self.arms[other], stats.Spread.pooled(others))
 
     def leader(self) -> str:
-        return max(self.arms, key=lambda name: (self.arms[name] - self.arms[BASELINE]).seed_means.mean())
+        ranked = sorted(self.arms, key=lambda name: -(self.arms[name] - self.arms[BASELINE]).seed_means.mean())
+        return leader(ranked, {name: arm.seed_means.tolist() for name, arm in self.arms.items()})
 
     def _train(self, name: str, seeds: int) -> None:
         arm = self.arms[name] = self._trainings.train(name, seeds)
@@ -124,12 +125,12 @@ class Search:
     def _granted(self, left: int) -> set[tuple[str, int]]:
         if left <= 0:
             return set()
-        leader, runners, granted = self.leader(), [], set[tuple[str, int]]()
+        best, runners, granted = self.leader(), [], set[tuple[str, int]]()
         for name in list(self.arms)[1:]:
             gain = self.compare(name, BASELINE)
             is_open = gain.low <= 0 and not is_bounded(gain, SMALLEST_GAIN)
-            runners.append(Runner(name, self.arms[name].seeds, gain, self.compare(name, leader), is_open))
-        for entrant in entrants(runners, leader, SMALLEST_GAIN):
+            runners.append(Runner(name, self.arms[name].seeds, gain, self.compare(name, best), is_open))
+        for entrant in entrants(runners, best, SMALLEST_GAIN):
             seeds = self.arms[entrant.trial].seeds + 1
             needed = {(name, seeds) for name in (entrant.trial, BASELINE) if self.arms[name].seeds < seeds}
             if len(granted | needed) <= left and len(granted) < AT_ONCE:

@@ -1,10 +1,10 @@
 """Forest plots: one comparison to a row, with its interval and the difference on each of its seeds."""
 
 from collections.abc import Sequence
+from operator import sub
 from typing import NamedTuple
 
 from ade.memory.history import History
-from ade.records import events as ev
 from ade.records.summary import Summary
 from ade.records.verdicts import BASELINE, Interval
 from ade.report.confirmation import level, readings
@@ -61,7 +61,7 @@ def comparisons_chart(history: History, summary: Summary) -> Chart | None:
         outcome = history.outcome(trial.id)
         compared = (outcome.against_baseline, outcome.against_comparator) if outcome else ()
         for against, each in {each.against: each for each in compared if each}.items():
-            by_seed = _by_seed(history, trial.id, against)[: each.seeds]
+            by_seed = list(map(sub, history.by_seed(trial.id), history.by_seed(against)))[: each.seeds]
             rows.append(
                 Row(f"{trial.id} vs {against}", each.of(summary.metric), each.seeds, by_seed, link("trial", trial.id))
             )
@@ -79,11 +79,3 @@ def confirmation_chart(summary: Summary, rival: str = BASELINE) -> Chart | None:
     return forest(
         "The winner and its controls" if rows[1:] else "The winner", caption, "Average held out, in points", rows
     )
-
-
-def _by_seed(history: History, trial: str, against: str) -> list[float]:
-    ours, theirs = (
-        [history.store.need(ev.Evaluated, each).score.of(history.order[0]) for each in history.searched(name)]
-        for name in (trial, against)
-    )
-    return [round(one - other, 2) for one, other in zip(ours, theirs, strict=False)]
