@@ -1,3 +1,5 @@
+from operator import sub
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,6 +8,8 @@ from scipy import stats as scipy_stats
 
 from ade import stats
 from ade.records.verdicts import Interval
+from ade.stats.racing import leader
+from ade.stats.stages import stages
 
 
 def draw(dice, seeds, problems, gain=0.0, seed_sd=1.0, difficulty=None):
@@ -71,10 +75,10 @@ def test_the_seeds_and_problems_said_to_settle_a_gain_do_settle_it():
 
     def arms(seeds, problems, gain):
         difficulty = dice.uniform(0.2, 0.8, problems)
-        return [stats.Arm([draw(dice, seeds, problems, each, 3, difficulty)]) for each in (gain, 0)]
+        return sub(*(stats.Arm([draw(dice, seeds, problems, each, 3, difficulty)]) for each in (gain, 0)))
 
-    advice = stats.settling(*arms(12, 500, 1.5))
-    verdicts = [stats.verdict(stats.compare(*arms(advice.seeds, advice.problems, advice.gain))) for _ in range(100)]
+    advice = stats.settling(arms(12, 500, 1.5))
+    verdicts = [stats.verdict(stats.paired(arms(advice.seeds, advice.problems, advice.gain))) for _ in range(100)]
     assert advice.seeds > 12
     assert verdicts.count("confirmed") >= 60
 
@@ -93,7 +97,7 @@ def test_swapping_the_arms_mirrors_the_interval_and_advice_is_always_found(seed,
     forward, backward = stats.compare(ours, theirs), stats.compare(theirs, ours)
     assert forward.low <= forward.value <= forward.high
     assert (forward.low, forward.high) == pytest.approx((-backward.high, -backward.low))
-    assert stats.settling(ours, theirs).seeds > seeds
+    assert stats.settling(ours - theirs).seeds > seeds
 
 
 def test_arms_that_agree_on_every_problem_still_leave_room_for_a_difference():
@@ -105,3 +109,51 @@ def test_no_interval_allows_more_than_the_whole_scale():
     wild = stats.Arm([np.array([[100.0, 100.0], [0.0, 0.0]])])
     delta = stats.compare(wild, stats.Arm([np.zeros((2, 2))]))
     assert (delta.low, delta.value, delta.high) == (-100, 50, 100)
+
+
+def test_with_seed_noise_alone_a_paired_interval_is_students_and_what_the_arms_share_cancels():
+    shared, gains = np.array([40.0, 55, 47, 60]), np.array([2.0, 3.5, 1, 2.5])
+    ours, theirs = (stats.Arm([np.tile(means[:, None], 3000)]) for means in (shared + gains, shared))
+
+    interval = stats.paired(ours - theirs)
+
+    assert (interval.low, interval.high) == pytest.approx(
+        tuple(scipy_stats.ttest_1samp(gains, 0).confidence_interval())
+    )
+    assert interval.low > 0 > stats.compare(ours, theirs).low
+
+
+def test_one_pair_borrows_the_spread_of_other_pairs():
+    difference = stats.Arm([np.random.default_rng(5).normal(0, 20, (1, 400))])
+
+    alone, borrowed = stats.paired(difference), stats.paired(difference, stats.Spread(ratio=4, freedom=8))
+
+    assert (alone.covers, borrowed.covers) == ("sampling_only", "seeds_and_sampling")
+    assert 2 < (borrowed.high - borrowed.low) / (alone.high - alone.low) < 2.5
+
+
+@given(st.integers(2, 40))
+def test_all_the_stages_that_could_ever_be_risk_five_percent(planned):
+    every = [stage for earlier in range(500) for stage in stages(planned + earlier, earlier)]
+
+    assert sum(stage.tail for stage in every) <= 0.05
+    assert stages(planned)[-1] == (planned, pytest.approx(0.025))
+
+
+def test_asking_again_and_again_does_not_confirm_nothing_where_a_plain_interval_would():
+    dice, staged, plain = np.random.default_rng(6), 0, 0
+    for _ in range(300):
+        rows = np.tile(dice.normal(0, 20, (20, 1)), 1000)
+        looks = [stage for earlier, planned in enumerate(range(6, 21)) for stage in stages(planned, earlier)]
+        arms = [stats.Arm([rows[: stage.seeds]]) for stage in looks]
+        staged += any(stats.paired(arm, tail=stage.tail).low > 0 for arm, stage in zip(arms, looks, strict=True))
+        plain += any(stats.paired(arm).low > 0 for arm in arms)
+
+    assert staged / 300 <= 0.05 < plain / 300
+
+
+def test_a_trial_with_one_kind_seed_does_not_lead_one_that_beat_it_there():
+    scores = {"baseline": [50, 50, 50], "old": [54, 51, 51]}
+
+    assert leader(["new", "old", "baseline"], scores | {"new": [53]}) == "old"
+    assert leader(["new", "old", "baseline"], scores | {"new": [55]}) == "new"

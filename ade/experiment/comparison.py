@@ -13,6 +13,8 @@ from ade.records.ids import TrainingId
 from ade.records.problems import Metric
 from ade.records.seeds import SeedsGranted
 from ade.records.verdicts import BASE, BASELINE, Comparison, Interval
+from ade.stats.intervals import TAIL
+from ade.stats.racing import RACED_TAIL
 
 
 def scores(files: Files, evaluations: Sequence[ev.Evaluation], metric: Metric) -> stats.Matrix:
@@ -27,8 +29,9 @@ def compare(history: History, trial: str, against: str) -> Comparison:
         if against == BASE:
             return stats.compare(*(_arm(history, name, metric) for name in (trial, BASE, BASELINE)))
         difference = _arm(history, trial, metric) - _arm(history, against, metric)
-        return stats.paired(difference, spread(history, metric, without=(trial, against)))
+        return stats.paired(difference, spread(history, metric, without=(trial, against)), tail)
 
+    tail = RACED_TAIL if history.budget.replications else TAIL
     seeds = min(len(history.searched(name)) for name in (trial, against) if name != BASE)
     return Comparison(against=against, average=interval("average"), pass_=interval("pass"), seeds=seeds)
 

@@ -7,6 +7,11 @@ from typing import NamedTuple
 
 from ade.records.verdicts import Interval
 
+RACED_TAIL = 0.0147
+"""A Trial's seeds stop when its interval looks clear, and a plain 95% interval would then miss too often.
+
+This is Pocock's boundary for two looks, which is what a Trial has on average.
+"""
 AT_ONCE = 2
 """Trials in one round. It does not depend on the workers, so that a Run repeats on any machine."""
 

@@ -20,7 +20,9 @@ THINKING = (
 )
 PAPER_CONTEST_SAMPLES, GPU_CONTEST_SAMPLES = 32, 8
 
-PAPER: Settings = {"seed": 42, "lanes": 1, "plans": 5, "require_model_judge": True}
+# A training here takes hours of many GPUs, so further seeds and controls are the user's to ask for.
+ONE_SEED: Settings = {"search": {"replications": 0}, "confirm": {"controls": []}}
+PAPER: Settings = {"seed": 42, "lanes": 1, "plans": 5, "require_model_judge": True, **ONE_SEED}
 GPU: Settings = {**PAPER, "plans": 3, "model": SMALL_MODEL}
 GRPO: Settings = {
     "steps": 100,

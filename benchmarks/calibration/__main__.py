@@ -15,6 +15,7 @@ import numpy as np
 
 from ade import stats
 from ade.records.verdicts import BASELINE
+from ade.stats.racing import RACED_TAIL
 from ade.stats.stages import is_clear, stages
 from benchmarks.calibration.pairs import train_pairs
 from benchmarks.calibration.simulation import BASELINE_SEEDS, PAIRS, SMALLEST_GAIN, Fitted, Scenario, simulate
@@ -63,7 +64,7 @@ def real_coverage(in_loop: Mapping[str, stats.Arm], dice: np.random.Generator) -
         seen = {name: on_seeds(each, seeds[: dice.integers(1, BASELINE_SEEDS + 1)]) for name, each in whole.items()}
         for name, own in seen.items():
             others = [on_seeds(baseline, seeds), *(each for each in seen.values() if each is not own)]
-            delta = stats.paired(own, stats.Spread.pooled(map(stats.Spread.of, others)))
+            delta = stats.paired(own, stats.Spread.pooled(map(stats.Spread.of, others)), RACED_TAIL)
             covered.append(delta.low <= whole[name].seed_means.mean() <= delta.high)
     print(f"Real in-loop intervals cover {fmean(covered):.1%}")
 
@@ -92,7 +93,7 @@ def main() -> None:
         sep="\n",
     )
     for name, scenario in SCENARIOS.items():
-        dice, fitted = np.random.default_rng(0), [Fitted.like(each, scenario.seed_sd) for each in (in_loop, held_out)]
+        dice, fitted = np.random.default_rng(2), [Fitted.like(each, scenario.seed_sd) for each in (in_loop, held_out)]
         runs = [simulate(fitted[0], fitted[1], scenario, dice) for _ in range(RUNS)]
         found = f"{fmean(run.found for run in runs):.1%}" if any(scenario.gains) else ""
         confirmed, spent = fmean(run.confirmed and run.found for run in runs), [run.trainings for run in runs]

@@ -10,7 +10,7 @@ import numpy as np
 from ade import stats
 from ade.records.verdicts import BASELINE, Interval
 from ade.stats.hypotheses import is_bounded
-from ade.stats.racing import AT_ONCE, Runner, allowance, entrants, leader
+from ade.stats.racing import AT_ONCE, RACED_TAIL, Runner, allowance, entrants, leader
 from ade.stats.stages import is_clear, stages
 
 BASELINE_SEEDS, REPLICATIONS, PAIRS, SMALLEST_GAIN = 3, 5, 6, 2.0
@@ -112,7 +112,7 @@ class Search:
 
     def compare(self, name: str, other: str) -> Interval:
         others = (spread for each, spread in self._spreads.items() if each == BASELINE or each not in (name, other))
-        return stats.paired(self.arms[name] - self.arms[other], stats.Spread.pooled(others))
+        return stats.paired(self.arms[name] - self.arms[other], stats.Spread.pooled(others), RACED_TAIL)
 
     def leader(self) -> str:
         ranked = sorted(self.arms, key=lambda name: -(self.arms[name] - self.arms[BASELINE]).seed_means.mean())

@@ -129,7 +129,7 @@ def test_failed_analysis_and_summaries_leave_the_measured_facts(run, history):
     (remembered,) = history.plan_memory("L1-P5").trials
     assert (remembered.summary, remembered.outcome.score) == (None, history.score(UNSUMMARIZED))
     (lesson,) = (each for each in history.run_memory().lessons if UNSUMMARIZED in each.trials)
-    assert str(remembered.outcome.against_baseline.average) in lesson.text
+    assert lesson.effects[0].delta == remembered.outcome.against_baseline.average
     for page in (f"trials/{UNSUMMARIZED}/report.md", "memory/L1-P5-v1.md", "report.md"):
         assert "unavailable" in (run.folder / page).read_text().lower()
 

@@ -1,6 +1,7 @@
 """Each verdict, from real trainings whose truth is known because the test rigged them."""
 
 import json
+from collections import Counter
 
 import pytest
 
@@ -9,22 +10,12 @@ from ade.memory.history import History
 from ade.orchestrator.runs import Run
 from ade.records import events as ev
 from ade.records import views
-from ade.records.jobs import EvalJob, GrpoJob
+from ade.records.jobs import GrpoJob
 from tests.support.agents import Scripted, shaped
-from tests.support.faults import hotter, is_baseline_training, is_trial_training, unlucky_baseline, wrecked
+from tests.support.faults import is_baseline_training, is_trial_training, unlucky_baseline, wrecking
 from tests.support.runs import history_of, in_process
 
 WINNER = "L1-P1-T1"
-
-
-def wrecking(is_victim):
-    """The untrained model scores nothing either, so that only the two arms are compared."""
-
-    def around(job, run):
-        is_untrained = isinstance(job, EvalJob) and "checkpoints" not in job.model
-        return run(hotter(job, 10.0) if is_untrained else wrecked(job) if is_victim(job) else job)
-
-    return around
 
 
 @pytest.fixture(scope="module")
@@ -64,13 +55,14 @@ def test_a_lead_that_was_luck_is_not_confirmed_and_the_verdict_says_what_would_s
 def test_the_winner_is_retrained_on_fresh_seeds_and_judged_on_those_alone(tested):
     run, trainings = tested
     store = history_of(run.folder).store
-    assert sorted(map(is_trial_training, trainings)) == [False, True, True]
-    assert len({each.checkpoint for each in store.all(ev.Trained)}) == 5
+    assert sorted(Counter(job.seed for job in trainings).values()) == [2, 2]
+    assert sorted(map(is_trial_training, trainings)) == [False, False, True, True]
+    assert len({each.checkpoint for each in store.all(ev.Trained)}) == 6
 
     def held_out(*names):
         return sum(store.need(ev.HeldOutEvaluated, f"{name}/test").score.average for name in names) / len(names)
 
-    fresh_gain = held_out(f"{WINNER}/c0", f"{WINNER}/c1") - held_out("baseline/s0", "baseline/s1")
+    fresh_gain = held_out(f"{WINNER}/c0", f"{WINNER}/c1") - held_out("baseline/c0", "baseline/c1")
     assert run.summary.confirmation.delta.value == pytest.approx(fresh_gain)
     assert [(row.trial, row.macro) for row in run.summary.held_out] == [
         ("base", held_out("base")),
@@ -100,12 +92,19 @@ def test_a_second_look_says_so_and_cannot_be_taken_back(quick, tested, ade_comma
     summary = json.loads(out)
     assert (code, summary["confirmation"]["seeds"], summary["confirmation"]["earlier_looks"]) == (0, 3, 1)
     assert "had been looked at once before" in summary["verdict"]
+    assert (tested[0].summary.confirmation.level, summary["confirmation"]["level"]) == (0.95, 0.9875)
+    assert "98.75% interval" in summary["verdict"]
 
 
-def test_a_real_gain_is_confirmed(quick):
-    summary = quick.run(around=wrecking(is_baseline_training), confirm={"enabled": True, "seeds": 3}).summary
+def test_a_real_gain_is_confirmed_as_soon_as_it_is_clear(quick):
+    summary = quick.run(around=wrecking(is_baseline_training), confirm={"enabled": True, "seeds": 9}).summary
+
+    assert (summary.confirmation.planned, summary.trainings) == (9, 2 + 2 * summary.confirmation.seeds)
+    assert summary.confirmation.seeds < 9
     assert summary.confirmation.verdict == "confirmed"
-    assert summary.verdict.startswith(f"Confirmed: {WINNER}, retrained on 3 fresh seeds, beats the baseline by")
+    assert summary.verdict.startswith(
+        f"Confirmed: {WINNER}, retrained on {summary.confirmation.seeds} fresh seeds, beats the baseline by"
+    )
     assert (summary.trials[0].hypothesis, summary.trials[0].portfolio) == ("supported", "new_best")
 
 

@@ -120,7 +120,8 @@ def test_only_raw_evidence_opens_the_packages_and_both_remember_the_scores(playe
         assert not assignment.view.analyses
         assert not assignment.view.may_request_audit
         (lesson,) = assignment.view.memory.lessons
-        assert str(run.summary.trials[0].delta_baseline) in lesson.text
+        assert f"{run.summary.trials[0].delta_baseline} against baseline on 1 seed" in prompt(assignment, mode)
+        assert lesson.effects[0].delta == run.summary.trials[0].delta_baseline
         assert "summary is unavailable" not in prompt(assignment, mode)
 
 

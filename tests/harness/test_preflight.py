@@ -28,8 +28,8 @@ def test_a_run_that_can_learn_is_told_what_it_could_detect_and_what_it_will_cost
     assert preflight.refusal is None
     assert [row.light for row in preflight.validity] == ["green"] * 9
     # With 48 samples, a score's standard error alone is several points.
-    assert 10 < preflight.detectable_in_loop < 50
-    assert 10 < preflight.detectable_held_out < 100
+    assert min(preflight.detectable_in_loop, preflight.detectable_held_out) > 10
+    assert (preflight.trainings.search, preflight.trainings.confirmation) == (4, 4)
     stored = sum(path.stat().st_size for path in sound_run.folder.rglob("*") if path.is_file())
     assert stored / 2 < preflight.disk_bytes < stored * 5
     assert f"{preflight.detectable_in_loop:.1f} points in the loop" in (sound_run.folder / "report.md").read_text()

@@ -85,7 +85,7 @@ def test_every_key_is_read_by_the_run_or_refused(name, quick, lab, monkeypatch):
         ("selection-math", "grpo.steps=3", "trains by SFT"),
         ("curriculum-math", "scoring.sign_rule=rank", "shapes no reward"),
         ("reward-math", "research.workers=2", "it is for open research"),
-        ("posttrain", "confirm.seeds=3", "is open research"),
+        ("posttrain", "search.replications=3", "is open research"),
         ("posttrain", "agents.builder=builtin", "is open research"),
         ("reward-math", "scoring.grader.pass_mark=0.9", "the grader is `math`"),
         ("reward-math", "compute.engine.verl.offload=true", "the engine is local"),

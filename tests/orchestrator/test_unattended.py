@@ -64,7 +64,13 @@ def test_a_job_that_meets_a_full_disk_keeps_its_tries(left_alone):
 def test_only_weights_that_nothing_needs_are_pruned(quick, left_alone, tmp_path):
     run = Run(quick.copy(left_alone[0]))
     store = history_of(run.folder).store
-    assert sorted(store.keys(ev.CheckpointPruned)) == [f"{WINNER}/c0", f"{WINNER}/c1", f"{LOSER}/s0"]
+    assert sorted(store.keys(ev.CheckpointPruned)) == [
+        f"{WINNER}/c0",
+        f"{WINNER}/c1",
+        f"{LOSER}/s0",
+        "baseline/c0",
+        "baseline/c1",
+    ]
     kept = {store.need(ev.Trained, key).checkpoint for key in ("baseline/s0", "baseline/s1", f"{WINNER}/s0")}
     assert set(store.files.checkpoint_digests()) == kept
     assert run.export(tmp_path / "best") == WINNER

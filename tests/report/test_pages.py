@@ -72,13 +72,21 @@ def test_the_runs_charts_are_the_stores(sound_run, pages):
     charts, folder = charts_of(pages[""]), sound_run.folder
     in_loop = charts["In the loop"]
     seeds = [stored(folder, "Evaluated")[f"baseline/s{seed}"]["score"]["average"] for seed in (0, 1)]
-    scores = [each["outcome"]["score"]["average"] for each in stored(folder, "Adjudicated").values()]
+    scores = [
+        fmean(seeds) + each["outcome"]["against_baseline"]["average"]["value"]
+        for each in stored(folder, "Adjudicated").values()
+    ]
     drawn = {point["x"]: point["y"] for kind in ("dot", "ring") for point in points_of(in_loop, kind)}
-    assert drawn == dict(enumerate([fmean(seeds), *scores]))
+    assert drawn == dict(enumerate([fmean(seeds), *scores], start=2))
     assert points_of(in_loop, "band") == [{"y": min(seeds), "y2": max(seeds)}]
-    assert points_of(in_loop, "step")[-1] == {"x": 2, "y": max(drawn.values())}
+    assert points_of(in_loop, "step")[-1] == {"x": 4, "y": max(drawn.values())}
     held_out = [each["macro"] for each in stored(folder, "HeldOutOpened")["1"]["scores"][1:]]
     assert [point["y"] for point in points_of(charts["Held out"], "dot")] == held_out
+    compared = {point["y"]: point["x"] for point in points_of(charts["Every comparison"], "diamond")}
+    assert all(compared[f"{each.id} vs baseline"] == each.delta_baseline.value for each in sound_run.summary.trials)
+    assert [point["x"] for point in points_of(charts["The winner"], "ring")] == [
+        *sound_run.summary.confirmation.by_seed
+    ]
 
     bars = points_of(charts["Lanes"], "bar")
     unit = {"seconds": 1, "minutes": 60}[charts["Lanes"]["x"]["label"]]

@@ -207,6 +207,7 @@ class Research:
 
     def plan_summarizer(self):
         return v.PlanSummaryView(
+            smallest_gain=2,
             subject=self.trials[-1],
             order=ORDER,
             plan=self.plan,

@@ -104,7 +104,7 @@ def test_its_verdict_is_read_off_the_intervals(assignment, average, pass_, hypot
     asked = assignment(FIRST, views.PlanSummaryView)
     summary = honest(seeing(asked, outcome=scoring(asked.view.outcome, average, pass_)))
     assert (summary["hypothesis"], summary["lessons"][0]["kind"]) == (hypothesis, lesson)
-    assert str(average) in summary["lessons"][0]["text"]
+    assert str(average) in summary["reasoning"]
 
 
 def test_its_findings_quote_what_the_records_show(assignment):

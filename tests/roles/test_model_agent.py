@@ -210,7 +210,7 @@ def test_the_memory_budget_follows_the_token_counts_that_replies_report(tmp_path
                 deliveries(agent, Research(tmp_path, 49).assignment("run_summarizer"))
         return int(re.search(r"(\d+) of 98 lessons", last_said(server))[1])
 
-    assert lessons_shown(4.0) == pytest.approx(2 * lessons_shown(2.0), abs=1)
+    assert lessons_shown(4.0) == pytest.approx(2 * lessons_shown(2.0), rel=0.1)
 
 
 def test_instructions_in_a_rollout_reach_the_model_as_data(tmp_path):

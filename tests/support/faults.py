@@ -36,3 +36,13 @@ def unlucky_baseline():
         return run(job)
 
     return around
+
+
+def wrecking(is_victim):
+    """The untrained model scores nothing either, so that only the two arms are compared."""
+
+    def around(job, run):
+        is_untrained = isinstance(job, EvalJob) and "checkpoints" not in job.model
+        return run(hotter(job, 10.0) if is_untrained else wrecked(job) if is_victim(job) else job)
+
+    return around

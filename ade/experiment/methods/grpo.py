@@ -96,7 +96,7 @@ class GrpoMethod(Method):
 
     def halved(self, job: TrainingJob, learning_rate: float, selection: Selection) -> GrpoJob:
         assert isinstance(job, GrpoJob)
-        steps = math.ceil(job.recipe.steps / 2)
+        steps = math.ceil(min(job.recipe.steps, len(job.schedule)) / 2)
         recipe = job.recipe.model_copy(update={"learning_rate": learning_rate, "checkpoint_every": steps})
         return job.model_copy(update={"recipe": recipe, "schedule": job.schedule[:steps], "selection": selection})
 
