@@ -92,6 +92,7 @@ class RunResult(Record):
     metric: Metric | None = None
     winner: str | None = None
     trials: int = 0
+    trainings: int = 0
     failed_trials: int = 0
     in_loop: float | None = None
     held_out: float | None = None

@@ -162,6 +162,7 @@ def run_result(cell: Cell) -> RunResult:
         "state": summary.state,
         "metric": summary.metric,
         "trials": len(statuses),
+        "trainings": summary.trainings,
         "failed_trials": sum(status not in ("scored", "accepted", "running", "staged") for status in statuses),
         "engine_seconds": round(cost.engine_seconds + cost.reused_seconds, 1),
         "tokens": cost.tokens,
@@ -172,13 +173,11 @@ def run_result(cell: Cell) -> RunResult:
 
 
 def in_loop_score(summary: Summary, trial: str) -> float | None:
-    """On the task's first metric."""
-    if trial == BASELINE:
-        return summary.baseline.of(summary.metric) if summary.baseline else None
-    if summary.research:
+    """On the task's first metric. A Trial's is the baseline's plus its paired gain, whichever seeds it has had."""
+    if summary.research and trial != BASELINE:
         return summary.research.score.of(summary.metric) if summary.research.score else None
-    scored = next(each for each in summary.trials if each.id == trial)
-    return scored.average if summary.metric == "average" else scored.pass_
+    gain = next((each.delta_baseline.value for each in summary.trials if each.id == trial and each.delta_baseline), 0)
+    return summary.baseline.of(summary.metric) + gain if summary.baseline else None
 
 
 def _scores(summary: Summary) -> dict[str, float | str | None]:
