@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Many images set it, and each worker, sandbox and engine would then compile what it imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint integration bench
+.PHONY: run test lint integration peer bench
 
 run: .venv/.installed
 	$(BIN)/ade run --task reward-math
@@ -18,12 +18,14 @@ lint: .venv/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-integration: .venv/.installed
+integration: peer
 	$(BIN)/pytest -n 2 --dist loadfile -m integration
 
-bench: .venv/.installed
-	@# Apart, because the CPU engines borrow this environment, and verl fails beside a current TRL.
+# Apart, because the CPU engines borrow this environment, and verl fails beside a current TRL.
+peer: .venv/.installed
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/peer trl==1.20.0
+
+bench: peer
 	$(BIN)/python -m benchmarks.default_run
 	PYTHONPATH=.venv/peer $(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.efficiency

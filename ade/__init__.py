@@ -1,6 +1,6 @@
 """Agentic Data Engineering: post-training research that a sceptical scientist can trust.
 
-`run` and `open_run` work with Runs. The rest is what a task is made of; `docs/api.md` lists them all.
+`run`, `compare` and `open_run` work with Runs. The rest is what a task is made of; `docs/api.md` lists them all.
 """
 
 from importlib import import_module
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ade.data.readers.trajectories import read_trajectories
     from ade.errors import AdeError, InputError, Paused, StrategyError
     from ade.orchestrator.checking import check_task
-    from ade.orchestrator.runs import Run, open_run, run
+    from ade.orchestrator.runs import Run, compare, open_run, run
     from ade.orchestrator.watcher import Watcher
     from ade.records.config import RunConfig
     from ade.records.deliveries import MoveChoice
@@ -66,6 +66,7 @@ __all__ = [
     "Watcher",
     "call_strategy",
     "check_task",
+    "compare",
     "find_task",
     "judge_callback",
     "open_run",
@@ -77,7 +78,7 @@ __all__ = [
 # Loaded on first use, so that `ade.scoring` imports in an environment that has none of the harness's libraries.
 _HOMES = {
     "ade.errors": ("AdeError", "InputError", "Paused", "StrategyError"),
-    "ade.orchestrator.runs": ("Run", "open_run", "run"),
+    "ade.orchestrator.runs": ("Run", "compare", "open_run", "run"),
     "ade.orchestrator.checking": ("check_task",),
     "ade.orchestrator.watcher": ("Watcher",),
     "ade.records.recipe": ("Binding", "GrpoBinding", "SftBinding"),

@@ -92,3 +92,12 @@ def lab(quick):
 def open_run(lab):
     """An undisturbed open Run of the built-in researcher, which tests share as they do `sound_run`."""
     return lab.run(research={"workers": 5, "default_recipe": True}, confirm={"enabled": True})
+
+
+@pytest.fixture(scope="session")
+def trl_environment():
+    """For a process that imports the real TRL, which `make peer` installs apart."""
+    peer = Path(__file__).parents[1] / ".venv" / "peer"
+    if not (peer / "trl").is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("TRL is not installed: make peer")
+    return os.environ | {"PYTHONPATH": str(peer), "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}

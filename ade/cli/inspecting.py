@@ -43,6 +43,9 @@ def register(commands: Commands) -> None:
     which = export.add_mutually_exclusive_group()
     which.add_argument("--trial", help="another Trial than the best")
     which.add_argument("--merge-top", metavar="N", type=int, help="merge the best N checkpoints, and score the merge")
+    export.add_argument(
+        "--for", dest="trainer", choices=("trl", "verl"), help="the strategy in that trainer's terms, and no model"
+    )
     export.add_argument("--adapter", action="store_true", help="a LoRA adapter for peft, in place of the merged model")
     export.add_argument(
         "--merge-method", choices=("linear", "slerp", "ties", "dare"), help="with --merge-top (default: linear)"
@@ -127,15 +130,24 @@ def _audit(args: argparse.Namespace) -> int:
 def _export(args: argparse.Namespace) -> int:
     from ade.orchestrator.runs import Run
 
+    if args.trainer and (args.adapter or args.merge_top is not None):
+        raise InputError("--for writes no model. Leave out --adapter and --merge-top.")
     if args.merge_top is not None:
         return _export_merged(args)
     if args.merge_method:
         raise InputError("--merge-method needs --merge-top N.")
-    trial = Run(args.run).export(args.folder, args.trial, adapter=args.adapter)
+    run = Run(args.run)
+    trial = (
+        run.export_for(args.trainer, args.folder, args.trial)
+        if args.trainer
+        else run.export(args.folder, args.trial, adapter=args.adapter)
+    )
     if args.json:
         print(json.dumps({"trial": trial, "folder": str(args.folder)}))
     else:
-        print(f"Wrote {trial} to {args.folder}. The README.md there says how to load it.")
+        print(
+            f"Wrote {trial} to {args.folder}. The README.md there says how to {'run' if args.trainer else 'load'} it."
+        )
     return 0
 
 

@@ -11,7 +11,7 @@ from contextlib import redirect_stdout
 from functools import partial
 from typing import Any, TextIO, cast
 
-from ade.cli import connecting, data, inspecting, machine, operating, running, studies, task
+from ade.cli import comparing, connecting, data, inspecting, machine, operating, running, studies, task
 from ade.errors import AdeError
 from ade.interrupts import interruptible
 from ade.report.text import printable
@@ -71,7 +71,7 @@ def parser() -> argparse.ArgumentParser:
         "Add --debug to any command to see a traceback.",
     )
     commands = root.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for module in (running, operating, inspecting, studies, task, data, machine, connecting):
+    for module in (running, comparing, operating, inspecting, studies, task, data, machine, connecting):
         module.register(commands)
     return root
 

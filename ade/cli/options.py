@@ -39,6 +39,12 @@ FLAG_KEYS = {
     "judge": "scoring.judge.model",
     "max_cost": "limits.max_cost",
     "max_time": "limits.max_time_s",
+    "script_folder": "script.folder",
+    "script_command": "script.command",
+    "edit": "script.editable",
+    "tune": "script.tune",
+    "train_time": "script.time_s",
+    "track": "operator.track",
     "no_confirm": "confirm.enabled",
     "unsafe_no_sandbox": "scoring.sandbox.unsafe",
 }
@@ -55,11 +61,14 @@ def add_run_folder(command: argparse.ArgumentParser) -> None:
 
 
 def add_task_options(
-    command: argparse.ArgumentParser, default_task: str | None = None, bare_train: str | None = None
+    command: argparse.ArgumentParser,
+    default_task: str | None = None,
+    bare_train: str | None = None,
+    required: bool = True,
 ) -> None:
     """`bare_train` says what `--train` does with no file, where it then does something."""
     add = command.add_argument
-    add("--task", metavar="NAME", required=not default_task, default=default_task, help=TASK_HELP)
+    add("--task", metavar="NAME", required=required and not default_task, default=default_task, help=TASK_HELP)
     add(
         "--profile",
         metavar="P",
@@ -134,6 +143,20 @@ def add_compute_options(command: argparse.ArgumentParser) -> None:
     add("--executor", metavar="X", help="local (the default), or ray for an existing cluster")
 
 
+def add_script_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("for --task script").add_argument
+    add("--folder", dest="script_folder", metavar="DIR", help="holds your script; it is copied, and never changed")
+    add("--command", dest="script_command", metavar="CMD", help="trains on {seed}, and saves a model to {out}")
+    add("--edit", metavar="FILE", action="append", help="a file of that folder that agents may change; may be repeated")
+    add("--tune", metavar="NAME", action="append", help="a number in it for the built-in researcher; may be repeated")
+    add("--train-time", metavar="TIME", type=duration, help="such as 10m: the longest that one training may take")
+
+
+def add_track_option(command: argparse.ArgumentParser) -> None:
+    summary = "send each training's curves, the leaderboard and the verdict there; may be repeated"
+    command.add_argument("--track", choices=("tensorboard", "wandb"), action="append", help=summary)
+
+
 def add_training_options(command: argparse.ArgumentParser) -> None:
     add_agent_options(command)
     add = command.add_argument
@@ -144,6 +167,8 @@ def add_training_options(command: argparse.ArgumentParser) -> None:
     add("--max-cost", metavar="USD", type=float, help="end the Run before its models cost more")
     add("--max-time", metavar="TIME", type=duration, help="such as 90m or 2h: start no Trial that would end later")
     add_compute_options(command)
+    add_track_option(command)
+    add_script_options(command)
     add("--dry-run", action="store_true", help="list what the Run needs and write its commands; start nothing")
 
 
@@ -160,7 +185,7 @@ def layers_of(args: argparse.Namespace) -> "list[Layer]":
     layers = [Layer.of_file(args.config)] if args.config else []
     for flag, key in FLAG_KEYS.items():
         if (value := getattr(args, flag, None)) is not None:
-            layers.append(Layer.of_key(f"--{flag.replace('_', '-')}", key, value))
+            layers.append(Layer.of_key(f"--{flag.removeprefix('script_').replace('_', '-')}", key, value))
     if getattr(args, "grader", None):
         layers.append(Layer.of_key(f"--grader {args.grader}", "scoring.grader", dict(grader_settings(args.grader))))
     for field, name in columns_of(args).items():

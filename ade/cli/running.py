@@ -8,7 +8,15 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ade.cli.options import Commands, add_command, add_run_folder, add_task_options, add_training_options, configured
+from ade.cli.options import (
+    Commands,
+    add_command,
+    add_run_folder,
+    add_script_options,
+    add_task_options,
+    add_training_options,
+    configured,
+)
 from ade.errors import AdeError, Refused, StrategyError
 
 if TYPE_CHECKING:
@@ -35,6 +43,7 @@ def register(commands: Commands) -> None:
     check = add_command(commands, "check", "say whether a strategy would be admitted, and if not, why")
     check.add_argument("strategy", metavar="STRATEGY.py", type=Path)
     add_task_options(check)
+    add_script_options(check)
     check.set_defaults(handler=_check)
 
     resume = add_command(commands, "resume", "go on with a Run from where it stopped")
@@ -68,7 +77,7 @@ def _run(args: argparse.Namespace, strategy: str | None = None) -> int:
         if not refusal.flags:
             raise
         raise AdeError(f"{refusal} For the first of these:\n  {_mended(args, refusal.flags)}") from refusal
-    return _end(run, args)
+    return ended(run, args)
 
 
 def _mended(args: argparse.Namespace, flags: Sequence[str]) -> str:
@@ -128,7 +137,7 @@ def _resume(args: argparse.Namespace) -> int:
     run = open_run(args.run)
     with watching() as watcher:
         run.resume(args.plans, watcher=watcher)
-    return _end(run, args)
+    return ended(run, args)
 
 
 def _confirm(args: argparse.Namespace) -> int:
@@ -138,15 +147,17 @@ def _confirm(args: argparse.Namespace) -> int:
     run = open_run(args.run)
     with watching() as watcher:
         run.confirm(args.seeds, watcher=watcher)
-    return _end(run, args)
+    return ended(run, args)
 
 
-def _end(run: "Run", args: argparse.Namespace) -> int:
+def ended(run: "Run", args: argparse.Namespace) -> int:
     """A Run whose every Trial or Plan failed has failed its user, unless their own limit ended it."""
     from ade.cli.screens import print_leaderboard
 
     print_leaderboard(run, args.json)
     summary = run.summary
+    if summary.arms:
+        return int(any(arm.failure for arm in summary.arms))
     experiments = summary.research.experiments if summary.research else ()
     scored = any(trial.status == "scored" for trial in summary.trials) or any(each.score for each in experiments)
     return 0 if summary.limit_reached or scored else 1

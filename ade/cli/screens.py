@@ -24,7 +24,8 @@ from ade.records.research.actions import Category
 from ade.records.research.views import ExperimentBrief, Integrity
 from ade.records.summary import Summary, TrialSummary
 from ade.records.verdicts import BASELINE, UNTESTED
-from ade.report.layout import PAGE_FILE, simpler_files, strategy_file
+from ade.report.arms.summary import ARM_HEADINGS, arm_row
+from ade.report.layout import PAGE_FILE, PATCH_FILE, simpler_files, strategy_file
 from ade.report.sheets import best_first, ranked_experiments
 from ade.report.text import counted, duration, printable
 
@@ -46,7 +47,8 @@ def console(stderr: bool = False) -> Console:
 
 def leaderboard(summary: Summary, most: int) -> Table:
     """The `most` best Trials, among the baseline and the untrained model."""
-    first, second, *figures, last = EXPERIMENT_HEADINGS if summary.research else TRIAL_HEADINGS
+    headings = ARM_HEADINGS if summary.arms else EXPERIMENT_HEADINGS if summary.research else TRIAL_HEADINGS
+    first, second, *figures, last = headings
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     table.add_column(first, no_wrap=True)
     table.add_column(second)
@@ -59,6 +61,7 @@ def leaderboard(summary: Summary, most: int) -> Table:
     for each in ranked_experiments(summary)[:most]:
         ranked_score = each.score.of(summary.metric) if each.score and each.status == "accepted" else -math.inf
         rows.append((ranked_score, _experiment_row(each), each.id == summary.best))
+    rows += [(0.0, arm_row(arm), False) for arm in summary.arms]
     baseline = "default recipe" if summary.research else BASELINE
     for name, score in ((baseline, summary.baseline), ("untrained", summary.base)):
         if score:
@@ -78,7 +81,7 @@ def print_summary(folder: Path, summary: Summary, as_json: bool) -> None:
     if as_json:
         print(summary.model_dump_json(indent=2))
         return
-    if summary.base or summary.trials:
+    if summary.base or summary.trials or summary.arms:
         screen.print(leaderboard(summary, STATUS_ROWS))
         if (hidden := len(summary.research.experiments if summary.research else summary.trials) - STATUS_ROWS) > 0:
             print(f"and {hidden} more: ade report {quoted} --table leaderboard")
@@ -87,7 +90,9 @@ def print_summary(folder: Path, summary: Summary, as_json: bool) -> None:
     screen.print(verdict, style="bold", soft_wrap=not screen.is_terminal)
     lines = {"Report": folder / PAGE_FILE}
     if summary.baseline and not summary.research:
-        lines = {"Strategy": folder / strategy_file(summary.best or BASELINE)} | lines
+        strategy = folder / strategy_file(summary.best or BASELINE)
+        patch = strategy.with_name(PATCH_FILE)
+        lines = ({"Patch": patch} if patch.exists() else {"Strategy": strategy}) | lines
     lines |= {
         f"Simpler ({control.name} left out)": folder / file
         for file, control in simpler_files(summary.confirmation).items()
@@ -212,7 +217,9 @@ class LiveScreen(Watcher):
         clock = f"{duration(now - self._started)} elapsed"
         if self._expected_end:
             clock += f", about {duration(max(self._expected_end - now, 1))} left"
-        board: list[RenderableType] = [leaderboard(summary, LEADERBOARD_ROWS), ""] if summary and summary.base else []
+        board: list[RenderableType] = (
+            [leaderboard(summary, LEADERBOARD_ROWS), ""] if summary and (summary.base or summary.arms) else []
+        )
         return Group("", *board, jobs, Text(clock + ". Ctrl-C pauses.", style="dim"))
 
 

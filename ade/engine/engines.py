@@ -5,7 +5,7 @@ Only `open_engine` imports torch.
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ade.engine.external import gpus
 from ade.engine.external.environment import Environment
@@ -55,8 +55,15 @@ def mismatch(config: RunConfig, method: MethodName) -> str | None:
     return f"{config.task} trains by {method.upper()}, and in ADE {does} only. Give --engine {able}."
 
 
-def refusals(config: RunConfig, method: MethodName) -> list[str]:
+def refusals(config: RunConfig, method: MethodName | Literal["script"]) -> list[str]:
     """Why no machine could run this configuration, each reason with its cure."""
+    if method == "script":
+        is_plain = config.compute.executor == "local" and not _trainers(config.compute)
+        return (
+            _hardware_refusals(config.compute)
+            if is_plain
+            else ["A script trains by itself, on this machine. Leave out --engine and --executor."]
+        )
     if wrong := mismatch(config, method):
         return [wrong]
     faults, trainer = _hardware_refusals(config.compute), _trainers(config.compute).get(method)
@@ -103,7 +110,7 @@ def merging_lacks() -> list[str]:
     return MERGEKIT.lacks(on_gpu=False)
 
 
-def require_ready(config: RunConfig, method: MethodName) -> None:
+def require_ready(config: RunConfig, method: MethodName | Literal["script"]) -> None:
     """Before a Run starts. A cluster's nodes are asked what they lack when it is joined."""
     faults = refusals(config, method) or (lacks(config.compute) if config.compute.executor == "local" else [])
     if faults:

@@ -17,13 +17,12 @@ from ade.errors import JobFailed, Paused
 from ade.experiment.cache import CachedResult
 from ade.experiment.context import Context, Halted
 from ade.experiment.metering import Account
-from ade.experiment.methods.method import TrainingJob
 from ade.experiment.retries import RETRIES, note_failure
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.base import digest_of
 from ade.records.ids import StepId
-from ade.records.jobs import EXCHANGES_FILE, BaseJob, EvalJob, R
+from ade.records.jobs import EXCHANGES_FILE, BaseJob, EvalJob, GrpoJob, R, SftJob
 from ade.records.llm import Usage
 
 FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -111,7 +110,8 @@ def run_job(context: Context, step: str, job: BaseJob[R], cache_for: str | None 
 
 def in_precision(history: History, job: BaseJob[R]) -> BaseJob[R]:
     """That of the Run's first job, so that no arm differs from another by the machine on which it ran."""
-    return job.model_copy(update={"precision": history.store.need(ev.ModelMeasured, ev.RUN).precision})
+    measured = history.store.get(ev.ModelMeasured, ev.RUN)
+    return job.model_copy(update={"precision": measured.precision}) if measured else job
 
 
 def in_attempts(context: Context, step: str, job: BaseJob[R], folder: Path) -> R:
@@ -122,7 +122,7 @@ def in_attempts(context: Context, step: str, job: BaseJob[R], folder: Path) -> R
 def _attempt(context: Context, step: str, job: BaseJob[R], folder: Path) -> R:
     require_room(context.history)
     try:
-        if isinstance(job, EvalJob | TrainingJob) and job.calls_judge:
+        if isinstance(job, EvalJob | GrpoJob | SftJob) and job.calls_judge:
             return cast("R", _with_judge(context, step, job, folder))
         return context.executor.run(job, folder, partial(context.activity, step))
     except JobFailed as failure:
@@ -142,7 +142,7 @@ def _attempt(context: Context, step: str, job: BaseJob[R], folder: Path) -> R:
         context.activity(step, None)
 
 
-def _with_judge(context: Context, step: str, job: EvalJob | TrainingJob, folder: Path) -> object:
+def _with_judge(context: Context, step: str, job: EvalJob | GrpoJob | SftJob, folder: Path) -> object:
     """An allowance prices every token as the dearest, so a job that uses one up may well be able to pay for another."""
     budget, model = context.budget, job.scoring.judge.model
     subject = StepId(step).subject

@@ -27,7 +27,8 @@ def compare(history: History, trial: str, against: str) -> Comparison:
 
     def interval(metric: Metric) -> Interval:
         if against == BASE:
-            return stats.compare(*(_arm(history, name, metric) for name in (trial, BASE, BASELINE)))
+            ours, untrained, baseline = (_arm(history, name, metric) for name in (trial, BASE, BASELINE))
+            return stats.compare(ours, untrained, seeded=baseline)
         difference = _arm(history, trial, metric) - _arm(history, against, metric)
         return stats.paired(difference, spread(history, metric, without=(trial, against)), tail)
 

@@ -129,6 +129,11 @@ class Context:
         return self.history.config
 
     @property
+    def finished_model(self) -> str | None:
+        """The model that is scored as it is, in place of any training."""
+        return None
+
+    @property
     def method(self) -> Method:
         return method_of(self.task)
 

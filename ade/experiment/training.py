@@ -7,13 +7,15 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from ade.engine.common.adapters import is_adapter
+from ade.engine.common.adapters import base_of, is_adapter
 from ade.engine.common.responses import by_problem
+from ade.errors import JobFailed
 from ade.experiment.attempts import run_job
 from ade.experiment.context import Context
 from ade.experiment.methods import METHODS
 from ade.experiment.methods.method import TrainingJob
 from ade.memory.files import Files
+from ade.memory.store import Store
 from ade.records import events as ev
 from ade.records.base import derive_seed
 from ade.records.config import RunConfig
@@ -32,9 +34,9 @@ def selection_for(context: Context, seed_name: str) -> Selection:
 
 
 def evaluation_job(config: RunConfig, model: str, problems: Sequence[Problem], samples: int, *purpose: str) -> EvalJob:
-    """`model` may also be the folder of an adapter for the Run's model."""
+    """`model` may also be the folder of an adapter: for the Run's model, unless it names another."""
     evaluation = _evaluation(config, problems, samples, *purpose)
-    model, adapter = (locate_model(config.model), model) if is_adapter(model) else (model, None)
+    model, adapter = (base_of(model) or locate_model(config.model), model) if is_adapter(model) else (model, None)
     return EvalJob(model=model, adapter=adapter, prompting=config.prompt, scoring=config.scoring, evaluation=evaluation)
 
 
@@ -66,9 +68,27 @@ def train_and_store(
             key=training, result=result, rollouts=files.put(record), checkpoint=checkpoint, reused=finished.reused
         )
         with store.lock:
+            _require_its_seed(store, trained)
             if not files.has_checkpoint(checkpoint):  # The same weights were just pruned for another training.
                 files.put_checkpoint(finished.folder / MODEL_FOLDER)
             return store.append(trained)
+
+
+def _require_its_seed(store: Store, trained: ev.Trained) -> None:
+    """Copies of one training would pass for seeds that agree, and so for a result beyond doubt."""
+    own = TrainingId(trained.key)
+    for other in store.all(ev.Trained) if trained.result.weights else ():
+        theirs = TrainingId(other.key)
+        if (theirs.subject, theirs.variation, other.result.weights) == (
+            own.subject,
+            own.variation,
+            trained.result.weights,
+        ):
+            raise JobFailed(
+                "strategy",
+                "It left the same weights on two seeds, so it ignores `{seed}`. Pass that to `transformers.set_seed` "
+                "and to the trainer's `seed`.",
+            )
 
 
 def evaluate(context: Context, training: TrainingId) -> ev.Evaluated:
@@ -81,6 +101,8 @@ def model_of(context: Context, training: TrainingId) -> tuple[str, str | None]:
     store, config = context.store, context.config
     if training == BASE:
         return locate_model(config.model), store.need(ev.ModelMeasured, ev.RUN).model_digest
+    if not store.has(ev.Trained, training) and (finished := context.finished_model):
+        return finished, None
     if training == REFERENCE and config.research.reference:
         return locate_model(config.research.reference), None
     digest = store.need(ev.Trained, training).checkpoint
@@ -118,4 +140,7 @@ def score_checkpoint(
 
 
 def is_shared(context: Context, training: TrainingId) -> bool:
+    """Never an arm's or a script's, whose result may depend on libraries and files that ADE cannot hash."""
+    if (context.config.script.command or context.config.compare.arms) and training != BASE:
+        return False
     return context.config.reuse == "all" or training.subject in (BASE, BASELINE)

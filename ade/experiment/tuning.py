@@ -13,6 +13,7 @@ from ade.errors import InputError, JobFailed
 from ade.experiment.attempts import in_attempts
 from ade.experiment.context import Context
 from ade.experiment.methods import method_of
+from ade.memory.contents import load_problems
 from ade.records import events as ev
 from ade.records.config import Choice, RunConfig
 from ade.records.jobs import MeasureJob, MeasureResult
@@ -141,9 +142,10 @@ def _prompt_limit(config: RunConfig, result: MeasureResult, evaluation_tokens: S
 
 def fit_to_model(context: Context, asked: Sequence[Problem]) -> None:
     config, data = context.config, context.training_data
-    if config.automatic and not context.store.has(ev.Configured, "model"):
+    method = context.task.contract.method
+    if method != "script" and config.automatic and not context.store.has(ev.Configured, "model"):
         measured = survey(partial(in_attempts, context, "model"), config, data, asked)
-        store_choices(context, "model", model_choices(config, context.task.contract.method, data, measured))
+        store_choices(context, "model", model_choices(config, method, data, measured))
 
 
 def freeze_date(context: Context) -> None:
@@ -162,7 +164,11 @@ def store_choices(context: Context, key: str, choices: Sequence[Choice]) -> None
 def probe_judge(context: Context) -> None:
     """A Judge that grades is paid for, so it is tested here, inside the Run that is billed."""
     scoring = context.config.scoring
-    if scoring.grader.kind == "judge" and context.in_loop and not context.store.has(ev.GraderTested, ev.RUN):
-        rows = [(problem, f"In-loop problem {problem.id}") for problem in context.in_loop]
+    if scoring.grader.kind != "judge" or context.store.has(ev.GraderTested, ev.RUN):
+        return
+    # A comparison may have no in-loop set, and has no agent from whom the held-out ones must be kept.
+    held_out = context.history.started.held_out if context.config.compare.arms else ()
+    if problems := context.in_loop or [each for ref in held_out for each in load_problems(context.store.files, ref)]:
+        rows = [(problem, f"Problem {problem.id}") for problem in problems]
         with context.bench_for(ev.RUN).judge() as judge, open_grader(scoring, judge) as grader:
             context.store.append(ev.GraderTested(key=ev.RUN, notes=probe_grader(grader, scoring.grader, rows).notes))

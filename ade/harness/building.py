@@ -77,7 +77,7 @@ def _revise(context: Context, view: BuilderView, draft: Draft, drafts: int) -> D
 
 def _admit(context: Context, trial: str, strategy: Strategy) -> Draft:
     contract, playbook, bench = context.task.contract, context.task.playbook, context.bench_for(trial)
-    if strategy.moves and not (playbook and playbook.wrote(strategy)):
+    if strategy.moves and not (playbook and playbook.fitting(context.config).wrote(strategy)):
         raise Rejected(["moves: name moves only for the playbook's own code. Leave them out."])
     try:
         binding = contract.bind(strategy.source, bench)

@@ -9,6 +9,7 @@ from ade.experiment.attempts import in_attempts
 from ade.experiment.comparison import compare
 from ade.experiment.confirmation import fresh_trainings
 from ade.experiment.context import Context
+from ade.experiment.rows import measure_rows
 from ade.experiment.training import evaluate
 from ade.experiment.tuning import fit_to_model, freeze_date, measure, probe_judge
 from ade.harness.adjudication import remeasure
@@ -24,7 +25,7 @@ from ade.harness.preflight import preflight
 from ade.harness.pruning import prune
 from ade.harness.publication import publish_baseline
 from ade.harness.racing import finish_race
-from ade.harness.training import measure_rows, sweep_learning_rate, train
+from ade.harness.training import sweep_learning_rate, train
 from ade.harness.trial import freeze, run_trial
 from ade.memory.contents import load_problems
 from ade.memory.history import trial_ids
@@ -128,6 +129,10 @@ def _refuse_a_collapse(context: Context) -> None:
     least = (COLLAPSED_IF_UNHEALTHY if red else COLLAPSED) * untrained.average
     if compared.against_base.average.high < 0 and trained.average < least:
         method = context.task.contract.method
+        scores = f"it scores {trained.average:.1f}, and the untrained model {untrained.average:.1f}"
+        if method == "script":
+            cure = "Check that ADE asks as the script teaches, with prompt.template and prompt.system."
+            raise Refused(f"The script's own model has collapsed: {scores}. No Plan was spent. {cure}", ())
         rate = getattr(config, method).learning_rate
         own = context.task.profiles[config.profile].settings.get(method)
         usual = own.get("learning_rate") if isinstance(own, dict) else None
@@ -136,8 +141,8 @@ def _refuse_a_collapse(context: Context) -> None:
         )
         signs = "".join(f" Validity is red for {row.name}: {row.reading}." for row in red)
         raise Refused(
-            f"The baseline has collapsed: it scores {trained.average:.1f}, and the untrained model "
-            f"{untrained.average:.1f}. No Plan was spent.{signs} To mend it: lower {method}.learning_rate from "
+            f"The baseline has collapsed: {scores}. No Plan was spent.{signs} "
+            f"To mend it: lower {method}.learning_rate from "
             f"{rate:g}; or check the training data and the baseline strategy.",
             ("--set", f"{method}.learning_rate={lower:g}"),
         )

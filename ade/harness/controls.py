@@ -12,15 +12,17 @@ from ade.errors import JobFailed
 from ade.experiment.budget import BudgetSpent
 from ade.experiment.confirmation import fresh_trainings
 from ade.experiment.context import Context
+from ade.experiment.draws import renamed, rows_of
 from ade.experiment.held_out import evaluate_held_out, held_out_arm
 from ade.experiment.methods.method import TrainingJob
 from ade.experiment.training import evaluate
-from ade.harness.bindings import binding_for, binding_of, drawn_from, renamed, rows_of
+from ade.harness.bindings import binding_for, binding_of, drawn_from
 from ade.harness.pruning import prune
 from ade.harness.training import job_for, train, training_job
 from ade.records import events as ev
 from ade.records.base import derive_seed
 from ade.records.ids import TrainingId
+from ade.records.jobs import ScriptJob
 from ade.records.recipe import GrpoBinding, SftBinding
 from ade.records.verdicts import BASELINE, Control, ControlKind, Interval
 from ade.scoring.strategies.algorithm import read_card, switched_off
@@ -34,7 +36,8 @@ JobOn = Callable[[TrainingId], TrainingJob]
 
 
 def run_controls(context: Context, winner: str, confirmed_on: int) -> tuple[Control, ...]:
-    asked = context.config.confirm.controls
+    is_script = context.task.contract.method == "script"
+    asked = [kind for kind in context.config.confirm.controls if kind == "parts" or not is_script]
     bench = _Controls(context, winner, confirmed_on, min(context.config.confirm.control_seeds, confirmed_on))
     planned: list[tuple[ControlKind, str, Callable[[], Control]]] = [
         ("placebo", _placebo_name(context, winner), bench.placebo),
@@ -130,6 +133,7 @@ class _Controls:
 
     def _job_at(self, rate: float, training: TrainingId) -> TrainingJob:
         job = training_job(self.context, training)
+        assert not isinstance(job, ScriptJob)
         return job.model_copy(update={"recipe": job.recipe.model_copy(update={"learning_rate": rate})})
 
     def _best_rate(self, subject: str) -> float:
@@ -205,6 +209,8 @@ def _placebo_name(context: Context, winner: str) -> str:
     binding = binding_of(context, winner)
     if isinstance(binding, SftBinding):
         return "a random subset of the same size"
+    if not isinstance(binding, GrpoBinding):
+        return "none"
     if binding.schedule:
         return "the same schedule over random problems"
     return "the same rewards, shuffled among siblings with one outcome" if binding.reward_source else "none"
@@ -212,7 +218,8 @@ def _placebo_name(context: Context, winner: str) -> str:
 
 def _parts(context: Context, winner: str) -> dict[str, str]:
     """For each part of the winner, the strategy without it. Empty if it has only one."""
-    history, playbook, binding = context.history, context.task.playbook, binding_of(context, winner)
+    history, binding = context.history, binding_of(context, winner)
+    playbook = context.task.playbook and context.task.playbook.fitting(context.config)
     strategy, plan = context.store.need(ev.StrategyAdmitted, winner).strategy, history.plan_of(winner).plan
     found: dict[str, str] = {}
     if playbook and strategy.moves:

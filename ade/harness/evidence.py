@@ -85,7 +85,12 @@ def _realization(context: Context, trained: ev.Trained, examined: Examined) -> R
     if trial == BASELINE or examined.realization.verdict != "verified":
         return examined.realization
     untested = "so this Trial is no test of its idea."
-    if trained.checkpoint == context.store.need(ev.Trained, TrainingId.of(BASELINE, training.seed_name)).checkpoint:
+    baseline = context.store.need(ev.Trained, TrainingId.of(BASELINE, training.seed_name))
+    if trained.result.language != baseline.result.language:
+        # A chat template is a program, and could work out the answers itself.
+        reason = "It saved another tokenizer or chat template than the baseline does, so more than its weights differ."
+        return RealizationCheck(verdict="deviated", reason=reason)
+    if (trained.result.weights or trained.checkpoint) == (baseline.result.weights or baseline.checkpoint):
         return RealizationCheck(verdict="no_op", reason=f"It ended on the baseline's very weights, {untested}")
     unshaped = binding_of(context, trial).model_copy(update={"reward_source": None})
     if examined.plain_advantages and unshaped == binding_of(context, BASELINE):

@@ -3,10 +3,12 @@
 from ade import stats
 from ade.experiment.comparison import scores, spread
 from ade.experiment.context import Context
+from ade.experiment.methods import OWN_METHODS
 from ade.experiment.methods.method import TrainingJob
 from ade.experiment.training import evaluate
 from ade.harness.training import train, training_job
 from ade.records import events as ev
+from ade.records.jobs import ScriptJob
 from ade.records.verdicts import BASELINE
 
 
@@ -15,10 +17,10 @@ def fly_pilot(context: Context, trial: str) -> ev.Evaluated:
 
     def quarter() -> TrainingJob:
         job = training_job(context, whole)
-        assert job.selection
+        assert not isinstance(job, ScriptJob) and job.selection
         unscored = job.selection.evaluation.model_copy(update={"problems": ()})
         last = job.selection.model_copy(update={"evaluation": unscored})
-        halve, rate = context.method.halved, job.recipe.learning_rate
+        halve, rate = OWN_METHODS[job.kind].halved, job.recipe.learning_rate
         return halve(halve(job, rate, last), rate, last)
 
     train(context, whole.varied("pilot"), quarter)

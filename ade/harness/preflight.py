@@ -17,7 +17,7 @@ from ade.harness.training import job_for
 from ade.records import events as ev
 from ade.records.compute import MemoryPlan
 from ade.records.ids import TrainingId
-from ade.records.jobs import GrpoJob
+from ade.records.jobs import GrpoJob, ScriptJob
 from ade.records.problems import Problem, Response, Rollout
 from ade.records.verdicts import BASE, BASELINE, GradedSample, Preflight, Preview
 
@@ -66,9 +66,11 @@ def preflight(context: Context) -> Preflight:
 
 
 def _planned(context: Context, job: TrainingJob) -> MemoryPlan | None:
-    """None for a heavy engine, which fits a training to its GPUs by itself."""
+    """None for a script or a heavy engine, which fits a training to its GPUs by itself."""
     measured = context.store.need(ev.ModelMeasured, ev.RUN)
-    if context.config.compute.engine.of(job.kind) != "local" or not measured.shape or not measured.device:
+    if isinstance(job, ScriptJob) or not measured.shape or not measured.device:
+        return None
+    if context.config.compute.engine.of(job.kind) != "local":
         return None
     rows = job.problems if isinstance(job, GrpoJob) else job.trajectories
     work = memory.work_of(job, [context.pool.tokens[row.id] for row in rows], measured.shared_tokens)

@@ -3,6 +3,7 @@
 Kept are the baseline's, every leader's, those of the `operator.keep_best` top Trials, and any that may still be scored.
 """
 
+from ade.experiment.weights import discard_weights
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.ids import TrainingId
@@ -10,23 +11,14 @@ from ade.records.verdicts import BASELINE
 
 
 def prune(history: History) -> None:
-    """The ledger comes first and the files second, so a kill between the two leaves only work for the next call."""
     store, keep_best = history.store, history.config.operator.keep_best
     if keep_best is None:
         return
     with store.lock:
         top = [each.trial for each in history.ranking() if each.trial != BASELINE][:keep_best]
         kept = {history.training(trial) for trial in (*history.leaders(), *top)}
-        held = [
-            store.need(ev.Trained, key) for key in store.keys(ev.Trained) if not store.has(ev.CheckpointPruned, key)
-        ]
-        spare = [each for each in held if each.key not in kept and _is_done_with(history, TrainingId(each.key))]
-        if spare:
-            store.append_all([_pruned(history, each) for each in spare])
-        needed = {each.checkpoint for each in held if each not in spare}
-        gone = {each.checkpoint for each in store.all(ev.CheckpointPruned)} - needed
-        for digest in gone.intersection(store.files.checkpoint_digests()):
-            store.files.remove_checkpoint(digest)
+        held = [key for key in store.keys(ev.Trained) if key not in kept and not store.has(ev.CheckpointPruned, key)]
+        discard_weights(store, [key for key in held if _is_done_with(history, TrainingId(key))])
 
 
 def _is_done_with(history: History, training: TrainingId) -> bool:
@@ -36,9 +28,3 @@ def _is_done_with(history: History, training: TrainingId) -> bool:
     if training in history.trainings(trial):
         return trial != BASELINE and store.has(ev.RunMemoryPublished, trial)
     return store.has(ev.Evaluated, training)
-
-
-def _pruned(history: History, trained: ev.Trained) -> ev.CheckpointPruned:
-    folder = history.store.files.checkpoints / trained.checkpoint
-    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-    return ev.CheckpointPruned(key=trained.key, checkpoint=trained.checkpoint, size_bytes=size)

@@ -1,4 +1,4 @@
-"""A Trial's training: the rows' features, its admitted binding as a job, and the sweep that chooses its rate."""
+"""A Trial's training: its admitted binding as a job, and the sweep that chooses its rate."""
 
 import math
 from collections.abc import Callable
@@ -6,43 +6,18 @@ from functools import partial
 
 from ade.experiment.attempts import run_job
 from ade.experiment.context import Context
+from ade.experiment.methods import OWN_METHODS
 from ade.experiment.methods.method import TrainingJob
 from ade.experiment.training import evaluation_job, is_shared, selection_for, train_and_store
 from ade.experiment.tuning import store_choices
 from ade.harness.bindings import binding_for, binding_of
-from ade.memory.contents import store_features
 from ade.records import events as ev
 from ade.records.base import derive_seed
 from ade.records.config import Choice
 from ade.records.ids import TrainingId
-from ade.records.jobs import MeasureJob, MeasureResult, Selection, TrainResult
+from ade.records.jobs import Selection, TrainResult
 from ade.records.recipe import Binding
 from ade.records.verdicts import BASELINE
-from ade.tasks.features import losses_job, row_features
-from ade.tasks.pools import TrainingData
-
-
-def measure_rows(context: Context) -> None:
-    store, config, pool = context.store, context.config, context.pool
-    if not config.data.features or store.has(ev.RowsMeasured, ev.RUN):
-        return
-    data = TrainingData(pool.problems, pool.trajectories)
-    whole, workers = losses_job(config, data), config.compute.workers
-    jobs = [whole.model_copy(update={"trajectories": whole.trajectories[at::workers]}) for at in range(workers)]
-    results = context.together(partial(_measure, context, number, job) for number, job in enumerate(jobs, 1))
-    losses = {
-        trajectory.id: loss
-        for job, result in zip(jobs, results, strict=True)
-        for trajectory, loss in zip(job.trajectories, result.losses, strict=True)
-    }
-    blob = store_features(store.files, row_features(data, config.scoring.grader.kind, losses))
-    store.append(ev.RowsMeasured(key=ev.RUN, blob=blob, seconds=sum(result.seconds for result in results)))
-
-
-def _measure(context: Context, number: int, job: MeasureJob) -> MeasureResult:
-    model_digest = context.store.need(ev.ModelMeasured, ev.RUN).model_digest
-    with run_job(context, f"rows {number}", job, cache_for=model_digest) as finished:
-        return finished.result
 
 
 def training_job(context: Context, training: TrainingId) -> TrainingJob:
@@ -109,7 +84,9 @@ def _try(context: Context, rate: float) -> ev.RateTried:
     # Its seeds are its own, so that the rate is not chosen for luck that the baseline then shares.
     scoring = evaluation_job(config, config.model, context.in_loop, config.evaluation.in_loop_samples, "sweep")
     selection = Selection(evaluation=scoring.evaluation, order=context.history.order)
-    job = context.method.halved(job_for(context, binding_of(context, BASELINE), "sweep"), rate, selection)
+    job = OWN_METHODS[context.task.contract.method].halved(
+        job_for(context, binding_of(context, BASELINE), "sweep"), rate, selection
+    )
     with run_job(context, f"sweep {key}", job, store.need(ev.ModelMeasured, ev.RUN).model_digest) as finished:
         result = finished.result
         return store.append(

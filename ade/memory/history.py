@@ -17,6 +17,7 @@ from ade.records.evidence import TableRef
 from ade.records.ids import Key, PlanId, TrainingId, TrialId
 from ade.records.memory import Effect, KeptLesson, PlanMemory, RunMemory
 from ade.records.problems import Metric, Score
+from ade.records.script import ScriptBinding, patch_of
 from ade.records.verdicts import BASE, BASELINE, Hypothesis, Outcome, TrainingBudget
 from ade.records.views import PlanEntry, Ranked, TrialEntry
 
@@ -178,6 +179,13 @@ class History:
     def strategy(self, trial: str) -> Strategy | None:
         admitted = self.store.get(ev.StrategyAdmitted, trial)
         return admitted.strategy if admitted else None
+
+    def patch(self, trial: str) -> str:
+        """What a Trial of the `script` task changes. Empty for any other."""
+        admitted, sources = self.store.get(ev.StrategyAdmitted, trial), self.config.script.sources
+        if not admitted or not sources:
+            return ""
+        return patch_of(sources, ScriptBinding.model_validate_json(self.store.files.get(admitted.binding)).edited)
 
     def analysis(self, trial: str) -> Analysis | None:
         analyzed = self.store.get(ev.Analyzed, trial)

@@ -14,7 +14,7 @@ from pydantic import BaseModel, JsonValue, ValidationError
 from ade.data.readers.sources import from_anywhere
 from ade.errors import InputError, unknown
 from ade.orchestrator.agent_settings import list_prices
-from ade.orchestrator.kinds import kind_of_task
+from ade.orchestrator.kinds import kind_of, kind_of_task
 from ade.orchestrator.setting_rules import idle_settings
 from ade.records.config import BUILTIN, RunConfig
 from ade.records.recipe import LORA_RATE_FACTOR, Grpo, Sft
@@ -112,7 +112,7 @@ def configure(task: Task, layers: Sequence[Layer]) -> RunConfig:
         raise InputError("`task_file` is set by ADE. Remove that key, and give the file as --task.")
     named: dict[str, object] = {"task": task.name, "task_file": task.file, "profile": profile}
     config = _validated({**_over_the_profile(task.profiles[profile], given), **named}, layers)
-    kind_of_task(task, profile).check(task, config)
+    (kind_of(config) if config.compare.arms else kind_of_task(task, profile)).check(task, config)
     _refuse_idle(task, config, layers, task.profiles[profile].settings)
     return _completed(config)
 
@@ -130,7 +130,7 @@ def refuse_conflicts(layers: Sequence[Layer]) -> None:
     """Flags override a file, but of two flags for one key neither is the obvious one to drop."""
     seen: dict[str, tuple[JsonValue, str]] = {}
     for layer in layers:
-        for key, value in _leaves(layer.values):
+        for key, value in leaves(layer.values):
             first, origin = seen.setdefault(key, (value, layer.origin))
             if first is not value and first != value:
                 raise InputError(f"Both {origin} and {layer.origin} set `{key}`. Leave out one of them.")
@@ -146,17 +146,17 @@ def _given(layers: Sequence[Layer]) -> Values:
     given: Values = {}
     numbers = {key for key, kind in config_keys() if {kind, *get_args(kind)} & {int, float}}
     for layer in layers:
-        for key, value in _leaves(layer.values):
+        for key, value in leaves(layer.values):
             if key in numbers and isinstance(value, bool):
                 raise InputError(f"{layer.origin}: {key} takes a number, not {str(value).lower()}.")
         given = merged(given, layer.values)
     return given
 
 
-def _leaves(values: Values, prefix: str = "") -> Iterator[tuple[str, JsonValue]]:
+def leaves(values: Values, prefix: str = "") -> Iterator[tuple[str, JsonValue]]:
     for name, value in values.items():
         if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{name}.")
+            yield from leaves(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
 
@@ -173,10 +173,10 @@ def _validated(values: Mapping[str, object], layers: Sequence[Layer]) -> RunConf
 
 def _refuse_idle(task: Task, config: RunConfig, layers: Sequence[Layer], before: Values) -> None:
     """A value that the key has anyway changes nothing, wherever it is given."""
-    unchanged = dict(_leaves(merged(RunConfig(task="-", profile="-", model="-").model_dump(mode="json"), before)))
+    unchanged = dict(leaves(merged(RunConfig(task="-", profile="-", model="-").model_dump(mode="json"), before)))
     rules = list(idle_settings(task, config))
     for layer in layers:
-        for key, value in _leaves(layer.values):
+        for key, value in leaves(layer.values):
             for keys, why in rules:
                 if value != unchanged.get(key) and any(f"{key}.".startswith(f"{each}.") for each in keys):
                     raise InputError(f"{layer.origin}: `{key}` would do nothing here: {why}.")
@@ -212,6 +212,8 @@ def _completed(config: RunConfig) -> RunConfig:
     values["data"] |= {"train": file(data.train), "val": file(data.val), "test": list(map(file, data.test))}
     research = config.research
     values["research"] |= {"demonstrations": file(research.demonstrations), "reference": absolute(research.reference)}
+    script = config.script
+    values["script"] |= {"folder": absolute(script.folder), "readable": list(map(absolute, script.readable))}
     if command := config.research.evaluator:
         values["research"]["evaluator"]["folder"] = absolute(command.folder)
     if (data.val or config.research.evaluator) and not data.train:

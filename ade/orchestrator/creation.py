@@ -25,6 +25,7 @@ from ade.report.layout import RUNS_FOLDER
 from ade.sandbox.isolation import isolation
 from ade.tasks.registry import watching_reads
 from ade.tasks.run_data import run_data, with_tested_grader
+from ade.tasks.script.task import require_script
 from ade.tasks.task import Task
 
 LEFT_BY_A_KILLED_START = {LOCK_FILE, ASKED_FILE, "blobs", f".partial-{DATABASE}", f".partial-{DATABASE}-journal"}
@@ -35,6 +36,8 @@ def contract_name(task: Task) -> str:
 
 
 def require_data(task: Task, config: RunConfig) -> None:
+    if task.contract.method == "script" and not config.compare.arms:
+        require_script(config)
     if task.profiles[config.profile].needs_own_data and not config.data.train:
         raise InputError(
             f"The task {task.name} runs on your own data. Give --train FILE, or try a test bed with --task "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ade.engine import memory
 from ade.engine.external.gpus import on_gpu
 from ade.engine.gpus import memory_of, visible_gpus
-from ade.experiment.methods import METHODS
+from ade.experiment.methods import OWN_METHODS
 from ade.hub import config_at_hand, parameters_in_name
 from ade.llm.client import is_model
 from ade.llm.prices import list_price
@@ -125,7 +125,7 @@ def typical_training(
     )
     chosen = SftBinding(trajectory_ids=tuple(names[: config.selection.size]))
     binding = chosen if method == "sft" else GrpoBinding()
-    return METHODS[method].job(config, pool, binding, selection, derive_seed(config.seed, "train", SEED_NAME)), pool
+    return OWN_METHODS[method].job(config, pool, binding, selection, derive_seed(config.seed, "train", SEED_NAME)), pool
 
 
 class Budget(Record):

@@ -29,7 +29,7 @@ def export(history: History, folder: Path, subject: str | None, adapter: bool = 
         else:
             write_whole_model(history, checkpoint, scratch)
         for name, text in chosen.files.items():
-            (scratch / name).write_text(text, encoding="utf-8")
+            (scratch / name).write_bytes(text.encode())
     return chosen.subject
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import JsonValue
 
@@ -20,6 +20,7 @@ from ade.orchestrator import operating
 from ade.orchestrator.export import export
 from ade.orchestrator.kinds import kind_of
 from ade.orchestrator.notification import check_notify
+from ade.orchestrator.tracking import require_trackers
 from ade.orchestrator.watcher import Watcher
 from ade.orchestrator.working import carry_out, name_its_code, owned, require_run, sealing, work
 from ade.records import events as ev
@@ -34,6 +35,9 @@ from ade.report.summary import summarize
 
 # Reading a Run must stay quick, so the harness and the tasks are imported only where a Run is worked on.
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from ade.orchestrator.comparing import GivenArm
     from ade.roles.agent import Agent
     from ade.tasks.task import Task
 
@@ -88,6 +92,23 @@ class Run:
         A LoRA adapter is merged into its model, unless `adapter` asks for it alone.
         """
         return export(self._history(), Path(folder), trial, adapter)
+
+    def export_for(self, trainer: Literal["trl", "verl"], folder: str | PathLike[str], trial: str | None = None) -> str:
+        """Writes a Trial's strategy in that trainer's own terms, with a script that trains by it. Returns its id."""
+        from ade.orchestrator.handover.writing import hand_over
+
+        return hand_over(self._history(), trainer, Path(folder), trial)
+
+    def table(self, name: str | None = None) -> "DataFrame":
+        """One of `ade report --table`, such as `memory` or `L1-P1-T1/steps`; by default the leaderboard or the arms."""
+        from ade.report.notebook import data_frame
+
+        return data_frame(self.folder, name)
+
+    def _repr_html_(self) -> str:
+        from ade.report.notebook import run_html
+
+        return run_html(self.folder, self.summary)
 
     def audit(self) -> list[str]:
         """Every stored file that has changed and every invariant that is broken. None, in a sound Run."""
@@ -150,6 +171,7 @@ def start(
     kind_of(config).check_agents(task, config, given=agents or ())
     check_agent_specs(config)
     check_notify(config.operator)
+    require_trackers(config.operator)
     watcher, made = watcher or Watcher(), missing_folders(out or RUNS_FOLDER)
     folder = claim_folder(task, out)
     made = made if out else [folder, *made]
@@ -166,7 +188,7 @@ def start(
                 carry_out(store, task, "Started.", watcher, agents, executor)
         except Exception as error:  # A task's own code may raise anything.
             bad_input = isinstance(error, InputError | StrategyError)
-            if store is None or (bad_input and not store.last(ev.Preflighted, ResearchOpened)):
+            if store is None or (bad_input and not store.last(ev.Preflighted, ResearchOpened, ev.ResearchClosed)):
                 discard(folder, made)
             raise
     return Run(folder)
@@ -209,6 +231,23 @@ def run(
     found = find_task(task)
     layers = [*([Layer.of_file(Path(config))] if config else []), Layer("ade.run", settings)]
     return start(found, configure(found, layers), Path(out) if out else None, watcher)
+
+
+def compare(
+    arms: "Mapping[str, GivenArm]",
+    out: str | PathLike[str] | None = None,
+    *,
+    task: str | PathLike[str] | None = None,
+    config: str | PathLike[str] | None = None,
+    watcher: Watcher | None = None,
+    **settings: JsonValue,
+) -> Run:
+    """Sets each arm beside the first. An arm is as for `ade compare`, or a dict of the settings that it changes."""
+    from ade.orchestrator.comparing import comparison
+    from ade.orchestrator.configuration import Layer
+
+    layers = [*([Layer.of_file(Path(config))] if config else []), Layer("ade.compare", settings)]
+    return start(*comparison(list(arms.items()), task, layers), Path(out) if out else None, watcher)
 
 
 def open_run(folder: str | PathLike[str]) -> Run:

@@ -22,6 +22,7 @@ from ade.orchestrator.creation import contract_name
 from ade.orchestrator.kinds import kind_of
 from ade.orchestrator.notification import Notifier
 from ade.orchestrator.operating import how_to_resume, take
+from ade.orchestrator.tracking import Trackers
 from ade.orchestrator.watcher import Watcher
 from ade.records import events as ev
 from ade.records.config import Role
@@ -57,7 +58,8 @@ class Session:
             )
         self.store.files.remove_partial()
         self.store.listener = self._observe
-        with closing(self._notifier), self._derived:
+        trackers = Trackers(self._operator, folder, self.watcher.say)
+        with closing(trackers), closing(self._notifier), self._derived:
             try:
                 with self.interrupts.unmasked(), pausing_when_full(folder):
                     self._work(reason)
@@ -75,11 +77,14 @@ class Session:
     def _history(self) -> History:
         return History(self.store)
 
+    @property
+    def _operator(self) -> OperatorSettings:
+        """Whoever cancels a Run that nothing is running has not asked for any of its commands to be run."""
+        return OperatorSettings() if self._history.cancelling else self._history.config.operator
+
     @cached_property
     def _notifier(self) -> Notifier:
-        """Whoever cancels a Run that nothing is running has not asked for any of its commands to be run."""
-        settings = OperatorSettings() if self._history.cancelling else self._history.config.operator
-        return Notifier(settings, self.store.folder, self.watcher.say)
+        return Notifier(self._operator, self.store.folder, self.watcher.say)
 
     @cached_property
     def _derived(self) -> Derived:

@@ -90,6 +90,8 @@ def name_its_code(config: RunConfig, watcher: Watcher) -> None:
     commands = dict.fromkeys(spec for spec in map(public.agents.of, config.roles) if program_of(spec))
     named += [f"the agent `{spec}`" for spec in commands]
     named += [f"the evaluator `{' '.join(each.command)}`"] if (each := public.research.evaluator) else []
+    named += [f"the command `{arm.given}`" for arm in public.compare.arms if arm.kind == "command"]
+    named += [f"the tracker {each}" for each in config.operator.track if each != "tensorboard"]
     if named:
         watcher.say(f"Going on with this Run executes {' and '.join(named)}.")
 

@@ -12,12 +12,14 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field, JsonValue, PositiveInt, model_validator
 
+from ade.records.arms import ArmSpec, CompareSettings
 from ade.records.base import Record, digest_of_json
 from ade.records.compute import Compute
 from ade.records.llm import LlmSettings
 from ade.records.operating import OperatorSettings
 from ade.records.recipe import Decoding, Grpo, Prompting, Scoring, Sft
 from ade.records.research.settings import ResearchSettings
+from ade.records.script import ScriptSettings
 from ade.records.verdicts import ControlKind, TrainingBudget
 
 Mode = Literal["ade", "independent", "outcome-only", "raw-evidence", "unified"]
@@ -92,6 +94,12 @@ def public_spec(spec: str) -> str:
 def _program(words: Sequence[str]) -> list[str]:
     kept = [*words[:1], *(word for word in words[1:2] if word.endswith((".py", ".sh", ".js")) and "=" not in word)]
     return kept + ["..."] * (len(kept) < len(words))
+
+
+def _public_arm(arm: ArmSpec) -> ArmSpec:
+    if arm.kind != "command":
+        return arm
+    return arm.model_copy(update={"given": " ".join(_program(arm.given.split())), "settings": {}})
 
 
 class DataSettings(Record):
@@ -232,6 +240,8 @@ class RunConfig(Record):
     prompt: Prompting = Prompting()
     grpo: Grpo = Grpo()
     sft: Sft = Sft()
+    script: ScriptSettings = ScriptSettings()
+    compare: CompareSettings = CompareSettings()
     selection: SelectionSettings = SelectionSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     scoring: Scoring = Scoring()
@@ -266,9 +276,12 @@ class RunConfig(Record):
         if evaluator := research.evaluator:
             evaluator = evaluator.model_copy(update={"command": tuple(_program(evaluator.command))})
         vllm = engine.vllm.model_copy(update={"arguments": ("...",) if engine.vllm.arguments else ()})
+        command = self.script.command and " ".join(_program(self.script.command.split()))
         notify = self.operator.notify and " ".join(_program(self.operator.notify.split()))
         return self.model_copy(
             update={
+                "script": self.script.model_copy(update={"command": command, "digests": {}}),
+                "compare": self.compare.model_copy(update={"arms": tuple(map(_public_arm, self.compare.arms))}),
                 "agents": self.agents.model_copy(update=specs),
                 "research": research.model_copy(update={"evaluator": evaluator}),
                 "operator": self.operator.model_copy(update={"notify": notify}),
@@ -282,6 +295,9 @@ class RunConfig(Record):
             *sections, name = choice.key.split(".")
             reduce(getitem, sections, values)[name] = choice.value
         return RunConfig.model_validate(values)
+
+    def of_arm(self, arm: ArmSpec) -> "RunConfig":
+        return self.with_choices(Choice(key=key, value=value, reason="") for key, value in arm.settings.items())
 
     def digest(self) -> str:
         """As `Entry.digest_of` will find it in the log."""
@@ -312,7 +328,7 @@ class RunConfig(Record):
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        return OPEN_ROLES if self.is_open else ROLES
+        return () if self.compare.arms else OPEN_ROLES if self.is_open else ROLES
 
     @property
     def decoding(self) -> Decoding:

@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from typing import Annotated, Generic, Literal, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from ade.records.base import Record, digest_of
 from ade.records.compute import Device, Precision, Shape
 from ade.records.llm import Usage
 from ade.records.problems import Metric, Problem, Response, Score, Trajectory
 from ade.records.recipe import Decoding, Grpo, Prompting, Scoring, Sft
+from ade.records.script import ScriptSettings
 
 MODEL_FOLDER = "model"
 ROLLOUTS_FILE = "rollouts.jsonl"
 CONSUMED_FILE = "consumed.jsonl"
+OUTPUT_FILE = "output.txt"
 LINEAGE_FILE = "lineage.json"
 EXCHANGES_FILE = "exchanges.jsonl"
 """Each `Exchange` of a model Judge. The caller takes the file away when it bills them."""
@@ -193,6 +195,8 @@ class TrainResult(Record):
     checkpoints: tuple[CheckpointScore, ...]
     selected_step: int | None
     peak_bytes: int | None = Field(default=None, description="The most that the local engine's worker has held.")
+    weights: str | None = Field(default=None, description="A digest of the weights that a script left.")
+    language: str | None = Field(default=None, description="And one of its tokenizer and chat template.")
     probe_pushes: tuple[float, ...] = Field(
         default=(), description="What an algorithm strategy made of the probe batch after the last update."
     )
@@ -238,6 +242,18 @@ class SftJob(BaseJob[TrainResult]):
     @property
     def calls_judge(self) -> bool:
         return self.scoring.grader.kind == "judge"
+
+
+class ScriptJob(BaseJob[TrainResult]):
+    """Leaves the model that a command saved in `MODEL_FOLDER`, and the end of what it printed in `OUTPUT_FILE`."""
+
+    kind: Literal["script"] = "script"
+    script: ScriptSettings = Field(description="Its `sources` are as the strategy edited them.")
+    confined: bool = Field(description="Whether it runs on a copy, in the sandbox. If not, it runs as the user would.")
+    hidden: tuple[str, ...] = Field(default=(), description="Files that it may not read, wherever they lie.")
+    rows: tuple[dict[str, JsonValue], ...] = Field(default=(), description="For the file that `{train}` names.")
+    is_rehearsal: bool = Field(default=False, description="Only makes the copy and looks for the program.")
+    seed: int
 
 
 class Parent(Record):
@@ -300,5 +316,5 @@ class Progress(Record):
     total: int
 
 
-Job = Annotated[MeasureJob | EvalJob | GrpoJob | SftJob | MergeJob, Field(discriminator="kind")]
+Job = Annotated[MeasureJob | EvalJob | GrpoJob | SftJob | ScriptJob | MergeJob, Field(discriminator="kind")]
 Result = Annotated[MeasureResult | EvalResult | TrainResult | MergeResult, Field(discriminator="kind")]

@@ -14,6 +14,9 @@ CANCELLED = "The operator cancelled the Run."
 class OperatorSettings(Record):
     notify: str | None = Field(default=None, description="A command to call on a new best, a pause and the end.")
     notify_timeout_s: float = Field(default=30.0, gt=0, description="After this long, that command is ended.")
+    track: tuple[Literal["tensorboard", "wandb"], ...] = Field(
+        default=(), description="Where to send curves, the leaderboard and the verdict; `--track` sets it."
+    )
     keep_best: int | None = Field(
         default=5, ge=0, description="Top Trials whose checkpoints are kept beside each leader's; null keeps all."
     )

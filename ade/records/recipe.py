@@ -1,12 +1,15 @@
 """What a job carries: the frozen settings for prompts, sampling and training, and a strategy's binding."""
 
 import datetime
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from ade.records.base import Record
 from ade.records.llm import LlmSettings
+from ade.records.problems import Turn
+from ade.records.script import ScriptBinding
 
 LORA = "Train a LoRA adapter of this rank. Unless you set `learning_rate`, that is then 10 times the profile's."
 LORA_RATE_FACTOR = 10
@@ -30,6 +33,25 @@ class Prompting(Record):
         default=None, description="For a chat template that writes today's date. ADE sets it to the Run's first day."
     )
     max_tokens: int = Field(default=1024, gt=0, description="Longer training prompts are left out, and counted.")
+
+    def messages(self, problem: str) -> list[JsonValue]:
+        return self.conversation([Turn(role="user", text=problem)])
+
+    def conversation(self, turns: Sequence[Turn]) -> list[JsonValue]:
+        """As chat messages for another trainer, with the system prompt, the examples and the template."""
+        system = [each.text for each in turns if each.role == "system"] or (
+            [] if self.system is None else [self.system]
+        )
+        shown = [pair for each in self.examples for pair in (("user", each.problem), ("assistant", each.solution))]
+        said = [
+            *(("system", text) for text in system),
+            *shown,
+            *((each.role, each.text) for each in turns if each.role != "system"),
+        ]
+        return [
+            {"role": role, "content": self.template.replace("{problem}", text) if role == "user" else text}
+            for role, text in said
+        ]
 
 
 class Decoding(Record):
@@ -136,6 +158,7 @@ class Scoring(Record):
 
 
 MethodName = Literal["grpo", "sft"]
+"""The ways in which ADE's own engines train."""
 
 
 class GrpoBinding(Record):
@@ -154,4 +177,4 @@ class SftBinding(Record):
     """Each training seed shuffles them."""
 
 
-Binding = GrpoBinding | SftBinding
+Binding = GrpoBinding | SftBinding | ScriptBinding

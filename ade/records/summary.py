@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from ade.records.arms import ArmSummary
 from ade.records.base import Record
 from ade.records.config import Mode
 from ade.records.deliveries import Relation
@@ -87,5 +88,7 @@ class Summary(Record):
     limit_reached: bool
     reused: tuple[str, ...]
     cost: Cost
+    arms: tuple[ArmSummary, ...] = ()
+    """Of `ade compare`, the reference first."""
     research: ResearchSummary | None = None
     """Of an open Run, which has no `trials`. Its `best` is an experiment, and its `baseline` the default recipe."""

@@ -14,7 +14,7 @@ from ade.records import events as ev
 from ade.records.summary import Summary
 from ade.report import markdown
 from ade.report.kinds import reports_of
-from ade.report.layout import PAGE_FILE, REPORT_FILE, SUMMARY_FILE, simpler_files, strategy_file
+from ade.report.layout import PAGE_FILE, PATCH_FILE, REPORT_FILE, SUMMARY_FILE, simpler_files, strategy_file
 from ade.report.pages.site import PageBundler
 from ade.report.records import Records
 from ade.report.summary import seconds_left, summarize
@@ -94,6 +94,8 @@ class Derived:
             if self._written.get(trial) != revision:
                 if strategy := history.strategy(trial):
                     self._put(strategy_file(trial), strategy.source)
+                if patch := history.patch(trial):
+                    self._put(f"trials/{trial}/{PATCH_FILE}", patch)
                 self._put(f"trials/{trial}/{REPORT_FILE}", markdown.trial_report(history, trial, self._records))
                 self._written[trial] = revision
 

@@ -1,4 +1,4 @@
-"""The one place where reports ask which kind of Run they are of: Plans and Trials, or open research.
+"""The one place where reports ask which kind of Run they are of: Plans and Trials, open research, or a comparison.
 
 Pages and graphs are slow to import, and `ade status` needs neither, so each method imports what it uses.
 """
@@ -8,12 +8,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
+from ade.errors import InputError, unknown
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.ids import Key
 from ade.records.research.views import ResearchSummary
 from ade.records.summary import Summary
 from ade.records.verdicts import BASELINE
+from ade.report.arms import summary as arms
+from ade.report.text import inline
 from ade.report.trials import verdict
 
 if TYPE_CHECKING:
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
 
 
 def reports_of(history: History) -> Reports:
+    if history.config.compare.arms:
+        return ComparisonReports()
     return ResearchReports() if history.config.is_open else LoopReports()
 
 
@@ -143,3 +148,47 @@ class ResearchReports:
         from ade.report.research.site import RESEARCH_SHEETS
 
         return RESEARCH_SHEETS
+
+
+class ComparisonReports:
+    def result(self, history: History) -> str:
+        return arms.comparison_result(history)
+
+    def lead(self, history: History) -> str:
+        return arms.comparison_result(history)
+
+    def best(self, history: History) -> str | None:
+        return arms.best_arm(history)
+
+    def research(self, history: History) -> ResearchSummary | None:
+        return None
+
+    def own_lines(self, history: History, event: ev.Event) -> Iterable[str]:
+        return arms.narrate_comparison(history, event)
+
+    def trials(self, history: History) -> Sequence[str]:
+        return ()
+
+    def show(self, history: History, subject: Key) -> Shown | None:
+        from ade.report.showing import Shown
+
+        by_name = {arm.name: arm for arm in arms.arms_of(history)}
+        if subject not in by_name:
+            raise InputError(unknown("arm", subject, by_name))
+        arm = by_name[subject]
+        return Shown(inline(arm.sentence or " ".join(filter(None, arms.arm_row(arm)))), arm.model_dump(mode="json"))
+
+    def report(self, history: History, summary: Summary) -> str:
+        from ade.report.arms.markdown import comparison_report
+
+        return comparison_report(history, summary)
+
+    def site(self, history: History, summary: Summary, records: Records, served: bool) -> Site:
+        from ade.report.arms.site import ComparisonSite
+
+        return ComparisonSite(history, summary, records, served)
+
+    def sheets(self) -> SheetMakers:
+        from ade.report.arms.site import ARM_SHEETS
+
+        return ARM_SHEETS

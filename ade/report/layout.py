@@ -7,6 +7,7 @@ from ade.records.verdicts import Confirmation, Control
 RUNS_FOLDER = Path("runs")
 SUMMARY_FILE = "summary.json"
 REPORT_FILE = "report.md"
+PATCH_FILE = "change.patch"
 PAGE_FILE = "report.html"
 
 

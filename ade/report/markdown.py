@@ -1,13 +1,16 @@
 """Reports and memories as Markdown. Every value that a template prints is escaped unless it is `Markdown` already."""
 
+import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from pathlib import Path
 
+import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ade.memory.history import History
 from ade.records import events as ev
-from ade.records.config import MODES
+from ade.records.config import MODES, RunConfig
 from ade.records.ids import Key
 from ade.records.llm import ChatRequest, Exchange
 from ade.records.memory import KeptLesson, RunMemory
@@ -20,6 +23,7 @@ from ade.report.text import duration, fenced, inline, size
 from ade.report.trials.facts import breakdown, outline, tally, trial_facts, unreadable
 
 CONTESTS_SHOWN = 3
+HUB_ID = re.compile(r"[\w.-]+/[\w.-]+")
 
 
 class Markdown(str):
@@ -71,10 +75,29 @@ def calls(turns: Sequence[tuple[ev.ModelCalled, Exchange]]) -> str:
 
 def model_card(history: History, trial: str, adapter: bool) -> str:
     evaluated = history.store.need(ev.Evaluated, history.training(trial))
-    prompt = history.config.prompt.model_dump_json(indent=2, exclude={"max_tokens"})
-    summary = summarize(history, live=False)
-    facts = {"evaluated": evaluated, "config": history.config, "prompt": prompt, "summary": summary}
+    facts = card_facts(history, history.config) | {"evaluated": evaluated, "summary": summarize(history, live=False)}
     return render("model_card", trial=trial, adapter=adapter, **facts)
+
+
+def card_facts(history: History, config: RunConfig) -> dict[str, object]:
+    """What every model card says. Files go by their names alone, since a card gets published."""
+    started, data = history.started, config.data
+    is_on_the_hub = HUB_ID.fullmatch(config.model) and not Path(config.model).exists()
+    metadata = {
+        **({"base_model": config.model} if is_on_the_hub else {}),
+        "pipeline_tag": "text-generation",
+        "tags": ["ade"],
+    }
+    pool = started.trajectories or started.train
+    origin = Path(data.train).name if data.train else f"the {config.profile} profile of {config.task}"
+    trained = f"a pool of {pool.count:,} rows from {origin}" if pool.count else "the script's own"
+    held_out = ", ".join(f"{each.name} ({each.count:,} problems)" for each in started.held_out) or "none"
+    return {
+        "config": config,
+        "metadata": Markdown(yaml.safe_dump(metadata).strip()),
+        "data": f"for training, {trained}; held out, {held_out}; graded by the {config.scoring.grader.kind} grader.",
+        "prompt": config.prompt.model_dump_json(indent=2, exclude={"max_tokens"}),
+    }
 
 
 def render(name: str, **values: object) -> str:

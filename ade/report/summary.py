@@ -5,6 +5,7 @@ from ade.records import events as ev
 from ade.records.config import MODES
 from ade.records.summary import Fork, Summary, TrialSummary
 from ade.records.verdicts import BASE, BASELINE
+from ade.report.arms.summary import arms_of
 from ade.report.cost import cost
 from ade.report.kinds import reports_of
 from ade.report.trials.verdict import gain_over_base
@@ -41,6 +42,7 @@ def summarize(history: History, live: bool = True) -> Summary:
             *(f"{each.key} evaluation" for each in history.evaluations() if each.reused),
         ),
         cost=cost(history),
+        arms=arms_of(history),
         research=kind.research(history),
     )
 

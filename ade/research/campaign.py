@@ -10,9 +10,11 @@ from ade.experiment.context import Context
 from ade.experiment.evidence import evaluation_tables
 from ade.experiment.held_out import evaluate_held_out, held_out_scores, look_is_due
 from ade.experiment.tuning import freeze_date, measure_for_research, probe_judge
+from ade.experiment.weights import discard_weights
 from ade.memory.contents import store_table
 from ade.memory.research import training_of
 from ade.records import events as ev
+from ade.records.ids import TrainingId
 from ade.records.operating import CANCELLED
 from ade.records.recipe import MethodName
 from ade.records.research import events as rev
@@ -146,6 +148,7 @@ def _look(context: OpenContext) -> None:
     seeds, confirmation = seeds_asked(context), None
     if seeds and context.research.can_replay():
         confirmation = confirm_in_stages(context, leaders[-1], seeds, partial(replay, context))
+        discard_weights(store, [key for key in store.keys(ev.Trained) if TrainingId(key).is_fresh])
     scores, key = held_out_scores(context, scored), str(store.count(ev.HeldOutOpened) + 1)
     compared = [
         rev.ResultCompared(key=key, experiment=best.trial, against_base=best.against_base)

@@ -55,7 +55,8 @@ def evaluate_subject(context: Context, subject: str) -> ev.Evaluated:
 
 def difference(files: Files, ours: ev.Evaluation, theirs: ev.Evaluation) -> Interval:
     """In points of Average, paired by item. Each side is one checkpoint, so it covers sampling noise only."""
-    return stats.compare(*(stats.Arm([scores(files, [each], "average")]) for each in (ours, theirs)))
+    one, other = (stats.Arm([scores(files, [each], "average")]) for each in (ours, theirs))
+    return stats.paired(one - other)
 
 
 def _by_command(context: Context, training: TrainingId, command: EvaluatorCommand) -> ev.Evaluated:

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from ade.experiment.methods import METHODS
-from ade.experiment.methods.method import TrainingJob
+from ade.experiment.methods import OWN_METHODS
 from ade.records.config import RunConfig
-from ade.records.jobs import Selection
+from ade.records.jobs import GrpoJob, Selection, SftJob
 from ade.records.recipe import GrpoBinding, SftBinding
 from ade.records.research.actions import Request, SubmitGrpo, SubmitMerge, SubmitSft
 from ade.records.research.data import Row
@@ -58,12 +57,12 @@ def pool_of(request: Request, rows: Mapping[str, Row]) -> Pool:
 
 def job_of(
     request: SubmitSft | SubmitGrpo, config: RunConfig, model: str, pool: Pool, selection: Selection, seed: int
-) -> TrainingJob:
+) -> GrpoJob | SftJob:
     binding = (
         SftBinding(trajectory_ids=tuple(each.id for each in pool.trajectories))
         if isinstance(request, SubmitSft)
         else GrpoBinding(reward_source=request.reward)
     )
-    job = METHODS[binding.method].job(config_for(request, config), pool, binding, selection, seed)
+    job = OWN_METHODS[binding.method].job(config_for(request, config), pool, binding, selection, seed)
     # Later experiments start from this one's weights, and merge them.
     return job.model_copy(update={"model": model, "merges_adapter": True})

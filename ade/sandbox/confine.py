@@ -23,6 +23,7 @@ SOCK_STREAM = 1
 DEVICES = (Path("/dev/null"), Path("/dev/zero"), Path("/dev/ptmx"))
 """What a shell writes to in the ordinary course of things."""
 
+TRAINING_DEVICES = ("null", "zero", "random", "urandom", "shm", "nvidia*", "dri", "kfd", "dxg")
 # Calls that reach nothing but the process itself and the descriptors that it already holds.
 HARMLESS_SYSCALLS = """
     read readv pread64 write writev lseek close close_range dup dup2 dup3 pipe pipe2 sendto recvfrom getsockname
@@ -116,6 +117,44 @@ def hide_files(
         for path in listable:
             ruleset.allow_path(path, AccessFS.READ_DIR)
         ruleset.restrict()
+
+
+def allow_only(readable: Sequence[Path], hidden: Sequence[Path], own: Path) -> None:
+    """Landlock, for a program of any kind: it reads and runs `readable` less `hidden`, and changes only `own`."""
+    from landlockpy import AccessFS, AccessNet, Ruleset, Scope
+
+    on_files = AccessFS.EXECUTE | AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE | AccessFS.IOCTL_DEV
+    with Ruleset(handled_net=AccessNet.NONE, scoped=Scope.SIGNAL) as ruleset:
+        # CUDA names its threads by writing under /proc/self, and does not start if it cannot.
+        changed = [
+            own,
+            Path("/proc/self"),
+            *(path for pattern in TRAINING_DEVICES for path in Path("/dev").glob(pattern)),
+        ]
+        reading = (path for root in readable for path in paths_around(root, hidden))
+        rights = dict.fromkeys(reading, AccessFS.EXECUTE | AccessFS.READ_FILE) | dict.fromkeys(
+            changed, ruleset.handled_fs
+        )
+        for path, access in [*rights.items(), *((root, AccessFS.READ_DIR) for root in readable if root.is_dir())]:
+            with contextlib.suppress(OSError):
+                ruleset.allow_path(path, access if path.is_dir() else access & on_files)
+        ruleset.restrict()
+
+
+def refuse_syscalls(network: bool) -> None:
+    """seccomp, for what Landlock lets through. A trainer needs too many calls for an allow-list."""
+    import socket
+
+    import pyseccomp as seccomp
+
+    rules = seccomp.SyscallFilter(seccomp.ALLOW)
+    for name in ("chmod", "fchmod", "fchmodat", "fchmodat2", "chown", "fchown", "lchown", "fchownat"):
+        if (number := seccomp.resolve_syscall(seccomp.Arch.NATIVE, name)) >= 0:
+            rules.add_rule(seccomp.ERRNO(0), number)  # It seems to work, since libraries set the modes of their files.
+    if not network:
+        rules.add_rule(seccomp.ERRNO(errno.EPERM), "socket", seccomp.Arg(0, seccomp.NE, socket.AF_UNIX))
+        rules.add_rule(seccomp.ERRNO(errno.EPERM), "io_uring_setup")
+    rules.load()
 
 
 def restrict_files(readable: Iterable[Path], listable: Iterable[Path] = ()) -> None:

@@ -23,7 +23,7 @@ from typing import IO
 
 import psutil
 
-from ade.sandbox.confine import hide_files
+from ade.sandbox.confine import allow_only, hide_files, refuse_syscalls
 
 PR_SET_CHILD_SUBREAPER = 36
 NOT_STARTED = 127
@@ -48,6 +48,9 @@ class Command:
     """Files that it may neither read nor write, apart from those in the first of `scratch`. This needs Landlock."""
     writable: Sequence[str] | None = None
     """With `hidden`: the only files that it may change, apart from the same."""
+    readable: Sequence[str] | None = None
+    """With `hidden`: the only files that it may read. It then changes none, and needs `network` to open a socket."""
+    network: bool = True
 
 
 class Supervised:
@@ -138,7 +141,10 @@ def _adopt_orphans() -> None:
 
 
 def _confine(command: Command) -> None:
-    if command.hidden is not None:
+    if command.hidden is not None and command.readable is not None:
+        allow_only(list(map(Path, command.readable)), list(map(Path, command.hidden)), Path(command.scratch[0]))
+        refuse_syscalls(command.network)
+    elif command.hidden is not None:
         # Python imports only from folders that it can list, and ADE's hidden files may lie among the packages.
         packages = [Path(folder) for folder in site.getsitepackages() if Path(folder).is_dir()]
         packages.append(Path(__file__).resolve().parents[1])  # In an editable install, `ade exp` lies outside them.

@@ -121,7 +121,7 @@ def paired(difference: Arm, borrowed: Spread | None = None, tail: float = TAIL) 
     return _interval(value, parts, difference.problems, tail)
 
 
-def compare(arm: Arm, other: Arm, seeded: Arm | None = None) -> Interval:
+def compare(arm: Arm, other: Arm, seeded: Arm | None = None, tail: float = TAIL) -> Interval:
     """`arm` less `other`, where they share problems and no seeds. One seed borrows the seed variance of `seeded`."""
     means = Arm([ours.mean(axis=0, keepdims=True) for ours in arm.sets])
     means -= Arm([theirs.mean(axis=0, keepdims=True) for theirs in other.sets])
@@ -129,7 +129,7 @@ def compare(arm: Arm, other: Arm, seeded: Arm | None = None) -> Interval:
     for lender, weight in _seed_weights((arm, other), seeded):
         parts.append((weight * lender.seed_variance, lender.seeds - 1))
         parts.append((-weight * lender.residual_variance, (lender.seeds - 1) * (lender.problems - len(lender.sets))))
-    return _interval(float(arm.seed_means.mean() - other.seed_means.mean()), parts, arm.problems, TAIL)
+    return _interval(float(arm.seed_means.mean() - other.seed_means.mean()), parts, arm.problems, tail)
 
 
 def _interval(value: float, parts: Sequence[tuple[float, int]], problems: int, tail: float) -> Interval:

@@ -36,3 +36,13 @@ def stages(planned: int, earlier_tests: int = 0, share: float = 1.0) -> list[Sta
 def is_clear(delta: Interval, smallest_gain: float) -> bool:
     """There is a gain, or none that is worth having."""
     return delta.low > 0 or delta.high < smallest_gain
+
+
+def stages_among(comparisons: int, planned: int, earlier_tests: int = 0) -> list[Stage]:
+    """For several arms beside one reference, where a false loss counts too. All their errors together risk 5%."""
+    return stages(planned, earlier_tests, share=1 / (2 * comparisons))
+
+
+def is_settled(delta: Interval, smallest_gain: float) -> bool:
+    """The arm is better, or worse, or too near the reference to matter."""
+    return delta.low > 0 or delta.high < 0 or max(-delta.low, delta.high) < smallest_gain

@@ -65,7 +65,7 @@ class Contract(ABC):
     """Says what a strategy file must define, how it is probed, and how it binds to the engine."""
 
     name: ClassVar[str]
-    method: ClassVar[MethodName] = "grpo"
+    method: ClassVar[MethodName | Literal["script"]] = "grpo"
     """How its strategies are trained. `bind` returns that method's binding."""
     judges: ClassVar[Literal["rollouts", "pool", "nothing"]] = "pool"
     """What a strategy may have the Judge read, from which a dry run counts its calls."""

@@ -19,6 +19,7 @@ from types import ModuleType
 from ade.errors import AdeError, InputError, unknown
 from ade.records.base import digest_of
 from ade.records.config import RunConfig, TaskFile
+from ade.tasks.comparison import COMPARISON
 from ade.tasks.contract import Contract
 from ade.tasks.playbook import Playbook
 from ade.tasks.task import Profile, Task
@@ -124,6 +125,7 @@ BUILT_IN = {
     "selection-math": "ade.tasks.presets:SELECTION_MATH",
     "selection-code": "ade.tasks.presets:SELECTION_CODE",
     "algorithm-math": "ade.tasks.presets:ALGORITHM_MATH",
+    "script": "ade.tasks.script.task:SCRIPT",
     "posttrain": "ade.tasks.posttrain:POSTTRAIN",
 }
 VARIABLE = "TASK"
@@ -157,6 +159,8 @@ def find_task(name: str | PathLike[str]) -> Task:
 
 def task_of(config: RunConfig) -> Task:
     """The task that a Run began with. A file that has changed since is refused before any of it runs."""
+    if config.compare.arms and config.task == COMPARISON.name and config.task_file is None:
+        return COMPARISON
     if config.task_file is None:
         return find_task(config.task)
     path = Path(config.task_file.path)

@@ -32,6 +32,7 @@ from ade.tasks.problem_files import (
     read_given,
     rewordings,
 )
+from ade.tasks.script.task import with_its_folder
 from ade.tasks.task import Profile, Task
 
 
@@ -81,9 +82,14 @@ class RunData:
 def run_data(task: Task, config: RunConfig, notes: list[str]) -> RunData:
     """Reads the data, and chooses the settings that follow from it."""
     profile, method = task.profiles[config.profile], task.contract.method
+    if config.compare.arms and config.compare.arms[0].kind == "samples":
+        return RunData(config, TrainingData(), (), {}, ())
     first = [choose_grader(config, profile)] if KEY in config.automatic else []
     data = replace(_gathered(task, config.with_choices(first), notes), choices=tuple(first))
     _refuse_unknown_sets(config, profile, data.held_out)
+    if method == "script":
+        asked = [*data.in_loop, *(each for problems in data.held_out.values() for each in problems)]
+        return data if config.compare.arms else replace(data, config=with_its_folder(data.config, asked))
     return data.choosing(defaults.data_choices(data.config, method, data.training)) if config.automatic else data
 
 
@@ -97,7 +103,7 @@ def with_tested_grader(data: RunData, notes: list[str]) -> RunData:
                 test = probe_grader(grader, scoring.grader, data.answered)
                 notes += test.notes
                 partial_credit = test.partial_credit
-            grader.check_canaries(data.training.problems or data.in_loop)
+            grader.check_canaries(data.training.problems or data.in_loop or [each for each, _ in data.answered])
     choice = Choice(key="scoring.grader.partial_credit", value=True, reason="the grader gives scores from 0 to 1")
     return data.choosing([choice]) if partial_credit else data
 
@@ -115,6 +121,16 @@ def _gathered(task: Task, config: RunConfig, notes: list[str]) -> RunData:
         sets, trajectories = open_data(config, profile, notes)
         answered = [(each, f"Problem {each.id}") for each in (*sets.train, *sets.in_loop)]
         return RunData(config, TrainingData(sets.train, trajectories), sets.in_loop, sets.held_out, answered)
+    if (
+        task.contract.method == "script"
+        and not profile.problems().in_loop
+        and (config.compare.arms or not config.data.train)
+    ):
+        sets = given_sets(config, notes)
+        answered = [
+            (each, f"Problem {each.id}") for problems in (sets.in_loop, *sets.held_out.values()) for each in problems
+        ]
+        return RunData(config, TrainingData(sets.train), sets.in_loop, sets.held_out, answered)
     if task.contract.method == "sft" and not _holds_problems(config):
         return _with_trajectories(config, profile, notes)
     train, val, tests = placed_sets(config, profile, notes)

@@ -38,7 +38,7 @@ def own_part(file):
     return replace(task, playbook=None) if task.playbook in (REWARD_PLAYBOOK, CURRICULUM_PLAYBOOK) else task
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "script"])
 # Admitting every move of every playbook starts over a hundred sandboxes, so that part is left to CI.
 @pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.integration)], ids=["contract", "whole"])
 def test_each_built_in_task_conforms(name, whole, executor):

@@ -46,6 +46,7 @@ from ade.records.jobs import (
     MergeJob,
     Progress,
     Result,
+    ScriptJob,
     SftJob,
     TrainResult,
 )
@@ -142,6 +143,11 @@ class LocalEngine:
                 return evaluated(job, folder, lambda grader: self.respond(job, grader, report))
             case MergeJob():
                 return merge(job, folder, report)
+            case ScriptJob():
+                from ade.engine.script.running import run_script  # It needs the sandbox's libraries.
+
+                self.release()
+                return run_script(job, folder, self._compute, report)
             case GrpoJob() | SftJob():
                 return self._train(job, folder, report)
 

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 
 from ade.experiment.methods.grpo import GrpoMethod
-from ade.experiment.methods.method import Method
+from ade.experiment.methods.method import Method, OwnMethod
+from ade.experiment.methods.script import ScriptMethod
 from ade.experiment.methods.sft import SftMethod
-from ade.records.recipe import MethodName
 from ade.tasks.task import Task
 
-METHODS: Mapping[MethodName, Method] = {"grpo": GrpoMethod(), "sft": SftMethod()}
+OWN_METHODS: Mapping[str, OwnMethod] = {"grpo": GrpoMethod(), "sft": SftMethod()}
+METHODS: Mapping[str, Method] = {**OWN_METHODS, "script": ScriptMethod()}
 
 
 def method_of(task: Task) -> Method:

@@ -16,7 +16,7 @@ from ade.experiment.methods.method import (
     Examined,
     Fit,
     Forecast,
-    Method,
+    OwnMethod,
     Refusal,
     TrainingJob,
     evenly_spaced,
@@ -47,7 +47,7 @@ STEPS = (
 )
 
 
-class GrpoMethod(Method):
+class GrpoMethod(OwnMethod):
     record_file = ROLLOUTS_FILE
 
     def recipe(self, config: RunConfig) -> str:

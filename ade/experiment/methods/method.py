@@ -7,7 +7,7 @@ from typing import ClassVar, TypeVar
 
 from ade.records.config import RunConfig
 from ade.records.evidence import Fields, Table
-from ade.records.jobs import GrpoJob, MeasureResult, Selection, SftJob, TrainResult
+from ade.records.jobs import GrpoJob, MeasureResult, ScriptJob, Selection, SftJob, TrainResult
 from ade.records.problems import Group, Problem, Rollout, Trajectory
 from ade.records.recipe import Binding
 from ade.records.verdicts import RealizationCheck, ValidityRow
@@ -15,7 +15,7 @@ from ade.tasks.contract import Pool
 from ade.tasks.pools import TrainingData
 
 T = TypeVar("T")
-TrainingJob = GrpoJob | SftJob
+TrainingJob = GrpoJob | SftJob | ScriptJob
 
 REHEARSED_UPDATES = 2
 NEARLY_ALL = 0.9
@@ -98,10 +98,6 @@ class Method(ABC):
         """The baseline's job cut down to `REHEARSED_UPDATES` at full length."""
 
     @abstractmethod
-    def halved(self, job: TrainingJob, learning_rate: float, selection: Selection) -> TrainingJob:
-        """For the sweep: the job with half its updates at that rate, scored once at the end."""
-
-    @abstractmethod
     def forecast(self, config: RunConfig, rehearsed: Done) -> Forecast: ...
 
     @abstractmethod
@@ -122,6 +118,19 @@ class Method(ABC):
     @abstractmethod
     def statistics(self, pool: Pool) -> Fields:
         """For the Builder."""
+
+
+class OwnMethod(Method):
+    """One of ADE's own, whose recipe it can therefore change."""
+
+    @abstractmethod
+    def job(
+        self, config: RunConfig, pool: Pool, binding: Binding, selection: Selection | None, seed: int
+    ) -> GrpoJob | SftJob: ...
+
+    @abstractmethod
+    def halved(self, job: TrainingJob, learning_rate: float, selection: Selection) -> GrpoJob | SftJob:
+        """For the sweep and for pilots: the job with half its updates at that rate, scored once at the end."""
 
 
 def evenly_spaced(items: Sequence[T], count: int) -> tuple[T, ...]:

@@ -18,7 +18,7 @@ from ade.experiment.methods.method import (
     Examined,
     Fit,
     Forecast,
-    Method,
+    OwnMethod,
     Refusal,
     TrainingJob,
     evenly_spaced,
@@ -53,7 +53,7 @@ FEATURES = (
 )
 
 
-class SftMethod(Method):
+class SftMethod(OwnMethod):
     record_file = CONSUMED_FILE
 
     def recipe(self, config: RunConfig) -> str:

@@ -1,7 +1,8 @@
-"""The two kinds of Run. The orchestrator asks here, and nowhere else, which one it has."""
+"""The kinds of Run. The orchestrator asks here, and nowhere else, which one it has."""
 
 from typing import TYPE_CHECKING
 
+from ade.orchestrator.kinds.comparison import Comparison
 from ade.orchestrator.kinds.contract_loop import ContractLoop
 from ade.orchestrator.kinds.kind import RunKind
 from ade.orchestrator.kinds.open_research import OpenResearch
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 
 def kind_of(config: RunConfig) -> RunKind:
+    if config.compare.arms:
+        return Comparison()
     return OpenResearch() if config.is_open else ContractLoop()
 
 

@@ -16,6 +16,7 @@ from ade.records.deliveries import Proposal
 from ade.records.ids import PlanId
 from ade.records.jobs import EvalJob, Selection
 from ade.records.verdicts import BASELINE
+from ade.report.layout import PATCH_FILE
 
 if TYPE_CHECKING:
     from ade.experiment.context import Context
@@ -24,7 +25,12 @@ if TYPE_CHECKING:
     from ade.tasks.task import Task
 
 OF_OPEN_RESEARCH = ("goal", "research", "agents.worker")
-OTHER_METHOD = {"grpo": ("sft", "selection"), "sft": ("grpo",)}
+OTHER_METHOD = {
+    "grpo": ("sft", "selection", "script"),
+    "sft": ("grpo", "script"),
+    "script": ("grpo", "sft", "selection"),
+}
+OF_OWN_TRAINING = ("grpo", "sft", "selection", "search.pilot", "evaluation.pick_samples", "data.features", "reuse")
 
 
 class ContractLoop(RunKind):
@@ -36,10 +42,16 @@ class ContractLoop(RunKind):
 
     def idle_settings(self, task: Task, config: RunConfig) -> Iterator[Rule]:
         yield OF_OPEN_RESEARCH, f"it is for open research, and {task.name} has a fixed recipe. Use --task posttrain"
+        yield ("compare",), "it is for `ade compare`"
+        yield ("script.sources", "script.digests"), "ADE reads it from script.folder"
+        if task.contract.method == "script":
+            yield OF_OWN_TRAINING, "your script does the training"
+        else:
+            yield ("script",), "it is for --task script"
         if task.contract.method == "grpo":
             of_sft = ("sft", "selection", "data.trajectory_columns")
             yield (*of_sft, "compute.engine.sft"), f"{task.name} trains by GRPO, whose keys are under `grpo`"
-        else:
+        elif task.contract.method == "sft":
             of_grpo = ("grpo", "scoring.sign_rule", "compute.engine.grpo")
             yield of_grpo, f"{task.name} trains by SFT, whose keys are under `sft`"
         if not task.contract.shapes_rewards:
@@ -59,6 +71,11 @@ class ContractLoop(RunKind):
     def check_agents(self, task: Task, config: RunConfig, given: Collection[Role] = ()) -> None:
         searching: tuple[Role, ...] = ("coordinator", "builder")
         unplayed = [role for role in searching if config.agents.of(role) == BUILTIN and role not in given]
+        if unplayed and task.contract.method == "script" and not config.script.tune and config.strategy is None:
+            raise InputError(
+                "The built-in researcher searches the numbers that you name. Add --tune NAME, such as --tune "
+                "learning_rate, or bring a language model with --agent."
+            )
         if unplayed and task.playbook is None and config.strategy is None:
             raise InputError(
                 f"{task.name} has no playbook for the built-in researcher, so it needs a model agent as its "
@@ -77,6 +94,8 @@ class ContractLoop(RunKind):
         from ade.orchestrator.estimate import estimate, typical_training
 
         method, size = task.contract.method, config.selection.size
+        if method == "script":
+            return Forecast(jobs={"evaluation": evaluation}, trainings=(), estimate=estimate(task, config, sizes))
         if wrong := engines.mismatch(config, method):
             raise InputError(wrong)
         too_few = f"The pool has {sizes.training} trajectories. Give {size} or more, or lower selection.size."
@@ -143,9 +162,9 @@ class ContractLoop(RunKind):
         if not store.get(ev.Evaluated, history.training(trial)):
             raise AdeError(f"{trial} has no scored checkpoint. See {status} for the Trials that do.")
         source = store.need(ev.StrategyAdmitted, trial).strategy.source
-        return Export(
-            trial, history.training(trial), {"strategy.py": source, "README.md": model_card(history, trial, adapter)}
-        )
+        files = {"strategy.py": source, "README.md": model_card(history, trial, adapter)}
+        patch = history.patch(trial)
+        return Export(trial, history.training(trial), files | ({PATCH_FILE: patch} if patch else {}))
 
     def faults(self, history: History) -> list[str]:
         from ade.harness.invariants import invariant_faults

@@ -1,4 +1,4 @@
-"""All that the orchestrator does differently for the two kinds of Run.
+"""All that the orchestrator does differently for each kind of Run.
 
 Reading or steering a Run must stay quick, so a kind imports its loop only in the methods that need it.
 """

@@ -23,7 +23,19 @@ if TYPE_CHECKING:
     from ade.tasks.task import Task
 
 OF_THE_LOOP = (
-    *("strategy", "mode", "lanes", "plans", "trials_per_plan", "memory_from", "baseline", "review", "selection"),
+    *(
+        "strategy",
+        "mode",
+        "lanes",
+        "plans",
+        "trials_per_plan",
+        "memory_from",
+        "baseline",
+        "script",
+        "compare",
+        "review",
+        "selection",
+    ),
     *(
         "reuse",
         "automatic",

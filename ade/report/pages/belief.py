@@ -36,6 +36,11 @@ def headline(summary: Summary, doubted: bool = False) -> Headline:
         gain = summary.research.held_out_against_base if summary.research and not summary.confirmation else confirmed
         tone = "red" if gain and gain.high < 0 else "green" if gain and gain.low > 0 and not doubted else "amber"
         tone = "red" if summary.confirmation and summary.confirmation.verdict == "worse_than_untrained" else tone
+    if summary.state == "finished" and summary.arms:
+        verdicts = {arm.verdict for arm in summary.arms} - {None}
+        is_clean = verdicts == {"confirmed"} and not any(arm.warnings for arm in summary.arms)
+        tone = "green" if is_clean else "amber" if verdicts & {"confirmed", "not_confirmed"} else "red"
+        title, rest = ("Several verdicts", summary.verdict) if len(verdicts) > 1 else (title, rest)
     return Headline(title, rest[:1].upper() + rest[1:], tone)
 
 

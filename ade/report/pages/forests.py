@@ -79,3 +79,9 @@ def confirmation_chart(summary: Summary, rival: str = BASELINE) -> Chart | None:
     return forest(
         "The winner and its controls" if rows[1:] else "The winner", caption, "Average held out, in points", rows
     )
+
+
+def arms_chart(summary: Summary) -> Chart | None:
+    rows = [Row(arm.name, arm.delta, max(arm.seeds, 1), arm.by_seed) for arm in summary.arms if arm.delta]
+    caption = "The intervals allow for the number of arms, and for stopping once the answer is clear."
+    return forest(f"Against {summary.arms[0].name}", caption, "Average held out, in points", rows) if rows else None

@@ -14,7 +14,7 @@ from ade.records.research import events as rev
 from ade.records.research.actions import MAIN, Category
 from ade.records.summary import Summary
 from ade.records.verdicts import BASE, BASELINE, REFERENCE
-from ade.report.markdown import render
+from ade.report.markdown import card_facts, render
 from ade.report.run_facts import run_facts
 from ade.report.sheets import ranked_experiments
 from ade.report.summary import summarize
@@ -132,9 +132,7 @@ def research_card(history: History, experiment: str) -> str:
     """The README of an exported checkpoint."""
     return render(
         "research/model_card",
-        **experiment_facts(history, experiment),
+        **experiment_facts(history, experiment) | card_facts(history, history.config),
         evaluated=history.store.need(ev.Evaluated, training_of(experiment)),
-        config=history.config,
-        prompt=history.config.prompt.model_dump_json(indent=2, exclude={"max_tokens"}),
         summary=summarize(history, live=False),
     )

@@ -107,7 +107,7 @@ def _learning(trial: str, evidence: Evidence) -> Iterator[Finding]:
     """The first third of the updates against the last, where they differ by more than batches do anyway."""
     steps = evidence.table(f"{trial}/steps")
     ids, third, changes = list(steps), len(steps) // 3, []
-    for name in ("accuracy", "entropy") if "accuracy" in steps[ids[0]] else ("loss",):
+    for name in ("accuracy", "entropy") if ids and "accuracy" in steps[ids[0]] else ("loss",):
         values = [value for step in steps.values() if isinstance(value := step[name], int | float)]
         if third > 1 and len(values) == len(ids):
             early, late = values[:third], values[-third:]

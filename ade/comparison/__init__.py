@@ -1,0 +1,1 @@
+"""`ade compare`: arms that the user brings, set beside the first of them on paired seeds."""

@@ -1,0 +1,1 @@
+"""`ade export --for`: a Trial in the terms of TRL or of verl."""

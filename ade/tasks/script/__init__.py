@@ -1,0 +1,1 @@
+"""The `script` task: agents edit the user's own training script."""
