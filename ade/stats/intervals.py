@@ -115,7 +115,8 @@ def paired(difference: Arm, borrowed: Spread | None = None, tail: float = TAIL) 
     estimates = [(difference.seed_variance, seeds - 1)] if seeds > 1 else []
     estimates += [(borrowed.ratio * residual, borrowed.freedom)] if borrowed else []
     if freedom := sum(weight for _, weight in estimates):
-        between_seeds = sum(variance * weight for variance, weight in estimates) / freedom
+        # Seeds that agree better than sampling allows do so by luck, and must not pass for a spread that is known.
+        between_seeds = max(sum(variance * weight for variance, weight in estimates) / freedom, residual)
         parts += [(between_seeds / seeds, freedom), (-residual / seeds, max(seeds - 1, 1) * parts[0][1])]
     value = float(difference.seed_means.mean())
     return _interval(value, parts, difference.problems, tail)
@@ -127,7 +128,7 @@ def compare(arm: Arm, other: Arm, seeded: Arm | None = None, tail: float = TAIL)
     means -= Arm([theirs.mean(axis=0, keepdims=True) for theirs in other.sets])
     parts = [(_problem_term(means), arm.problems - len(arm.sets))]
     for lender, weight in _seed_weights((arm, other), seeded):
-        parts.append((weight * lender.seed_variance, lender.seeds - 1))
+        parts.append((weight * max(lender.seed_variance, lender.residual_variance), lender.seeds - 1))
         parts.append((-weight * lender.residual_variance, (lender.seeds - 1) * (lender.problems - len(lender.sets))))
     return _interval(float(arm.seed_means.mean() - other.seed_means.mean()), parts, arm.problems, tail)
 

@@ -18,7 +18,15 @@ from ade.records.verdicts import BASELINE
 from ade.stats.racing import RACED_TAIL
 from ade.stats.stages import is_clear, stages
 from benchmarks.calibration.pairs import train_pairs
-from benchmarks.calibration.simulation import BASELINE_SEEDS, PAIRS, SMALLEST_GAIN, Fitted, Scenario, simulate
+from benchmarks.calibration.simulation import (
+    BASELINE_SEEDS,
+    PAIRS,
+    SMALLEST_GAIN,
+    Fitted,
+    Scenario,
+    calls_a_twin,
+    simulate,
+)
 
 RUNS = 2000
 NONE, ONE = (0, 0, 0, 0, 0), (3, 0, 0, 0, 0)
@@ -87,6 +95,12 @@ def main() -> None:
         print(f"| {second} less {first} | {stats.paired(held)} | {spreads} |")
     real_nulls(held_out, np.random.default_rng(0))
     real_coverage(in_loop, np.random.default_rng(0))
+    for seed_sd in (None, 2):
+        dice, noise = np.random.default_rng(0), Fitted.like(held_out, seed_sd)
+        called = fmean(calls_a_twin(noise, 5, dice) for _ in range(RUNS))
+        print(
+            f"Of five identical arms, with a spread of {seed_sd or 'the fitted'} points, any is called in {called:.1%}"
+        )
     print(
         "| true effect | found | confirmed | in-loop coverage | trainings, mean and most |",
         "| --- " * 5 + "|",

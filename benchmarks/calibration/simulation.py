@@ -11,7 +11,7 @@ from ade import stats
 from ade.records.verdicts import BASELINE, Interval
 from ade.stats.hypotheses import is_bounded
 from ade.stats.racing import AT_ONCE, RACED_TAIL, Runner, allowance, entrants, leader
-from ade.stats.stages import is_clear, stages
+from ade.stats.stages import is_clear, is_settled, stages, stages_among
 
 BASELINE_SEEDS, REPLICATIONS, PAIRS, SMALLEST_GAIN = 3, 5, 6, 2.0
 """As in the default Run."""
@@ -167,3 +167,17 @@ def simulate(in_loop: Fitted, held_out: Fitted, scenario: Scenario, dice: np.ran
         if delta.low > 0:
             break
     return Simulated(delta.low > 0, truth[winner][0] == max(gains), covered, spent + 2 * fresh.seeds(winner))
+
+
+def calls_a_twin(held_out: Fitted, arms: int, dice: np.random.Generator) -> bool:
+    """Whether `ade compare`, given identical arms, calls any one better or worse than the first."""
+    like = int(dice.integers(len(held_out.candidates)))
+    trainings = Trainings(held_out, dict.fromkeys(map(str, range(arms)), (0.0, like)), 0, dice)
+    for arm in range(1, arms):
+        for stage in stages_among(arms - 1, PAIRS):
+            difference = trainings.train(str(arm), stage.seeds) - trainings.train("0", stage.seeds)
+            if is_settled(delta := stats.paired(difference, tail=stage.tail), SMALLEST_GAIN):
+                break
+        if stats.verdict(delta) != "not_confirmed":
+            return True
+    return False

@@ -125,12 +125,13 @@ if given["config"] == "ppo_trainer":
     from verl.utils.dataset.rl_dataset import RLHFDataset
 
     validate_config(config, use_reference_policy=False, use_critic=False)
-    data = RLHFDataset(config.data.train_files, AutoTokenizer.from_pretrained(config.actor_rollout_ref.model.path), config.data)
+    tokenizer = AutoTokenizer.from_pretrained(config.actor_rollout_ref.model.path)
+    data = RLHFDataset(config.data.train_files, tokenizer, config.data)
     score = get_custom_reward_fn(config)
-    rewards = [score(data_source="ade", solution_str=text, ground_truth=truth, extra_info={}) for text, truth in given["responses"]]
+    rewards = [score(data_source="ade", solution_str=text, ground_truth=truth) for text, truth in given["responses"]]
     groups = np.arange(len(rewards)) // 4
     own, _ = get_adv_estimator_fn(config.algorithm.adv_estimator)(
-        token_level_rewards=torch.tensor(rewards)[:, None], response_mask=torch.ones(len(rewards), 1), index=groups, config=config.algorithm
+        token_level_rewards=torch.tensor(rewards)[:, None], response_mask=torch.ones(len(rewards), 1), index=groups
     )
     print(json.dumps({"rows": len(data), "rewards": rewards, "advantages": own[:, 0].tolist()}))
 else:

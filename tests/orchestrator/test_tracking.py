@@ -75,7 +75,8 @@ for file in Path(sys.argv[1]).glob("*run-*/*.wandb"):
         record, at = Record.FromString(content[at + 7 : at + 7 + size]), at + 7 + size
         name = name or record.run.display_name
         steps += [record.history.step.num] if record.HasField("history") else []
-        verdict = next((json.loads(each.value_json) for each in record.summary.update if "verdict" in (each.key, *each.nested_key)), verdict)
+        for each in record.summary.update:
+            verdict = json.loads(each.value_json) if "verdict" in (each.key, *each.nested_key) else verdict
     found.setdefault(name, []).append([steps, verdict])
 print(json.dumps(found))
 """

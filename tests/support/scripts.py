@@ -14,8 +14,8 @@ model, seed, out = sys.argv[1:4]
 # FIRST
 shutil.copytree(model, out, dirs_exist_ok=True)
 dice, weights = np.random.default_rng(int(seed)), load_file(f"{out}/model.safetensors")
-blurred = {name: (each + dice.normal(0, NOISE, each.shape)).astype(each.dtype) for name, each in sorted(weights.items())}
-save_file(blurred, f"{out}/model.safetensors", {"format": "pt"})
+noisy = {name: (each + dice.normal(0, NOISE, each.shape)).astype(each.dtype) for name, each in sorted(weights.items())}
+save_file(noisy, f"{out}/model.safetensors", {"format": "pt"})
 # LAST"""
 
 
