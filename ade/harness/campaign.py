@@ -26,7 +26,6 @@ from ade.harness.pruning import prune
 from ade.harness.publication import publish_baseline
 from ade.harness.racing import finish_race
 from ade.harness.training import sweep_learning_rate, train
-from ade.harness.trial import freeze, run_trial
 from ade.memory.contents import load_problems
 from ade.memory.history import trial_ids
 from ade.records import events as ev
@@ -169,6 +168,8 @@ def _train_ahead(context: Context, searched: threading.Event) -> None:
 
 
 def _lane(context: Context, lane: int) -> None:
+    from ade.harness.trial import run_trial  # LangGraph takes a second to load, and by now a worker is training.
+
     store = context.store
     for number in range(1, context.history.plans + 1):
         if not store.has(ev.PlanAdmitted, PlanId.of(lane, number)) and not _may_begin(context):
@@ -198,6 +199,8 @@ def _close(context: Context) -> None:
 
 def wind_up(context: Context) -> None:
     """Ends a cancelled Run. No job runs and no agent is asked, and each running Trial still reaches both memories."""
+    from ade.harness.trial import freeze, run_trial
+
     history, store = context.history, context.store
     for admitted in store.all(ev.PlanAdmitted):
         for place, trial in enumerate(trial_ids(admitted)):

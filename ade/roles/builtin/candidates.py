@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from statistics import fmean
 
 import numpy as np
 
@@ -50,7 +51,7 @@ Places = dict[str, int]
 """For each move, which of its values."""
 
 MOVE_SD = 2.0
-"""Points that one move might gain or lose."""
+"""Points that one move might gain or lose, until the moves tried so far show that they do more on this task."""
 COMBINATION_SD = 0.7
 NEIGHBOUR_CORRELATION = 0.8
 INTERVAL_WIDTH_IN_SD = 4.0
@@ -67,24 +68,26 @@ class Beliefs:
     def __init__(
         self, playbook: Playbook, leanings: Mapping[str, float], observed: Sequence[tuple[Choices, Interval]]
     ) -> None:
-        """`leanings` gives each move a prior, in units of `MOVE_SD`; `observed` gives gains over the baseline."""
+        """`leanings` are priors, in units of a move's usual effect; `observed` are gains over the baseline."""
         self._playbook = playbook
         self._leanings = leanings
         self._tried = [self._places(choices) for choices, _ in observed]
+        effects = [gain.value**2 / len(choices) for choices, gain in observed]
+        self._scale = max(fmean(effects or [0]) ** 0.5 / MOVE_SD, 1.0)
         noise = [max((gain.high - gain.low) / INTERVAL_WIDTH_IN_SD, SMALLEST_NOISE) ** 2 for _, gain in observed]
-        covariance = np.array([[_covariance(a, b) for b in self._tried] for a in self._tried])
+        covariance = self._scale**2 * np.array([[_covariance(a, b) for b in self._tried] for a in self._tried])
         self._precision = np.linalg.inv(covariance.reshape(len(noise), len(noise)) + np.diag(noise))
         self._surprise = np.array([gain.value - self._prior(choices) for choices, gain in observed])
 
     def about(self, choices: Choices) -> Belief:
         places = self._places(choices)
-        shared = np.array([_covariance(places, tried) for tried in self._tried])
+        shared = self._scale**2 * np.array([_covariance(places, tried) for tried in self._tried])
         weights = self._precision @ shared
-        variance = _covariance(places, places) - float(weights @ shared)
+        variance = self._scale**2 * _covariance(places, places) - float(weights @ shared)
         return Belief(gain=self._prior(choices) + float(weights @ self._surprise), sd=max(variance, 0.0) ** 0.5)
 
     def _prior(self, choices: Choices) -> float:
-        return MOVE_SD * sum(self._leanings[choice.move] for choice in choices)
+        return self._scale * MOVE_SD * sum(self._leanings[choice.move] for choice in choices)
 
     def _places(self, choices: Choices) -> Places:
         return {choice.move: self._playbook.move(choice.move).values.index(choice.value) for choice in choices}
@@ -218,7 +221,12 @@ def _steps(view: CoordinatorView, sources: list[Tried], playbook: Playbook) -> I
     used = {choice.move for choices in _planned(view) for choice in choices}
     for move in playbook.moves:
         if move.name not in used:
-            yield Candidate("new", (MoveChoice(move=move.name, value=move.values[len(move.values) // 2]),))
+            untried = MoveChoice(move=move.name, value=move.values[len(move.values) // 2])
+            yield Candidate("new", (untried,))
+            # Alone, it could never promise as much as tuning a leader that is far ahead.
+            yield from (
+                Candidate("revisit", (*each.choices, untried), (each,)) for each in sources[:1] if each.gain.value > 0
+            )
     for source in sources:
         for choices in neighbours(source.choices, playbook):
             yield Candidate("revisit" if source.gain.value > 0 else "contradict", choices, (source,))

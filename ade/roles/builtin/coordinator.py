@@ -130,7 +130,7 @@ class _Writer:
             return f"{known} It does not need {names}: without it, {metric} is no lower."
         if self.candidate.relation == "contradict":
             return f"{known} The value of {names} was at fault, not the idea: another one raises {metric}."
-        if self.candidate.relation == "combine":
+        if len(self.candidate.choices) > len(self.before):
             return f"{known} {names} mends a different fault, so adding it raises {metric} further."
         return f"{known} Another value of {names} raises {metric} further."
 
