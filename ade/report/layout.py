@@ -1,8 +1,12 @@
 """Where Runs lie, and the derived files in one."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from ade.records.verdicts import Confirmation, Control
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `ade --help` imports this module, and should not wait for pydantic.
+    from ade.records.verdicts import Confirmation, Control
 
 RUNS_FOLDER = Path("runs")
 SUMMARY_FILE = "summary.json"
