@@ -118,7 +118,15 @@ class ArmContext(Context):
         config, files, name = self.config, self.store.files, self.arm.name
         if self.arm.kind == "samples":
             logged = read_logged(self.arm.given, config.compare.metric, config.compare.filter, Reading.of(config.data))
-            return ArmReady(key=name, tokens={}, blob=files.put(json.dumps(logged)))
+            blob = files.put(json.dumps({each: found.scores for each, found in logged.items()}))
+            measures = {each: found.measure for each, found in logged.items() if found.measure}
+            for other in self.store.all(ArmReady):
+                if odd := [each for each in measures if other.measures.get(each, measures[each]) != measures[each]]:
+                    theirs = f"those of {other.key} {other.measures[odd[0]]}"
+                    raise InputError(
+                        f"Its scores are {measures[odd[0]]}, and {theirs}. Give logs that share a measure."
+                    )
+            return ArmReady(key=name, tokens={}, blob=blob, measures=measures)
         if self.arm.kind == "model":
             return ArmReady(key=name, tokens={}, model_digest=self._digest())
         notes: list[str] = []

@@ -68,8 +68,8 @@ def _test(context: Context, reference: ArmContext, others: Sequence[ArmContext])
             context.together(partial(_score, arm, each) for arm in (reference, *going) for each in arm.trainings(seeds))
             if _failed(reference):
                 break
-        stands = _failed(reference) or described(reference, stage.seeds)
-        for arm in going:
+        stands = _failed(reference) or described(reference, stage.seeds, None if others[1:] else others[0])
+        for arm in others if stands.failure else going:
             found[arm.arm.name] = _failed(arm) or (
                 ArmSummary(name=arm.arm.name, kind=arm.arm.kind) if stands.failure else judged(arm, reference, stage)
             )

@@ -24,9 +24,10 @@ OFTEN = 0.15
 """Of the responses. Beyond it, a score says more of the length limit or of the format than of the model."""
 
 
-def described(arm: ArmContext, seeds: int) -> ArmSummary:
+def described(arm: ArmContext, seeds: int, beside: ArmContext | None = None) -> ArmSummary:
+    """Logged samples are described on the problems that they share with those `beside` them."""
     spec = arm.arm
-    scores = _logged([arm])[0] if spec.kind == "samples" else _scored(arm, seeds)
+    scores = _logged([arm, *filter(None, [beside])])[0] if spec.kind == "samples" else _scored(arm, seeds)
     return ArmSummary(
         name=spec.name,
         kind=spec.kind,
@@ -56,7 +57,8 @@ def judged(arm: ArmContext, reference: ArmContext, stage: Stage) -> ArmSummary:
     }
     whole = described(arm, stage.seeds)
     most = max(whole.problems, described(reference, stage.seeds).problems) if is_logged else 0
-    shared = [f"The two logs share {ours.problems:,} problems, of up to {most:,}."] if most > ours.problems else []
+    there = f"There {reference.arm.name} scores {theirs.seed_means.mean():.1f}."
+    shared = [f"The two logs share {ours.problems:,} problems, of up to {most:,}. {there}"] * (most > ours.problems)
     return whole.model_copy(update={**found, "warnings": (*whole.warnings, *shared)})
 
 

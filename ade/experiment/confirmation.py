@@ -8,6 +8,7 @@ from ade.errors import JobFailed
 from ade.experiment.budget import BudgetSpent
 from ade.experiment.context import Context
 from ade.experiment.held_out import evaluate_held_out, held_out_arm
+from ade.experiment.training import is_its_own_fault
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.ids import Key, TrainingId
@@ -65,11 +66,11 @@ def _score(context: Context, training: TrainingId, retrain: Retrain) -> str | No
     try:
         if training != BASE:
             retrain(training)
+        evaluate_held_out(context, training)
     except (JobFailed, BudgetSpent) as failure:
-        if isinstance(failure, JobFailed) and failure.fault != "strategy":
+        if isinstance(failure, JobFailed) and not is_its_own_fault(context, training, failure):
             raise
         return f"{training} could not be trained. {failure}"
-    evaluate_held_out(context, training)
     return None
 
 

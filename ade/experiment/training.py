@@ -91,6 +91,11 @@ def _require_its_seed(store: Store, trained: ev.Trained) -> None:
             )
 
 
+def is_its_own_fault(context: Context, training: TrainingId, failure: JobFailed) -> bool:
+    """The strategy broke its contract, or left a model that cannot be run. No further try would mend either."""
+    return failure.fault == "strategy" or (failure.fault == "model" and context.store.has(ev.Trained, training))
+
+
 def evaluate(context: Context, training: TrainingId) -> ev.Evaluated:
     """Scores the selected checkpoint again, with more samples than picked it, and fresh ones."""
     return score_checkpoint(context, ev.Evaluated, training, context.in_loop, context.config.evaluation.in_loop_samples)

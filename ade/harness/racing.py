@@ -9,7 +9,7 @@ from ade.errors import JobFailed
 from ade.experiment.budget import BudgetSpent
 from ade.experiment.comparison import compare
 from ade.experiment.context import Context
-from ade.experiment.training import evaluate
+from ade.experiment.training import evaluate, is_its_own_fault
 from ade.harness.adjudication import best_of, measured, remeasure
 from ade.harness.training import train
 from ade.memory.history import History
@@ -143,7 +143,7 @@ def _replicate(context: Context, training: TrainingId) -> None:
         train(context, training)
         evaluate(context, training)
     except (JobFailed, BudgetSpent) as failure:
-        by_strategy = isinstance(failure, JobFailed) and failure.fault == "strategy"
+        by_strategy = isinstance(failure, JobFailed) and is_its_own_fault(context, training, failure)
         if by_strategy and training.subject == BASELINE:
             raise
         context.store.append(TrainingLost(key=training, reason=str(failure), by_strategy=by_strategy))

@@ -59,7 +59,8 @@ def comparison(
     for place, (arm, (_, each)) in enumerate(zip(arms, given, strict=True)):
         if arm.kind == "settings":
             layer = Layer(f"The arm {arm.name}", each) if isinstance(each, Mapping) else Layer.of_file(Path(arm.given))
-            own = configured(arms, layer)
+            # Or an arm that names a model would get the profile for a user's own model, with its whole recipe.
+            own = configured(arms, Layer.of_key("ade compare", "profile", shared.profile), layer)
             require_ready(own, task.contract.method)
             arms[place] = arm.model_copy(update={"settings": _changes(layer, shared, own)})
     config = configured(arms)
@@ -71,11 +72,8 @@ def _read(name: str, given: GivenArm) -> ArmSpec:
     text = "" if isinstance(given, Mapping) else fspath(given)
     kind = "settings" if isinstance(given, Mapping) else _kind(name, text)
     own: dict[str, JsonValue] = {"script.command": text, "script.folder": str(Path.cwd())} if kind == "command" else {}
-    place = (
-        str(Path(text).expanduser().resolve())
-        if text and kind != "command" and Path(text).expanduser().exists()
-        else text
-    )
+    path = _from_home(text)
+    place = str(path.resolve()) if text and kind != "command" and path.exists() else text
     try:
         return ArmSpec(
             name=name,
@@ -88,8 +86,12 @@ def _read(name: str, given: GivenArm) -> ArmSpec:
         raise InputError(f"{name!r} cannot name an arm. Use up to 40 letters, digits, `.`, `-` and `_`.") from None
 
 
+def _from_home(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111  (`Path.expanduser` raises for an unknown user.)
+
+
 def _kind(name: str, text: str) -> ArmKind:
-    path = Path(text).expanduser()
+    path = _from_home(text)
     # A command may be too long for a path, on which `Path.exists` raises.
     if PLACEHOLDER.search(text) or (" " in text and not os.path.exists(path)):  # noqa: PTH110
         placeholders_of(text, f"The arm {name} is no file or folder, and as a command it")

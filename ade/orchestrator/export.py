@@ -25,37 +25,39 @@ def export(history: History, folder: Path, subject: str | None, adapter: bool = 
         )
     with filling(folder) as scratch:
         if adapter:
-            _write_adapter(history, checkpoint, scratch)
+            _write_adapter(_base(history, chosen.base)[0], checkpoint, scratch)
         else:
-            write_whole_model(history, checkpoint, scratch)
+            write_whole_model(history, checkpoint, scratch, chosen.base)
         for name, text in chosen.files.items():
             (scratch / name).write_bytes(text.encode())
     return chosen.subject
 
 
-def write_whole_model(history: History, checkpoint: Path, folder: Path) -> None:
+def write_whole_model(history: History, checkpoint: Path, folder: Path, base: tuple[str, str] | None = None) -> None:
     if not is_adapter(checkpoint):
         copy_model(checkpoint, folder)
         return
     from ade.engine.local.models import merge_adapter
 
-    merge_adapter(_base(history), checkpoint, folder, history.store.need(ev.ModelMeasured, ev.RUN).model_digest)
+    model, digest = _base(history, base)
+    merge_adapter(model, checkpoint, folder, digest)
 
 
-def _write_adapter(history: History, checkpoint: Path, folder: Path) -> None:
+def _write_adapter(base: str, checkpoint: Path, folder: Path) -> None:
     from ade.engine.common.language import read_language
 
     copy_model(checkpoint, folder)
-    name_base(folder, base := _base(history))
+    name_base(folder, base)
     read_language(base).dress(folder)
 
 
-def _base(history: History) -> str:
+def _base(history: History, own: tuple[str, str] | None) -> tuple[str, str]:
     from ade.engine.common.language import quieten
     from ade.tasks.task import locate_model
 
     quieten()
-    return locate_model(history.config.model)
+    model, digest = own or (history.config.model, history.store.need(ev.ModelMeasured, ev.RUN).model_digest)
+    return locate_model(model), digest
 
 
 def require_empty(folder: Path) -> None:

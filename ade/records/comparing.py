@@ -1,5 +1,7 @@
 """The events of `ade compare`."""
 
+from pydantic import Field
+
 from ade.records.arms import ArmSummary
 from ade.records.events import Event, ProblemSetRef
 
@@ -14,6 +16,8 @@ class ArmReady(Event):
     """Of the training rows that fit."""
     blob: str | None = None
     """Of logged samples: for each set, each problem's score."""
+    measures: dict[str, str] = Field(default={})
+    """For each of those sets, what its scores are of, where the log says."""
     notes: tuple[str, ...] = ()
 
 

@@ -250,6 +250,7 @@ class ScriptJob(BaseJob[TrainResult]):
     kind: Literal["script"] = "script"
     script: ScriptSettings = Field(description="Its `sources` are as the strategy edited them.")
     confined: bool = Field(description="Whether it runs on a copy, in the sandbox. If not, it runs as the user would.")
+    unsafe: bool = Field(default=False, description="Run it even where the system cannot isolate it.")
     hidden: tuple[str, ...] = Field(default=(), description="Files that it may not read, wherever they lie.")
     rows: tuple[dict[str, JsonValue], ...] = Field(default=(), description="For the file that `{train}` names.")
     is_rehearsal: bool = Field(default=False, description="Only makes the copy and looks for the program.")

@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import ade
 from ade import stats
@@ -174,7 +175,39 @@ def test_logged_samples_are_compared_on_the_problems_that_they_share(tmp_path, a
         arm = json.loads(ade_command(*words, "--filter", "strict")[1])["arms"][1]
 
     assert (arm["verdict"], arm["problems"], arm["delta"]["value"], jobs) == ("confirmed", 160, 25, [])
-    assert "share 160 problems, of up to 200" in arm["sentence"]
+    assert "share 160 problems, of up to 200. There old scores 25.0" in arm["sentence"]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "flags", "cause"),
+    [
+        ({"filter": "flexible"}, ["--filter", "strict"], "new.jsonl has no filter strict"),
+        ({"filter": "flexible"}, [], "acc under the filter flexible, and those of old acc under the filter strict"),
+        ({"metrics": ["acc_norm"]}, [], "Its scores are acc_norm"),
+    ],
+)
+def test_logs_of_different_measures_are_not_compared(tmp_path, ade_command, theirs, flags, cause):
+    row = {"filter": "strict", "metrics": ["acc"], "acc": 0, "acc_norm": 1}
+    for name, own in (("old", row), ("new", row | theirs)):
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps({"doc_id": at, **own}) + "\n" for at in range(9)))
+    arms = [f"{name}={tmp_path / name}.jsonl" for name in ("old", "new")]
+
+    with in_process():
+        code, _, error = ade_command("compare", *arms, "--out", tmp_path / "run", *flags)
+
+    assert (code, cause in error) == (2, True), error
+
+
+def test_an_arm_with_a_model_of_its_own_keeps_the_recipe_and_is_exported_on_that_model(compared, own_engine, tmp_path):
+    compared[0].export(other := tmp_path / "other", "shaped")
+    arms = {"usual": {}, "other": {"model": str(other), "grpo": {"lora_rank": 2, "learning_rate": 1e-4}}}
+    with in_process() as jobs:
+        run = ade.compare(arms, tmp_path / "run", task="reward-math", **own_engine | {"confirm": {"seeds": 2}})
+    run.export(tmp_path / "out", "other")
+
+    assert len({(job.prompting, job.recipe.weight_decay, job.max_tokens) for job in jobs if job.kind == "grpo"}) == 1
+    frozen = [load_file(each / "model.safetensors")["model.embed_tokens.weight"] for each in (other, tmp_path / "out")]
+    assert np.array_equal(*frozen)
 
 
 @pytest.mark.parametrize(
@@ -184,6 +217,7 @@ def test_logged_samples_are_compared_on_the_problems_that_they_share(tmp_path, a
         (["a=tiny-math", "A=tiny-code"], "Two arms are named"),
         (["a=tiny-math", "b/c=tiny-code"], "cannot name an arm"),
         (["a=tiny-math", "b=tiny-code"], "Give --test"),
+        (["a=tiny-math", "b=~nobody-at-all/f"], "no file or folder"),
         (["a=tiny-math", "b=missing.toml"], "no file or folder"),
         (["a=tiny-math", "b=python train.py {out}"], "has no {seed}"),
         (["a=tiny-math", "b=grader.toml"], "Add --task"),

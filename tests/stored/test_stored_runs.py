@@ -54,3 +54,14 @@ def test_it_is_read_audited_reported_and_exported(runs, kind, ade_command, tmp_p
 
 def test_its_model_calls_are_shown(runs, ade_command):
     assert "deliver" in ade_command("show", runs / "model-agents", "L1-P1-T1", "--calls")[1]
+
+
+def test_a_confirmed_run_keeps_its_verdict_and_its_interval(tmp_path, ade_command):
+    """A short `selection-math` Run of commit 29859da, without its weights."""
+    with tarfile.open(Path(__file__).with_name("format-1-confirmed.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    stored = json.loads((tmp_path / "summary.json").read_text())["confirmation"]
+    summary = json.loads(ade_command("status", tmp_path, "--json")[1])
+
+    assert (stored["verdict"], as_far_as(stored, summary["confirmation"])) == ("confirmed", stored)
+    assert summary["verdict"].startswith("Confirmed")

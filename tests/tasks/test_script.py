@@ -4,10 +4,12 @@ import json
 import socket
 import subprocess
 
+import pandas as pd
 import pytest
 
 from ade.errors import InputError, Paused, StrategyError
 from ade.memory.files import digest_of_folder
+from ade.memory.ownership import LOCK_FILE
 from ade.orchestrator.configuration import Layer, configure
 from ade.orchestrator.runs import Run, start
 from ade.records import events as ev
@@ -102,8 +104,9 @@ def test_a_script_finds_no_evaluation_problem_no_key_and_no_network_and_its_own_
         (script(0, last="__import__('os').symlink('/etc/hostname', out + '/notes.txt')"), "left a link"),
         (script(0, last="open(out + '/chat_template.jinja', 'a').write(' ')"), "another tokenizer or chat template"),
         (script(0.001, first="seed = 7"), "ignores `{seed}`"),
+        (script(0, first="NOISE = float('nan')"), "its training diverged"),
     ],
-    ids=["overruns", "links", "programs its template", "keeps a lucky seed"],
+    ids=["overruns", "links", "programs its template", "keeps a lucky seed", "diverges"],
 )
 def test_a_better_model_that_breaks_the_rules_does_not_win(project, edited, cause):
     run = run_on(project, strategy=editing(edited), baseline={"seeds": 2}, search={"replications": 1})
@@ -125,6 +128,26 @@ def test_a_better_model_that_breaks_the_rules_does_not_win(project, edited, caus
 def test_an_edit_that_is_not_allowed_is_refused_with_its_reason(project, strategy, cause):
     with pytest.raises(StrategyError, match=cause):
         run_on(project, strategy=strategy)
+
+
+@pytest.mark.parametrize("name", ["all.parquet", "all.jsonl.gz", "all.csv.zip", "all.xlsx"])
+def test_a_packed_evaluation_problem_is_found_too(project, name):
+    frame = pd.DataFrame({"prompt": [each.text for each in problem_sets().held_out["standard"][:50]], "answer": 1})
+    write = {"parquet": frame.to_parquet, "gz": frame.to_json, "zip": frame.to_csv, "xlsx": frame.to_excel}
+    write[name.rpartition(".")[2]](project / name)
+
+    with pytest.raises(InputError, match=f"{name} holds an evaluation problem"):
+        run_on(project, strategy=editing(script(0.01)))
+
+
+def test_a_run_inside_the_folder_and_a_log_are_no_part_of_it(project):
+    (project / "runs" / "first").mkdir(parents=True)
+    (project / "runs" / "first" / LOCK_FILE).touch()
+    (project / "run.log").touch()
+
+    assert set(history_of(run_on(project, strategy=editing(script(0.01))).folder).config.script.digests) == {
+        "notes.txt"
+    }
 
 
 def test_a_folder_that_holds_an_evaluation_problem_is_refused(project):

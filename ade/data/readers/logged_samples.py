@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 from ade.data.readers.dataset import Reading
 from ade.data.readers.rows import Row, is_blank, name_key
@@ -19,11 +20,17 @@ Scores = dict[str, float]
 """By problem, from 0 to 1."""
 
 
+class Logged(NamedTuple):
+    scores: Scores
+    measure: str | None
+    """The harness's metric and filter. Any other file calls its one score what it likes."""
+
+
 def harness_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("samples_*.jsonl") if HARNESS_FILE.fullmatch(path.name))
 
 
-def read_logged(source: str, metric: str | None, chosen_filter: str | None, reading: Reading) -> dict[str, Scores]:
+def read_logged(source: str, metric: str | None, chosen_filter: str | None, reading: Reading) -> dict[str, Logged]:
     """By set: one for a file, and one for each task in a folder of the harness's."""
     if not Path(source).is_dir():
         return {ONE_SET: _scores(source, metric, chosen_filter, reading)}
@@ -34,15 +41,16 @@ def read_logged(source: str, metric: str | None, chosen_filter: str | None, read
     return {task: _scores(str(path), metric, chosen_filter, reading) for task, path in files.items()}
 
 
-def _scores(source: str, metric: str | None, chosen_filter: str | None, reading: Reading) -> Scores:
+def _scores(source: str, metric: str | None, chosen_filter: str | None, reading: Reading) -> Logged:
     table = Table(source, set(map(name_key, (*IDS, *SCORES, metric or "id"))), reading)
     columns = {name_key(name): name for name, filled in table.names.items() if filled}
     if not (ids := [columns[key] for key in map(name_key, IDS) if key in columns]):
         raise InputError(f"{source} does not say which problem a row is of. Name that column `id`.")
     scored = _score_column(source, table, columns, metric)
     filters = list(dict.fromkeys(str(row.cells.get("filter")) for row in table.rows)) if "filter" in table.names else []
-    if filters[1:] and chosen_filter not in filters:
-        raise InputError(f"{source} scores each problem under several filters. Give --filter {' or '.join(filters)}.")
+    if (filters[1:] or (filters and chosen_filter)) and chosen_filter not in filters:
+        what = f"has no filter {chosen_filter}" if chosen_filter else "scores each problem under several filters"
+        raise InputError(f"{source} {what}. Give --filter {' or '.join(filters)}.")
 
     def record(row: Row, _: str) -> tuple[str, float] | None:
         if filters[1:] and str(row.cells.get("filter")) != chosen_filter:
@@ -52,7 +60,10 @@ def _scores(source: str, metric: str | None, chosen_filter: str | None, reading:
     samples: dict[str, list[float]] = {}
     for problem, score in table.read({}, record).rows:
         samples.setdefault(problem, []).append(score)
-    return {problem: fmean(scores) for problem, scores in samples.items()}
+    measure = f"{scored} under the filter {chosen_filter or filters[0]}" if filters else None
+    is_named = "metrics" in table.names or name_key(scored) in map(name_key, ("acc", "exact_match"))
+    means = {problem: fmean(scores) for problem, scores in samples.items()}
+    return Logged(means, measure or (scored if is_named else None))
 
 
 def _score_column(source: str, table: Table, columns: dict[str, str], metric: str | None) -> str:

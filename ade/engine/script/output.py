@@ -5,8 +5,11 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+import torch
+from safetensors.torch import load_file
+
 from ade.engine.common.adapters import base_of, is_adapter
-from ade.engine.common.language import read_language
+from ade.engine.common.language import naming_model, read_language
 from ade.engine.local.models import merge_in_place
 from ade.errors import JobFailed
 from ade.records.arms import NO_MODEL
@@ -38,10 +41,19 @@ def take_model(job: ScriptJob, out: Path, folder: Path) -> tuple[str, str]:
         read_language(job.model).dress(folder)
     weights = hashlib.sha256()
     for path in _matching(folder, WEIGHTS):
+        _require_finite(path)
         with path.open("rb") as stream:
             weights.update(hashlib.file_digest(stream, "sha256").digest())
     tokenizer = read_language(str(folder)).tokenizer
     return weights.hexdigest(), digest_of_json([tokenizer.chat_template, tokenizer.get_vocab()])
+
+
+def _require_finite(path: Path) -> None:
+    with naming_model(path.name):
+        saved = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        is_finite = all(each.float().isfinite().all() for each in saved.values())
+    if not is_finite:
+        raise JobFailed("strategy", "It saved weights that are not finite, so its training diverged.")
 
 
 def _matching(folder: Path, patterns: Iterable[str]) -> list[Path]:

@@ -91,6 +91,8 @@ def _run(
 ) -> int | None:
     """Its exit code, or None if its time ran out. With no limit, it is ended if it stays silent."""
     root, is_isolated = work.parent, job.confined and isolation().complete
+    if job.confined and not (is_isolated or job.unsafe):
+        raise JobFailed("outage", f"The script would be {isolation().describe()}. Go on where it can be isolated.")
     command = Command(
         words,
         {"PYTHONUNBUFFERED": "1"} | ({"OMP_NUM_THREADS": str(compute.threads)} if compute.threads else {}),

@@ -40,6 +40,7 @@ class ScriptMethod(Method):
             prompting=config.prompt,
             script=script.model_copy(update={"sources": script.sources | binding.edited}),
             confined=not config.compare.arms,
+            unsafe=config.scoring.sandbox.unsafe,
             hidden=data_files(config),
             rows=tuple(_rows(config, pool)) if "{train}" in (script.command or "") else (),
             seed=seed,

@@ -11,7 +11,7 @@ from ade.orchestrator.kinds.kind import Export, Forecast, Rule, RunKind, seeds_t
 from ade.records import events as ev
 from ade.records.arms import TRAINED
 from ade.records.base import Record
-from ade.records.comparing import ArmsJudged
+from ade.records.comparing import ArmReady, ArmsJudged
 from ade.records.config import Role, RunConfig
 from ade.records.ids import PlanId, TrainingId
 from ade.records.jobs import EvalJob
@@ -113,7 +113,10 @@ class Comparison(RunKind):
             )
         if name not in trained:
             raise InputError(unknown("trained arm", name, trained))
-        return Export(name, TrainingId.fresh(name, 0), {"README.md": arm_card(history, name, adapter)})
+        arm = next(each for each in history.config.compare.arms if each.name == name)
+        digest = history.store.need(ArmReady, name).model_digest
+        base = (history.config.of_arm(arm).model, digest) if digest else None
+        return Export(name, TrainingId.fresh(name, 0), {"README.md": arm_card(history, name, adapter)}, base)
 
     def faults(self, history: History) -> list[str]:
         from ade.experiment.invariants import one_configuration

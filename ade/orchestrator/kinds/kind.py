@@ -38,6 +38,8 @@ class Export:
     training: TrainingId
     files: Mapping[str, str]
     """What goes beside the model, by name."""
+    base: tuple[str, str] | None = None
+    """The model that it was trained from, and its digest, if that is not the Run's."""
 
 
 @dataclass(frozen=True)

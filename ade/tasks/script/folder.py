@@ -1,8 +1,11 @@
 """Reading the user's folder as a Run begins: what a training's copy will hold, and that it holds no answer."""
 
 import json
+import lzma
 import os
 import shlex
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +13,11 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from ade.data.overlap.quotes import Items
+from ade.data.readers.files import DataFile
+from ade.data.readers.rows import plain_value
+from ade.data.readers.table import ARROW_MAGICS, PARQUET_MAGIC, Table
 from ade.errors import InputError
+from ade.memory.ownership import LOCK_FILE
 from ade.memory.store import DATABASE
 from ade.records.base import digest_of
 from ade.records.config import RunConfig
@@ -18,7 +25,7 @@ from ade.records.problems import Problem
 from ade.records.script import PLACEHOLDER, ScriptSettings
 
 MOST_FILES, MOST_BYTES, MOST_EDITABLE_BYTES = 2000, 200 << 20, 60_000
-NO_PART_OF_IT = ("pyvenv.cfg", "conda-meta", DATABASE, "study.json")
+NO_PART_OF_IT = ("pyvenv.cfg", "conda-meta", DATABASE, LOCK_FILE, "study.json")
 """A folder that holds one of these is an environment or a Run."""
 
 
@@ -55,7 +62,7 @@ def frozen(config: RunConfig, evaluation: Sequence[Problem]) -> ScriptSettings:
     items, sources, digests = Items(evaluation), {}, {}
     for name, path in files.items():
         content = path.read_bytes()
-        if items.occur_in(_texts(content)):
+        if any(map(items.occur_in, _contents(path))):
             raise InputError(
                 f"{path} holds an evaluation problem, which the script could train on. Move it out of the folder. "
                 "If it is the training data, give it as --train and have the command read {train}."
@@ -72,9 +79,33 @@ def _files(folder: Path, left_out: Sequence[Path]) -> Iterator[Path]:
         if path.name.startswith(".") or path.name == "__pycache__" or any(map(path.resolve().is_relative_to, left_out)):
             continue
         if path.is_file():
-            yield path
+            yield from () if _is_a_log(path) else (path,)
         elif path.is_dir() and not path.is_symlink() and not any((path / name).exists() for name in NO_PART_OF_IT):
             yield from _files(path, left_out)
+
+
+def _is_a_log(path: Path) -> bool:
+    """It may grow while the Run goes on, as the Run's own output does."""
+    with suppress(OSError):
+        if any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2)):
+            return True
+    return path.suffix == ".log"
+
+
+def _contents(path: Path) -> Iterator[list[JsonValue]]:
+    """What a script would find in it, once it is unpacked."""
+    file = DataFile(str(path), path)
+    try:
+        if path.suffix.lower() == ".xlsx" or file.head().startswith((PARQUET_MAGIC, *ARROW_MAGICS)):
+            yield [plain_value(dict(row.record)) for row in Table(str(path), set()).rows]
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                yield from (_texts(archive.read(name)) for name in archive.namelist())
+        with file.open() as stream:
+            yield _texts(stream.read())
+    except (InputError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
+        cure = "Move it out of the folder, and if the script needs it, name it under script.readable"
+        raise InputError(f"{path} cannot be searched for evaluation problems. {cure}. {error}") from error
 
 
 def _texts(content: bytes) -> list[JsonValue]:
