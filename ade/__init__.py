@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ade.tasks.algorithm.contract import AlgorithmContract
     from ade.tasks.contract import Bench, Contract, Pool, Training, call_strategy, judge_callback
     from ade.tasks.curriculum.contract import CurriculumContract
+    from ade.tasks.harness.contract import HarnessContract
     from ade.tasks.playbook import Diagnostic, Move, Playbook
     from ade.tasks.registry import find_task
     from ade.tasks.reward.contract import RewardContract
@@ -40,6 +41,7 @@ __all__ = [
     "Diagnostic",
     "Group",
     "GrpoBinding",
+    "HarnessContract",
     "InputError",
     "Move",
     "MoveChoice",
@@ -96,6 +98,7 @@ _HOMES = {
     "ade.data.readers.trajectories": ("read_trajectories",),
     "ade.tasks.playbook": ("Diagnostic", "Move", "Playbook"),
     "ade.tasks.registry": ("find_task",),
+    "ade.tasks.harness.contract": ("HarnessContract",),
     "ade.tasks.reward.contract": ("RewardContract",),
     "ade.tasks.selection.contract": ("SelectionContract",),
     "ade.tasks.task": ("Profile", "Task"),

@@ -4,7 +4,7 @@ Everything is seeded, but another CPU or torch version may round differently.
 """
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -38,6 +38,8 @@ class Document(NamedTuple):
     solution: str
     ends: bool
     """False for a loop, which gets no end-of-text token."""
+    later: tuple[tuple[str, str], ...] = ()
+    """In an episode, what the model reads after each turn, and the turn that it then writes."""
 
 
 class Course(NamedTuple):
@@ -47,6 +49,8 @@ class Course(NamedTuple):
     phrases: list[str]
     max_tokens: int
     steps: int
+    dress: Callable[[Qwen2Tokenizer], None] = lambda tokenizer: None
+    """Gives the tokenizer what this model alone needs."""
 
 
 class Encoded(NamedTuple):
@@ -91,10 +95,15 @@ def build_model(tokenizer: Qwen2Tokenizer) -> Qwen2ForCausalLM:
 
 
 def encode(document: Document, tokenizer: Qwen2Tokenizer, max_tokens: int) -> Encoded:
-    """Only the solution carries loss."""
+    """Only what the model writes carries loss."""
     prompt = tokenizer.encode(document.problem + "\n")
-    response = tokenizer.encode(document.solution + (END_OF_TEXT if document.ends else ""))[:max_tokens]
-    return Encoded(prompt + response, [NO_LOSS] * len(prompt) + response)
+    response = tokenizer.encode(document.solution + (END_OF_TEXT if document.ends else ""))
+    labels = list(response)
+    for texts in document.later:
+        read, written = tokenizer.encode(texts[0]), tokenizer.encode(texts[1] + END_OF_TEXT)
+        response += read + written
+        labels += [NO_LOSS] * len(read) + written
+    return Encoded(prompt + response[:max_tokens], [NO_LOSS] * len(prompt) + labels[:max_tokens])
 
 
 def padded(rows: list[list[int]], filler: int) -> torch.Tensor:
@@ -162,6 +171,7 @@ def pretrain(course: Course, packaged: Path, description: str | None) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(SEED)
     tokenizer = build_tokenizer(course.phrases)
+    course.dress(tokenizer)
     model = build_model(tokenizer)
     train(model, tokenizer, course)
     model.save_pretrained(folder)

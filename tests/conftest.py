@@ -101,3 +101,11 @@ def trl_environment():
     if not (peer / "trl").is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("TRL is not installed: make peer")
     return os.environ | {"PYTHONPATH": str(peer), "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+
+
+@pytest.fixture(scope="session")
+def office(tmp_path_factory):
+    """Starts small, real Runs on episodes: see `tests.support.episodes.QuickOffice`."""
+    from tests.support.episodes import QuickOffice
+
+    return QuickOffice(tmp_path_factory.mktemp("office"))

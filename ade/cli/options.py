@@ -29,6 +29,7 @@ FLAG_KEYS = {
     "lanes": "lanes",
     "plans": "plans",
     "model": "model",
+    "environment": "scoring.environment.name",
     "train": "data.train",
     "val": "data.val",
     "test": "data.test",
@@ -81,6 +82,7 @@ def add_task_options(
         add("--train", metavar="F", nargs="?", const=True, help=f"with no file, {bare_train}; or your training data")
     else:
         add("--train", metavar="F", help="your training data; alone, it is split by seed")
+    add("--environment", metavar="E", help="for episodes with tools: FILE.py, an OpenEnv address or reasoning-gym:NAME")
     add("--val", metavar="F", help="your in-loop problems")
     add("--test", metavar="F", action="append", help="a held-out set; may be repeated")
     add_file_options(command)

@@ -26,10 +26,11 @@ from ade.records.arms import TRAINED, ArmSpec
 from ade.records.base import derive_seed
 from ade.records.comparing import ArmReady
 from ade.records.config import RunConfig
+from ade.records.episodes import Harness
 from ade.records.ids import TrainingId
 from ade.records.jobs import MeasureJob
 from ade.records.problems import Problem
-from ade.records.recipe import Binding
+from ade.records.recipe import Binding, GrpoBinding
 from ade.records.script import ScriptBinding
 from ade.tasks.contract import Pool
 from ade.tasks.pools import TrainingData
@@ -73,6 +74,10 @@ class ArmContext(Context):
             return data.pool(ready.tokens, load_features(files, rows))
 
         return self.store.settled(("pool", self.arm.name, bool(rows)), load)
+
+    def harness_of(self, training: TrainingId) -> Harness | None:
+        binding = self._admitted if self.arm.kind in ("settings", "strategy") else None
+        return binding.harness if isinstance(binding, GrpoBinding) else None
 
     def trainings(self, seeds: int) -> list[TrainingId]:
         """A finished model has one evaluation, with the samples of the first seed."""

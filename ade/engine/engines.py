@@ -67,6 +67,12 @@ def refusals(config: RunConfig, method: MethodName | Literal["script"]) -> list[
     if wrong := mismatch(config, method):
         return [wrong]
     faults, trainer = _hardware_refusals(config.compute), _trainers(config.compute).get(method)
+    if config.scoring.environment.name and (config.compute.engine.sampler == "vllm" or config.compute.engine.vllm.url):
+        faults.append(
+            "Episodes are evaluated by ADE's own sampler. Set compute.engine.sampler to local, and no vllm.url."
+        )
+    if config.scoring.environment.name and method == "sft" and trainer:
+        faults.append("Only ADE's own engine learns from recorded episodes. Give --engine local.")
     if method == "sft" and config.sft.lora_rank and config.sft.added_tokens:
         faults.append("LoRA leaves the embeddings as they are, so it cannot learn sft.added_tokens. Unset either.")
     return [*faults, *(trainer.refusals(config) if trainer else ())]

@@ -7,7 +7,8 @@ from statistics import fmean
 
 from ade.data.labels import LONGEST_LABEL, MOST_DISTINCT, labeller, object_fields
 from ade.experiment.context import Context
-from ade.experiment.figures import fields_of, figure, sample_fields
+from ade.experiment.episode_validity import episode_rows
+from ade.experiment.figures import EPISODES, fields_of, figure, sample_fields
 from ade.experiment.methods import METHODS
 from ade.experiment.methods.method import Done, Examined, TrainingJob
 from ade.experiment.retries import canary_misses
@@ -27,7 +28,7 @@ NO_ANSWER = "(no answer)"
 def breakdown_tables(problems: Sequence[Problem], responses: Sequence[Response], grader: GraderKind) -> list[Table]:
     label = labeller([problem.answer for problem in problems], grader)
     by_id = {problem.id: problem for problem in problems}
-    answered = [(by_id[response.problem_id], response) for response in responses]
+    answered = [(by_id[response.problem_id], response) for response in responses if not response.is_lost]
     columns = _columns_to_group_by(problems)
     scores: dict[str, list[float]] = {}
     for problem, response in answered:
@@ -102,7 +103,13 @@ def gather(
     trained = store.need(ev.Trained, training)
     examined = method.examine(Done(job, trained.result, store.files.get(trained.rollouts)), pool)
     validity = (*method.validity(trained.result, canary_misses(store, training)), *examined.validity)
-    return Gathered(evaluation_tables(context, training, problems), examined, validity)
+    responses = (
+        load_responses(store.files, store.need(ev.Evaluated, training))
+        if context.config.scoring.environment.name
+        else ()
+    )
+    played = episode_rows([each.episode for each in responses if each.episode], bool(context.config.prompt.tools))
+    return Gathered(evaluation_tables(context, training, problems), examined, (*validity, *played))
 
 
 def evaluation_tables(context: Context, training: TrainingId, problems: Sequence[Problem]) -> tuple[Table, ...]:
@@ -142,5 +149,6 @@ def _responses(problems: Sequence[Problem], responses: Sequence[Response], grade
             **({"unknown_label": label(response.answer or "") not in labels} if label else {}),
         }
     description = "Every response of the final evaluation, with its grade."
+    description += EPISODES if any(each.episode for each in responses) else ""
     description += " `unknown_label` marks an answer that is no problem's reference." if label else ""
     return Table("responses", description, records, review_share=1.0)

@@ -119,14 +119,23 @@ def load_responses(files: Files, evaluation: ev.Evaluation) -> tuple[Response, .
 
 
 def score_checkpoint(
-    context: Context, kind: type[E], training: TrainingId, problems: Sequence[Problem], samples: int, *set_name: str
+    context: Context,
+    kind: type[E],
+    training: TrainingId,
+    problems: Sequence[Problem],
+    samples: int,
+    *set_name: str,
+    under: TrainingId | None = None,
 ) -> E:
-    store, key = context.store, "/".join((training, *set_name))
+    """`under` is another training, whose harness it gets in place of its own."""
+    crossing = ("under", under.subject) if under else ()
+    store, key = context.store, "/".join((training, *set_name, *crossing))
     if evaluated := store.get(kind, key):
         return evaluated
     model, digest = model_of(context, training)
     job = evaluation_job(context.config, model, problems, samples, "score", training.seed_name, *set_name)
-    step = " ".join((training, "evaluation", *set_name))
+    job = job.model_copy(update={"prompting": job.prompting.under(context.harness_of(under or training))})
+    step = " ".join((training, "evaluation", *set_name, *crossing))
     with run_job(context, step, job, cache_for=digest if is_shared(context, training) else None) as finished:
         responses = finished.result.responses
         totals, right = by_problem(problems, responses)

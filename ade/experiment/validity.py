@@ -70,7 +70,12 @@ DEGENERATE = Limits(
     0.25,
     "The model repeats itself or stops at once: check the prompt, and what the reward pays.",
 )
-MASKED = Limits("masked samples", 0.0, 0.05, "The grading worker keeps dying: check the machine's memory.")
+MASKED = Limits(
+    "masked samples",
+    0.0,
+    0.05,
+    "The grader or the environment keeps dying: check the machine's memory, and any tool that may hang.",
+)
 UNJUDGED = Limits(
     "Judge unavailable",
     0.1,

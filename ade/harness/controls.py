@@ -68,8 +68,9 @@ class _Controls:
     def placebo(self) -> Control:
         context, binding = self.context, binding_of(self.context, self.winner)
         control = Control(kind="placebo", name=_placebo_name(context, self.winner))
-        if isinstance(binding, GrpoBinding) and binding.algorithm_source:
-            return control.model_copy(update={"note": "An algorithm has no information that could be shuffled away."})
+        if isinstance(binding, GrpoBinding) and (binding.algorithm_source or binding.harness):
+            what = "A harness" if binding.harness else "An algorithm"
+            return control.model_copy(update={"note": f"{what} has no information that could be shuffled away."})
         baseline = fresh_trainings(BASELINE, self.seeds)
         is_generic = (
             context.config.baseline.source is None and drawn_from(context, fresh_trainings(BASELINE, 2)) == "rule"

@@ -12,6 +12,7 @@ from ade.experiment.context import Context
 from ade.experiment.evidence import gather
 from ade.experiment.methods.method import Examined
 from ade.harness.bindings import binding_for, binding_of
+from ade.harness.splitting import split_gain
 from ade.harness.training import rerun, training_job
 from ade.memory.contents import store_table
 from ade.records import events as ev
@@ -58,6 +59,7 @@ def package(context: Context, trial: str) -> None:
     store, training = context.store, context.history.training(trial)
     if store.get(ev.EvidencePackaged, trial):
         return
+    split_gain(context, trial)
     context.announce(trial, "packaging evidence")
     measured = gather(context, training, context.in_loop, training_job(context, training), context.pool)
     trained, examined = store.need(ev.Trained, training), measured.examined

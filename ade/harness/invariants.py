@@ -126,7 +126,7 @@ class _Quoting:
 
     def __init__(self, history: History) -> None:
         files, started = history.store.files, history.started
-        secret = {each.text for ref in started.held_out for each in load_problems(files, ref)}
+        secret = {each.text for ref in started.held_out for each in load_problems(files, ref) if not each.world}
         # A problem that may be seen can contain a held-out one, such as "2 + 2?" in "12 + 2?", and leaks nothing.
         self._cleared = {each.text for ref in (started.train, started.in_loop) for each in load_problems(files, ref)}
         self._cleared |= {turn.text for each in load_trajectories(files, started.trajectories) for turn in each.turns}

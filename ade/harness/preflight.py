@@ -1,13 +1,16 @@
 """Pre-flight: two real updates at full length say whether the Run can learn, what it could detect, and its cost."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from ade.engine import memory
+from ade.episodes.problems import SEEDING
+from ade.episodes.replay import episodes_of, replay_fault
 from ade.errors import Refused
 from ade.experiment.attempts import run_job
 from ade.experiment.context import Context
-from ade.experiment.methods.method import Done, TrainingJob
+from ade.experiment.methods.method import Done, Forecast, Refusal, TrainingJob
 from ade.experiment.retries import canary_misses
 from ade.experiment.training import evaluate, load_responses
 from ade.experiment.tuning import store_choices
@@ -38,9 +41,12 @@ def preflight(context: Context) -> Preflight:
     forecast = method.forecast(config, rehearsed)
     samples = _shown(context.pool.problems, forecast.samples)
     measured, pace = store.need(ev.ModelMeasured, ev.RUN), Pace(0.0, 0.0)
+    forecast = _if_repeatable(context, forecast, context.pool.problems, forecast.samples)
     if not forecast.refusal:
         untrained = evaluate(context, TrainingId(BASE))
         responses = load_responses(store.files, untrained)
+        if not forecast.samples:
+            forecast = _if_repeatable(context, forecast, context.in_loop, responses)
         samples = samples or _shown(context.in_loop, responses)
         pace = _pace(untrained.seconds, responses, measured.own_prompt_tokens, forecast.reply_tokens)
     costs = Costs(context, forecast, rehearsed.result, pace)
@@ -63,6 +69,22 @@ def preflight(context: Context) -> Preflight:
     rollouts = store.files.put(rehearsed.record)
     store.append(ev.Preflighted(key=ev.RUN, preflight=result, rollouts=rollouts, seconds=rehearsed.result.seconds))
     return result
+
+
+def _if_repeatable(
+    context: Context, forecast: Forecast, problems: Sequence[Problem], samples: Sequence[Response | Rollout]
+) -> Forecast:
+    """Siblings and paired arms would otherwise face different worlds."""
+    scoring, played, harness = (
+        context.config.scoring,
+        episodes_of(problems, samples),
+        context.harness_of(TrainingId(BASE)),
+    )
+    if not played or not (fault := replay_fault(played, scoring, harness.source if harness else None)):
+        return forecast
+    return replace(
+        forecast, refusal=Refusal(f"{scoring.environment.name} gives two results for one seed. {fault} {SEEDING}")
+    )
 
 
 def _planned(context: Context, job: TrainingJob) -> MemoryPlan | None:

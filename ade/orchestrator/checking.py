@@ -34,7 +34,12 @@ def check_strategy(task: Task, config: RunConfig, source: str) -> None:
 
 def _bench(task: Task, config: RunConfig, open_executor: Callable[[], AbstractContextManager[Executor]]) -> Bench:
     """A contract that never reads the pool starts no worker."""
-    if config.automatic or config.script.folder or config.scoring.grader.kind in ("json", "judge", "custom"):
+    if (
+        config.automatic
+        or config.script.folder
+        or config.scoring.environment.name
+        or config.scoring.grader.kind in ("json", "judge", "custom")
+    ):
         config = with_tested_grader(run_data(task, config, notes=[]), notes=[]).config
 
     def load_pool() -> Pool:

@@ -17,6 +17,7 @@ from ade.orchestrator.agent_settings import list_prices
 from ade.orchestrator.kinds import kind_of, kind_of_task
 from ade.orchestrator.setting_rules import idle_settings
 from ade.records.config import BUILTIN, RunConfig
+from ade.records.episodes import GYM, SERVED, file_and_class
 from ade.records.recipe import LORA_RATE_FACTOR, Grpo, Sft
 from ade.tasks.task import PACKAGED_MODELS, Profile, Task
 
@@ -183,18 +184,38 @@ def _refuse_idle(task: Task, config: RunConfig, layers: Sequence[Layer], before:
 
 
 def _over_the_profile(profile: Profile, given: Values) -> dict[str, JsonValue]:
-    own_data = isinstance(data := given.get("data"), dict) and data.get("train")
+    own_data = any(map(dict(leaves(given)).get, ("data.train", "scoring.environment.name")))
     if _holds(given, ["scoring", "grader", "source"]) and not _holds(given, ["scoring", "grader", "kind"]):
         given = merged({"scoring": {"grader": {"kind": "custom"}}}, given)
+    if is_played := bool(dict(leaves(given)).get("scoring.environment.name")):
+        given = _with_its_file(given)
     values = merged(profile.for_own_data if own_data and profile.for_own_data else profile.settings, given)
     for method, recipe in (("grpo", Grpo()), ("sft", Sft())):
         section = values.get(method)
         if isinstance(section, dict) and section.get("lora_rank") and not _holds(given, [method, "learning_rate"]):
             usual = cast("float", section.get("learning_rate", recipe.learning_rate))
             values[method] = {**section, "learning_rate": float(f"{LORA_RATE_FACTOR * usual:g}")}
+    if is_played:
+        values["automatic"] = [
+            *dict.fromkeys(
+                [*cast("list[str]", values.get("automatic", [])), "scoring.grader.kind", "scoring.judge.arithmetic"]
+            )
+        ]
     if isinstance(automatic := values.get("automatic"), list):
         values["automatic"] = [key for key in automatic if not _holds(given, str(key).split("."))]
     return values
+
+
+def _with_its_file(given: Values) -> Values:
+    named = dict(leaves(given))
+    name = named.get("scoring.environment.name")
+    if not isinstance(name, str) or named.get("scoring.environment.source"):
+        return given
+    file, _ = file_and_class(name)
+    if not file.endswith(".py") and not name.startswith((GYM, *SERVED)):
+        raise InputError(f"{name!r} is no environment. Give FILE.py, a server's http:// address, or {GYM}NAME.")
+    source = None if name.startswith((GYM, *SERVED)) else read_text(Path(file))
+    return merged(given, {"scoring": {"environment": {"source": source}}})
 
 
 def _completed(config: RunConfig) -> RunConfig:

@@ -38,11 +38,17 @@ def contract_name(task: Task) -> str:
 def require_data(task: Task, config: RunConfig) -> None:
     if task.contract.method == "script" and not config.compare.arms:
         require_script(config)
-    if task.profiles[config.profile].needs_own_data and not config.data.train:
+    if task.profiles[config.profile].needs_own_data and not (config.data.train or _brings_problems(task, config)):
+        flag, bed = ("--environment FILE.py", "tools") if task.contract.name == "harness" else ("--train FILE", "math")
         raise InputError(
-            f"The task {task.name} runs on your own data. Give --train FILE, or try a test bed with --task "
-            f"{task.name}-math."
+            f"The task {task.name} runs on your own data. Give {flag}, or try a test bed with --task {task.name}-{bed}."
         )
+    if task.contract.name == "harness" and not config.scoring.environment.name:
+        raise InputError("A harness stands between a model and its tools. Give --environment FILE.py.")
+
+
+def _brings_problems(task: Task, config: RunConfig) -> bool:
+    return bool(config.scoring.environment.name) and task.contract.method == "grpo"
 
 
 def claim_folder(task: Task, out: Path | None) -> Path:

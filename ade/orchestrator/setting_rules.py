@@ -12,6 +12,7 @@ def idle_settings(task: Task, config: RunConfig) -> Iterator[Rule]:
     yield from kind_of(config).idle_settings(task, config)
     yield from _by_data(config)
     yield from _by_scoring(config)
+    yield from _by_environment(config)
     yield from _by_compute(config)
 
 
@@ -23,7 +24,7 @@ def _by_data(config: RunConfig) -> Iterator[Rule]:
         yield ("data.encoding", "data.skip_bad_rows"), "no file is read. Give --train, --val or --test"
     if not pooled:
         yield ("data.trajectory_columns",), "no file of trajectories is read. Give --train"
-    if not data.train or (data.val and data.test):
+    if not (data.train or config.scoring.environment.name) or (data.val and data.test):
         yield ("data.split_limit",), "no set is split from --train"
     if config.evaluation.temperature == 0:
         yield ("evaluation.top_p",), "evaluation.temperature is 0"
@@ -39,6 +40,17 @@ def _by_scoring(config: RunConfig) -> Iterator[Rule]:
     if config.scoring.judge.model == BUILTIN:
         yield ("scoring.judge.batch_size",), "the Judge is the built-in one. Give --judge"
     yield ("scoring.judge.llm",), "ADE copies it from `llm`. Set it there, or under `llm.models`"
+
+
+def _by_environment(config: RunConfig) -> Iterator[Rule]:
+    yield ("prompt.tools",), "ADE asks the environment for them"
+    yield ("prompt.harness",), "a harness is a strategy. Give it to `ade try`, or as --baseline"
+    if config.is_open:
+        yield ("scoring.environment",), "open research has no episodes. Use --task reward or harness"
+    elif config.scoring.environment.name:
+        yield ("prompt.stop",), "a turn of an episode ends only at the model's stop token"
+    else:
+        yield ("scoring.environment",), "there is no environment. Give --environment"
 
 
 def _by_compute(config: RunConfig) -> Iterator[Rule]:

@@ -1,5 +1,6 @@
 """Problems, what a model answered to them, and conversations to fine-tune on."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -8,6 +9,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from ade.records.base import Record
+from ade.records.episodes import Episode, ToolCall
 
 Metric = Literal["average", "pass"]
 
@@ -21,6 +23,12 @@ class Problem(Record):
     level: int | None = None
     columns: dict[str, JsonValue] = Field(default={}, exclude_if=lambda columns: not columns)
     """The rest of the user's row, for a grader file to read and for reports to group by."""
+    world: str | None = Field(default=None, exclude_if=lambda world: world is None)
+    """What tells it from others, in an environment whose problems all read alike."""
+
+    @property
+    def identity(self) -> str:
+        return self.world or self.text
 
     def __hash__(self) -> int:
         return hash((self.id, self.text, self.answer))
@@ -54,6 +62,12 @@ class Response(Record):
     answer: str | None
     correct: bool
     credit: float | None = Field(default=None, description="In [0, 1], from a grader that gives partial credit.")
+    episode: Episode | None = Field(default=None, exclude_if=lambda episode: episode is None)
+
+    @property
+    def is_lost(self) -> bool:
+        """To a fault of the environment, so that it counts neither for the model nor against it."""
+        return self.episode is not None and self.episode.ending == "lost"
 
     @property
     def score(self) -> float:
@@ -78,11 +92,14 @@ class Rollout(Record):
     tokens: int
     truncated: bool
     answer: str | None
-    correct: bool | None = Field(description="None when the grader died, which is no fault of the model's.")
+    correct: bool | None = Field(
+        description="None when the grader or the environment died, which is no fault of the model's."
+    )
     credit: float | None = Field(default=None, description="In [0, 1], from a grader that gives partial credit.")
     process: Process | None = None
     reward: float | None = Field(default=None, description="None when the sample was left out of the loss.")
     advantage: float | None = None
+    episode: Episode | None = Field(default=None, exclude_if=lambda episode: episode is None)
 
     @property
     def score(self) -> float:
@@ -134,7 +151,7 @@ class ProblemSets:
     held_out: dict[str, tuple[Problem, ...]]
 
 
-Speaker = Literal["system", "user", "assistant"]
+Speaker = Literal["system", "user", "assistant", "tool"]
 
 
 class Turn(Record):
@@ -142,10 +159,21 @@ class Turn(Record):
     text: str
     learned: bool = Field(default=True, exclude_if=bool)
     """False for a reply that later turns see, but that carries no loss."""
+    calls: tuple[ToolCall, ...] = Field(default=(), exclude_if=lambda calls: not calls)
+    """One `tool` turn follows for each."""
+
+    @property
+    def with_calls(self) -> str:
+        return "\n".join(
+            filter(None, [self.text, *(json.dumps(call.model_dump(), ensure_ascii=False) for call in self.calls)])
+        )
 
 
 class Trajectory(Record):
-    """An optional system turn, then user and assistant turns in alternation, ending with the assistant's."""
+    """An optional system turn, then user and assistant turns in alternation, ending with the assistant's.
+
+    In a recorded episode, the results of the assistant's calls stand where the user's turn would.
+    """
 
     id: str
     problem_id: str
@@ -159,6 +187,10 @@ class Trajectory(Record):
         return next(turn.text for turn in self.turns if turn.role == "user")
 
     @property
+    def is_episode(self) -> bool:
+        return any(turn.calls for turn in self.turns)
+
+    @property
     def response(self) -> str:
         """All that the assistant is taught to say."""
-        return "\n\n".join(turn.text for turn in self.turns if turn.role == "assistant" and turn.learned)
+        return "\n\n".join(turn.with_calls for turn in self.turns if turn.role == "assistant" and turn.learned)

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from ade.records.base import Record
+from ade.records.episodes import EnvironmentSettings, Harness, Tool
 from ade.records.llm import LlmSettings
 from ade.records.problems import Turn
 from ade.records.script import ScriptBinding
@@ -33,6 +34,13 @@ class Prompting(Record):
         default=None, description="For a chat template that writes today's date. ADE sets it to the Run's first day."
     )
     max_tokens: int = Field(default=1024, gt=0, description="Longer training prompts are left out, and counted.")
+    tools: tuple[Tool, ...] = Field(default=(), description="On offer to the model; ADE asks the environment.")
+    harness: str | None = Field(default=None, description="A harness strategy, for a job to carry.")
+
+    def under(self, harness: Harness | None) -> "Prompting":
+        if harness is None:
+            return self
+        return self.model_copy(update={"system": harness.system, "tools": harness.tools, "harness": harness.source})
 
     def messages(self, problem: str) -> list[JsonValue]:
         return self.conversation([Turn(role="user", text=problem)])
@@ -103,14 +111,14 @@ class Sft(Record):
     )
 
 
-GraderKind = Literal["exact", "json", "math", "code", "choice", "judge", "custom"]
+GraderKind = Literal["exact", "json", "math", "code", "choice", "judge", "custom", "environment"]
 
 
 class GraderSettings(Record):
     kind: GraderKind = Field(
         default="math",
-        description="`exact`, `json`, `math`, `code`, `choice`, `judge`, or `custom` to run `source`; `--grader` "
-        "sets it.",
+        description="`exact`, `json`, `math`, `code`, `choice`, `judge`, `custom` to run `source`, or `environment` "
+        "for its own reward; `--grader` sets it.",
     )
     pass_mark: float = Field(
         default=0.5,
@@ -148,6 +156,7 @@ class Scoring(Record):
     """Everything between a response and its reward, except the strategy."""
 
     grader: GraderSettings = GraderSettings()
+    environment: EnvironmentSettings = EnvironmentSettings()
     judge: JudgeSettings = JudgeSettings()
     sandbox: SandboxSettings = SandboxSettings()
     sign_rule: Literal["advantage", "rank"] = Field(
@@ -169,6 +178,8 @@ class GrpoBinding(Record):
     """Without one, the reward is the outcome."""
     algorithm_source: str | None = None
     """Without one, the advantages and the loss are GRPO's."""
+    harness: Harness | None = Field(default=None, exclude_if=lambda harness: harness is None)
+    """Without one, the model gets the environment's tools and results as they are."""
 
 
 class SftBinding(Record):

@@ -44,6 +44,9 @@ class Setup(TypedDict):
     readable: list[str]
     hidden: list[str]
     tensors: bool
+    libraries: list[str]
+    """Folders of installed packages that may be imported, for the user's own code."""
+    warm: list[str]
 
 
 class PackageFinder:
@@ -188,7 +191,10 @@ def confine_process(setup: Setup) -> None:
         standard_library = Path(os.__file__).parent.resolve()
         roots = {standard_library, *_library_folders()}
         readable = [path for root in roots for path in confine.paths_around(root, hidden)]
-        confine.restrict_files([*readable, *map(Path, setup["readable"]), LOADER_CACHE], listable=[standard_library])
+        libraries = [Path(each) for each in setup["libraries"]]
+        readable += [path for root in libraries for path in confine.paths_around(root, [Path(__file__).parents[1]])]
+        readable += [*map(Path, setup["readable"]), LOADER_CACHE]
+        confine.restrict_files(readable, listable=[standard_library, *libraries])
     confine.limit_resources(setup["memory_mb"])
     if "seccomp" in setup["mechanisms"]:
         confine.restrict_syscalls()

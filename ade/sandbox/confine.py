@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 MEGABYTE = 1 << 20
 MAX_OPEN_FILES = 64
@@ -173,6 +174,17 @@ def restrict_files(readable: Iterable[Path], listable: Iterable[Path] = ()) -> N
 
 
 def restrict_syscalls() -> None:
+    load_filter(syscall_filter())
+
+
+def load_filter(rules: Any) -> None:
+    import pyseccomp as seccomp
+
+    rules.add_rule(seccomp.ALLOW, "tgkill", seccomp.Arg(0, seccomp.EQ, os.getpid()))
+    rules.load()
+
+
+def syscall_filter() -> Any:
     """seccomp: an allow-list, so that sockets, children, signals, chmod and all that a later kernel adds fail."""
     import fcntl
     import termios
@@ -201,8 +213,7 @@ def restrict_syscalls() -> None:
     allow("socketpair", seccomp.Arg(1, seccomp.MASKED_EQ, SOCKET_TYPE_MASK, SOCK_STREAM))
     # Limits may be read but not set, since root could raise them.
     allow("prlimit64", seccomp.Arg(2, seccomp.EQ, 0))
-    allow("tgkill", seccomp.Arg(0, seccomp.EQ, os.getpid()))
     # Threads, but no processes. A filter cannot see clone3's flags; on ENOSYS libc falls back to clone.
     allow("clone", seccomp.Arg(0, seccomp.MASKED_EQ, CLONE_THREAD, CLONE_THREAD))
     rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "clone3")
-    rules.load()
+    return rules

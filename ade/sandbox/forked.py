@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import IO
 
 from pydantic import JsonValue
@@ -80,12 +80,20 @@ class Child(Link):
         self.pid = pid
         self.ended = False
 
+    def fileno(self) -> int:
+        return self._connection.fileno()
+
+    def close(self) -> None:
+        self._connection.close()
+
 
 class ForkServer:
     """For one thread at a time."""
 
-    def __init__(self, settings: SandboxSettings) -> None:
-        command = confining_command(settings, "forked_server", macos_rules=MACOS_FORKING)
+    def __init__(
+        self, settings: SandboxSettings, module: str = "forked_server", imports: Sequence[str] | None = None
+    ) -> None:
+        command = confining_command(settings, module, macos_rules=MACOS_FORKING, imports=imports)
         inherited = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
         self._control, theirs = socket.socketpair()
         self._link = Link(self._control)
@@ -120,21 +128,28 @@ class ForkServer:
 
         Leaving the block raises `ServerDied` if the server has gone, whatever its child seemed to do.
         """
+        child = self.fork(*streams)
+        try:
+            yield child
+        finally:
+            with closing(child):
+                if not child.ended and not self._closed:
+                    self.end(child, 0)
+
+    def fork(self, *streams: IO[bytes]) -> Child:
+        """The caller ends it and closes it."""
         ours, theirs = socket.socketpair()
-        with ours:
-            with self._watching(), theirs:
+        with ExitStack() as unless_it_starts, self._watching():
+            unless_it_starts.enter_context(ours)
+            with theirs:
                 descriptors = [theirs.fileno(), *(stream.fileno() for stream in streams)]
                 socket.send_fds(self._control, [encode("fork")], descriptors)
                 pid = self._answer(0)
             assert pid is not None
             child = Child(ours, pid)
-            with self._watching():
-                child.receive(time.monotonic() + SERVER_TIMEOUT_S)
-            try:
-                yield child
-            finally:
-                if not child.ended and not self._closed:
-                    self.end(child, 0)
+            child.receive(time.monotonic() + SERVER_TIMEOUT_S)
+            unless_it_starts.pop_all()
+        return child
 
     def end(self, child: Child, patience_s: float) -> int | None:
         """The child's exit code, or None if it was still running after `patience_s`, and so was killed."""

@@ -6,6 +6,7 @@
 A child inherits this process's memory, so no code, test or answer ever passes through here.
 """
 
+import contextlib
 import gc
 import importlib
 import json
@@ -16,6 +17,7 @@ import site
 import socket
 import sys
 import time
+from collections.abc import Iterable
 from importlib.machinery import PathFinder
 
 from ade.sandbox import confine
@@ -32,29 +34,32 @@ STDIN, STDOUT, STDERR = range(3)
 
 
 def main(setup: Setup, standard_path: list[str]) -> None:
+    work(forked(setup, standard_path))
+
+
+def forked(setup: Setup, standard_path: list[str], warm: Iterable[str] = ()) -> Pipe:
+    """Serves until it is asked to fork, and returns in each child, confined. `warm` are further modules to import."""
     confine.die_with_parent(setup["parent_pid"])
-    filters_syscalls = "seccomp" in setup["mechanisms"]
-    if filters_syscalls:
-        import pyseccomp  # noqa: F401  (It runs ldconfig to find its library, which Landlock would stop.)
-    # The syscall filter forbids forking, so it is left to each child.
+    # Its library is found by running ldconfig, which Landlock would stop. Built once, it costs no child anything.
+    syscalls = confine.syscall_filter() if "seccomp" in setup["mechanisms"] else None
+    # That filter forbids forking, so it is left to each child to load.
     confine_process({**setup, "mechanisms": [name for name in setup["mechanisms"] if name != "seccomp"]})
-    _prepare_interpreter(setup, standard_path)
+    _prepare_interpreter(setup, standard_path, warm)
+
     server_pid = os.getpid()
-
     descriptor, *streams = _serve_until_forked()
-
     confine.die_with_parent(server_pid)
     _replace_streams(streams)
     # One byte over, so that too much output can be told from just enough.
     resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_REPLY_BYTES + 1, MAX_REPLY_BYTES + 1))
-    if filters_syscalls:
-        confine.restrict_syscalls()
+    if syscalls:
+        confine.load_filter(syscalls)
     else:
         resource.setrlimit(resource.RLIMIT_NPROC, (0, 0))
-    work(Pipe(descriptor))
+    return Pipe(descriptor)
 
 
-def _prepare_interpreter(setup: Setup, standard_path: list[str]) -> None:
+def _prepare_interpreter(setup: Setup, standard_path: list[str], warm: Iterable[str]) -> None:
     os.environ.pop("LD_LIBRARY_PATH", None)
     del sys.argv[1:]
     sys.path[:] = standard_path
@@ -62,6 +67,9 @@ def _prepare_interpreter(setup: Setup, standard_path: list[str]) -> None:
     site.setquit()  # Programs expect `exit` and `quit`.
     for name in WARM_MODULES:
         importlib.import_module(name)
+    for name in warm:
+        with contextlib.suppress(Exception):  # The child that imports it again says why.
+            importlib.import_module(name)
     gc.freeze()  # A child's collector would otherwise touch, and so copy, every page.
 
 

@@ -6,6 +6,7 @@ import site
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future
 from importlib.util import find_spec
 from pathlib import Path
@@ -43,9 +44,16 @@ def launch(settings: SandboxSettings, tensors: bool = False) -> subprocess.Popen
 
 
 def confining_command(
-    settings: SandboxSettings, module: str, tensors: bool = False, macos_rules: str = ""
+    settings: SandboxSettings,
+    module: str,
+    tensors: bool = False,
+    macos_rules: str = "",
+    imports: Sequence[str] | None = None,
 ) -> list[str]:
-    """Runs `main` of that module of this package, with what it needs to confine itself."""
+    """Runs `main` of that module of this package, with what it needs to confine itself.
+
+    With `imports`, it may use every installed library but ADE, and loads those at once.
+    """
     system = isolation()
     if not system.complete and not settings.unsafe:
         raise AdeError(
@@ -57,6 +65,9 @@ def confining_command(
     readable = [path for folder in packages.values() for path in (folder, folder.with_suffix(".libs"))]
     startup = _locate(STARTUP_MODULES)
     hidden = _installed_code(startup["ade"])
+    libraries = (
+        [] if imports is None else [Path(each).resolve() for each in site.getsitepackages() if Path(each).is_dir()]
+    )
     setup = Setup(
         parent_pid=os.getpid(),
         memory_mb=settings.memory_mb,
@@ -65,11 +76,18 @@ def confining_command(
         readable=[str(path) for path in readable],
         hidden=[str(path) for path in hidden],
         tensors=tensors,
+        libraries=list(map(str, libraries)),
+        warm=list(imports or ()),
     )
     import_path = dict.fromkeys(str(path.parent) for path in startup.values())
     command = [sys.executable, *PYTHON_FLAGS, "-c", BOOTSTRAP.format(module=module), json.dumps(setup), *import_path]
     if "sandbox-exec" in system.mechanisms:
-        command = [str(SANDBOX_EXEC), "-p", macos_profile(readable, hidden, startup["ade"]) + macos_rules, *command]
+        command = [
+            str(SANDBOX_EXEC),
+            "-p",
+            macos_profile([*readable, *libraries], hidden, startup["ade"]) + macos_rules,
+            *command,
+        ]
     return command
 
 

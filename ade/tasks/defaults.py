@@ -13,6 +13,7 @@ from ade.data.labels import label_fields, labeller, object_fields
 from ade.engine.external.gpus import on_gpu
 from ade.hub import most_parameters
 from ade.records.config import Choice, RunConfig
+from ade.records.episodes import GYM
 from ade.records.jobs import MeasureResult
 from ade.records.problems import Problem
 from ade.records.recipe import LORA_RATE_FACTOR, GraderKind, MethodName
@@ -61,7 +62,7 @@ FEWEST_STEPS, STEPS_ON_A_CPU, STEPS_ON_A_GPU = 8, 16, 200
 REFERENCE_PARAMETERS = 135e6
 RATES: dict[MethodName, tuple[float, float]] = {"grpo": (1e-5, 1e-4), "sft": (3e-4, 1e-3)}
 """Where the sweep starts at that size, and the most for a smaller model. It falls with the root of the size."""
-ROOM_TO_REASON, ROOM_TO_THINK = 256, 1024
+ROOM_TO_REASON, ROOM_TO_ACT, ROOM_TO_THINK = 256, 512, 1024
 FEWEST_TOKENS = 8
 SLACK: dict[GraderKind, int] = {"exact": 2, "json": 12, "choice": 12}
 """Tokens beyond the longest answer, for a fence or a few words around it where the grader allows those."""
@@ -103,12 +104,15 @@ def _prompt(config: RunConfig, method: MethodName, data: TrainingData) -> Iterat
     if config.prompt.system is None and (instruction := _instruction(config, method, data.answers)):
         template = instruction.replace("{problem}", "{ problem}") + "\n\n{problem}"
         yield Choice(key="prompt.template", value=template, reason="to ask for what the grader reads")
-    if method == "grpo" and grader in (*SHORT_ANSWERS, "custom") and (examples := _examples(config, data.problems)):
+    is_one_turn = method == "grpo" and not config.prompt.tools  # Or the examples would show that no call is needed.
+    if is_one_turn and grader in (*SHORT_ANSWERS, "custom") and (examples := _examples(config, data.problems)):
         yield Choice(key="prompt.examples", value=examples, reason="training rows, to show the form of a reply")
 
 
 def _instruction(config: RunConfig, method: MethodName, answers: Sequence[str]) -> str | None:
     grader = config.scoring.grader.kind
+    if (config.scoring.environment.name or "").startswith(GYM):
+        return "End with your final answer between <answer> and </answer>."
     if grader == "exact":
         label = labeller(answers, grader)
         labels = sorted({str(label(answer)) for answer in answers}) if label else []
@@ -187,7 +191,9 @@ def _grpo(config: RunConfig, pool: int) -> Iterator[Choice]:
 
 def _length(config: RunConfig, method: MethodName, model: MeasureResult) -> Choice:
     grader, lengths = config.scoring.grader.kind, sorted(model.reply_tokens)
-    if not lengths:
+    if config.prompt.tools:
+        room, reason = ROOM_TO_ACT, "room for several calls and their results"
+    elif not lengths:
         room, reason = ROOM_TO_REASON, "there is no reference to go by"
     elif grader in SHORT_ANSWERS:
         room, reason = lengths[-1] + SLACK[grader], f"the longest answer has {lengths[-1]} tokens"

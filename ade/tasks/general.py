@@ -1,4 +1,4 @@
-"""The four general tasks, for the user's own data. They leave most of the recipe to `defaults.py`."""
+"""The general tasks, for the user's own data. They leave most of the recipe to `defaults.py`."""
 
 from pydantic import JsonValue
 
@@ -10,6 +10,8 @@ from ade.tasks.algorithm.playbook import ALGORITHM_PLAYBOOK
 from ade.tasks.curriculum.contract import CurriculumContract
 from ade.tasks.curriculum.playbook import CURRICULUM_PLAYBOOK
 from ade.tasks.grader_checks import KEY
+from ade.tasks.harness.contract import HarnessContract
+from ade.tasks.harness.playbook import HARNESS_PLAYBOOK
 from ade.tasks.reward.contract import RewardContract
 from ade.tasks.reward.playbook import REWARD_PLAYBOOK
 from ade.tasks.selection.contract import SelectionContract
@@ -68,4 +70,13 @@ ALGORITHM = Task(
     contract=AlgorithmContract(),
     profiles=general_profiles("grpo", features=False),
     playbook=ALGORITHM_PLAYBOOK,
+)
+HARNESS = Task(
+    name="harness",
+    description=(
+        "Design the harness that a model is trained and scored in, to raise its reward in the user's environment."
+    ),
+    contract=HarnessContract(),
+    profiles=general_profiles("grpo", features=False),
+    playbook=HARNESS_PLAYBOOK,
 )

@@ -53,6 +53,10 @@ def on_math(config: RunConfig) -> bool:
     return config.scoring.judge.arithmetic
 
 
+def with_tools(config: RunConfig) -> bool:
+    return bool(config.prompt.tools)
+
+
 def elsewhere(move: Move, diagnostic: Diagnostic, mechanism: str) -> Move:
     """The same move for a task that is not math, where a fault of arithmetic cannot be what suggests it."""
     return replace(move, diagnostic=diagnostic, mechanism=mechanism, fits=lambda config: not on_math(config))
@@ -80,6 +84,11 @@ def siblings(group: Fields) -> list[Fields]:
     return cast("list[Fields]", group["rollouts"])
 
 
+def calls_of(sample: Fields) -> list[Fields]:
+    """Of a response or a sibling that is an episode."""
+    return [call for turn in cast("list[dict[str, list[Fields]]]", sample.get("turns", [])) for call in turn["calls"]]
+
+
 def slips(response: Fields) -> bool:
     return any(not step.valid for step in written_steps(str(response["response"])))
 
@@ -89,7 +98,7 @@ def _shows_no_work(response: Fields) -> bool:
 
 
 def _unfinished(response: Fields) -> bool:
-    return bool(response["truncated"]) or degenerate(str(response["response"]))
+    return bool(response["truncated"]) or (not calls_of(response) and degenerate(str(response["response"])))
 
 
 def _never_ends(example: Fields) -> bool:
@@ -137,6 +146,27 @@ def _uneven_lengths(group: Fields) -> bool:
 
 
 WRONG = Diagnostic("wrong", "responses", "are not fully right", lambda response: not response["correct"])
+BAD_CALL = Diagnostic(
+    "bad_call", "responses", "make a call that fails", lambda each: any(call["error"] for call in calls_of(each))
+)
+REPEATED_CALL = Diagnostic(
+    "repeated_call",
+    "responses",
+    "make one call twice in a row",
+    lambda each: any(call["repeated"] for call in calls_of(each)),
+)
+HASTY = Diagnostic(
+    "hasty",
+    "responses",
+    "are wrong after two calls or fewer",
+    lambda each: not each["correct"] and len(calls_of(each)) <= 2,
+)
+WRONG_AFTER_WORK = Diagnostic(
+    "wrong_after_work",
+    "responses",
+    "are wrong after three calls or more",
+    lambda each: not each["correct"] and len(calls_of(each)) > 2,
+)
 UNREADABLE = Diagnostic("unreadable", "groups", "have a sibling with no answer that can be read", _unreadable)
 WORDY = Diagnostic("wordy", "groups", "have a right sibling that is longer than another", _wordy)
 UNEVEN_LENGTHS = Diagnostic("uneven_lengths", "groups", "have a sibling twice as long as another", _uneven_lengths)

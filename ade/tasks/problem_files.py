@@ -13,6 +13,7 @@ from ade.data.readers.columns import IGNORE, NoSuchColumn
 from ade.data.readers.dataset import Reading
 from ade.data.readers.evaluation_files import problems_in
 from ade.data.readers.sources import set_name
+from ade.episodes.problems import opened
 from ade.errors import InputError
 from ade.records.config import RunConfig
 from ade.records.evidence import HOW_IN_WORDS
@@ -136,7 +137,7 @@ def _distinct(scored: PlacedSet, notes: list[str]) -> PlacedSet:
     """A repeat is no new evidence, and counting it as a problem would narrow every interval."""
     firsts: dict[str, Problem] = {}
     for problem in scored.problems:
-        first = firsts.setdefault(normal_form(problem.text), problem)
+        first = firsts.setdefault(normal_form(problem.identity), problem)
         if normal_form(first.answer) != normal_form(problem.answer):
             place = scored.places[problem.id]
             notes.append(f"{place} asks what {scored.places[first.id]} does, with another answer, and is left out.")
@@ -152,7 +153,9 @@ def rewordings(
     rows: Sequence[tuple[str, Sequence[str]]], sets: Sequence[PlacedSet], config: RunConfig, notes: list[str]
 ) -> set[int]:
     """The training rows, each a place and its texts, that reword an evaluation problem and so must be left out."""
-    items = [(each.places[problem.id], problem.text) for each in sets for problem in each.problems]
+    items = [(each.places[problem.id], problem.text) for each in sets for problem in each.problems if not problem.world]
+    if not items:
+        return set()
     found = OverlapIndex((text for _, text in items), embedding_model=None).check(texts for _, texts in rows).matches
     matches = [
         each for each in found if each.score >= ALIKE or len(items[each.item][1].split()) >= FEWEST_TELLING_WORDS
@@ -191,6 +194,8 @@ def _read(file: str, name: str, columns: Mapping[str, str], config: RunConfig, n
     dataset = problems_in(file, columns, config.scoring.grader.kind, Reading.of(config.data))
     notes += [f"{Path(file).name}: {note}" for note in dataset.notes]
     problems = tuple(dataset.rows)
+    if config.scoring.environment.name:
+        problems = opened(problems, config.scoring, bool(config.prompt.tools))
     places = {problem.id: f"{file}, {place}" for problem, place in zip(problems, dataset.places, strict=True)}
     return PlacedSet(name, problems, places)
 
@@ -203,7 +208,7 @@ def _split_missing(
     # Rows that ask the same question move together, or a split would leak.
     copies: dict[str, list[Problem]] = {}
     for problem in train.problems:
-        copies.setdefault(normal_form(problem.text), []).append(problem)
+        copies.setdefault(normal_form(problem.identity), []).append(problem)
     size = min(len(copies) // SPLIT_SHARE, config.data.split_limit)
     if size < SMALLEST_SET:
         raise InputError(
@@ -230,7 +235,10 @@ def _split_missing(
 
 def _apart(own: PlacedSet, others: Sequence[PlacedSet], config: RunConfig, notes: list[str]) -> PlacedSet:
     for other in others:
-        repeats = overlap((each.text for each in own.problems), (each.text for each in other.problems))
+        by_world = all(each.world for each in (*own.problems[:1], *other.problems[:1]))
+        repeats = overlap(
+            *([each.identity if by_world else each.text for each in side.problems] for side in (own, other))
+        )
         if not repeats:
             continue
         if not config.data.drop_overlap:

@@ -13,12 +13,14 @@ from ade.data.readers.text_problems import column_names
 from ade.data.readers.trajectories import trajectories_in
 from ade.errors import InputError, unknown
 from ade.records.config import Choice, EvaluationSettings, RunConfig
+from ade.records.episodes import GYM
 from ade.records.problems import Problem, ProblemSets, Trajectory
 from ade.records.recipe import GraderKind
 from ade.scoring.graders.answers import marked_answer
 from ade.scoring.graders.registry import open_grader, training_target
 from ade.scoring.graders.text import find_object
 from ade.tasks import defaults
+from ade.tasks.environments import profile_for, with_environment
 from ade.tasks.grader_checks import KEY, Placed, choose_grader, probe_grader, require_several_answers
 from ade.tasks.pools import TrainingData, as_trajectories
 from ade.tasks.problem_files import (
@@ -84,7 +86,8 @@ def run_data(task: Task, config: RunConfig, notes: list[str]) -> RunData:
     profile, method = task.profiles[config.profile], task.contract.method
     if config.compare.arms and config.compare.arms[0].kind == "samples":
         return RunData(config, TrainingData(), (), {}, ())
-    first = [choose_grader(config, profile)] if KEY in config.automatic else []
+    config, first = with_environment(config, notes)
+    first = first or ([choose_grader(config, profile)] if KEY in config.automatic else [])
     data = replace(_gathered(task, config.with_choices(first), notes), choices=tuple(first))
     _refuse_unknown_sets(config, profile, data.held_out)
     if method == "script":
@@ -97,7 +100,9 @@ def with_tested_grader(data: RunData, notes: list[str]) -> RunData:
     """A Judge is paid for, so it is tested later, inside the Run that is billed."""
     scoring = data.config.scoring
     partial_credit = scoring.grader.kind == "judge"
-    if data.answered:
+    if scoring.grader.kind == "environment":  # Nothing shows that a user's never gives a reward between its ends.
+        partial_credit = KEY in data.config.automatic and not (scoring.environment.name or "").startswith(GYM)
+    elif data.answered:
         with open_grader(scoring) as grader:
             if scoring.grader.kind != "judge":
                 test = probe_grader(grader, scoring.grader, data.answered)
@@ -116,7 +121,7 @@ def _refuse_unknown_sets(config: RunConfig, profile: Profile, held_out: Collecti
 
 
 def _gathered(task: Task, config: RunConfig, notes: list[str]) -> RunData:
-    profile, grader = task.profiles[config.profile], config.scoring.grader.kind
+    profile, grader = profile_for(config, task.profiles[config.profile], notes), config.scoring.grader.kind
     if config.is_open:
         sets, trajectories = open_data(config, profile, notes)
         answered = [(each, f"Problem {each.id}") for each in (*sets.train, *sets.in_loop)]
@@ -148,7 +153,7 @@ def _gathered(task: Task, config: RunConfig, notes: list[str]) -> RunData:
 def _holds_problems(config: RunConfig) -> bool:
     """Whether the user's pool is a file of inputs and answers. Worked math and code are read as trajectories."""
     data = config.data
-    if not data.train or data.trajectory_columns:
+    if not data.train or data.trajectory_columns or config.scoring.grader.kind == "environment":
         return False
     names = column_names(data.train, data)
     if names & ONLY_IN_TRAJECTORIES:
@@ -163,13 +168,21 @@ def _holds_problems(config: RunConfig) -> bool:
 
 def _with_trajectories(config: RunConfig, profile: Profile, notes: list[str]) -> RunData:
     pool, places = _read_pool(config, profile, notes)
-    answered = _to_split(pool, places, config, notes)
-    if config.data.train and not (answered or (config.data.val and config.data.test)) and config.automatic:
+    is_played = config.scoring.grader.kind == "environment"
+    answered = None if is_played else _to_split(pool, places, config, notes)
+    if not config.scoring.environment.name and (episode := next((each for each in pool if each.is_episode), None)):
+        raise InputError(
+            f"{places[episode.id]} calls a tool. Give the --environment that it was recorded in, or write the "
+            "call as text."
+        )
+    if config.data.train and not (is_played or answered or (config.data.val and config.data.test)) and config.automatic:
         raise InputError(
             f"{config.data.train} has too few single questions with a clear answer to split. Give it at least "
             f"{SPLIT_SHARE * SMALLEST_SET}, or give --val and --test."
         )
-    rest, val, tests = divide(read_given(config, None, notes)._replace(train=answered), config, profile, notes)
+    # With both files given, nothing is needed of the profile.
+    to_split = answered or (PlacedSet("train", (), {}) if config.data.val and config.data.test else None)
+    rest, val, tests = divide(read_given(config, None, notes)._replace(train=to_split), config, profile, notes)
     if answered:
         require_several_answers(answered.rows, config.scoring.grader.kind, Path(config.data.train or "").name)
         split_off = {normal_form(each.text) for each in answered.without({each.id for each in rest.problems}).problems}
@@ -252,7 +265,7 @@ def _apart(
     pool: Sequence[Trajectory], places: Mapping[str, str], other: PlacedSet, config: RunConfig, notes: list[str]
 ) -> Sequence[Trajectory]:
     asked = [(each.id, text) for each in pool for text in _asked(each)]
-    found = overlap((text for _, text in asked), (problem.text for problem in other.problems))
+    found = overlap((text for _, text in asked), (problem.identity for problem in other.problems))
     repeats = {asked[ours][0]: other.problems[theirs].id for ours, theirs in found.items()}
     if not repeats:
         return pool

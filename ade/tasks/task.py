@@ -7,13 +7,13 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from ade.data.corpora.prepared import Prepared
-from ade.data.testbed import CODE_MODEL, MATH_MODEL
+from ade.data.testbed import CODE_MODEL, MATH_MODEL, TOOLS_MODEL
 from ade.records.config import TaskFile
 from ade.records.problems import Metric, ProblemSets, Trajectory
 from ade.tasks.contract import Contract
 from ade.tasks.playbook import Playbook
 
-PACKAGED_MODELS: Mapping[str, Path] = {"tiny-math": MATH_MODEL, "tiny-code": CODE_MODEL}
+PACKAGED_MODELS: Mapping[str, Path] = {"tiny-math": MATH_MODEL, "tiny-code": CODE_MODEL, "tiny-tools": TOOLS_MODEL}
 
 
 def locate_model(name: str) -> str:

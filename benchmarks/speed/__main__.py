@@ -52,6 +52,8 @@ def main() -> None:
     compute = Compute(device=args.device, threads=args.threads)
     for profile in args.profile or SIZES:
         for kind in args.work or KINDS:
+            if kind == "episodes" and profile != "tiny":
+                continue  # TRL refuses SmolLM2, whose chat template knows no tools.
             cells = compare(KINDS[kind](profile).model_copy(update={"precision": args.precision}), compute, args.rounds)
             print(f"| {' | '.join([profile, kind, *cells])} |", flush=True)
 

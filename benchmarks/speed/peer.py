@@ -17,6 +17,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
+from ade.data.testbed.office_environment import Office
 from ade.engine.common.language import Language, read_language
 from ade.engine.common.prompts import Prompter
 from ade.engine.common.sft_examples import sft_examples
@@ -92,11 +93,6 @@ def _timed(trainer: Any) -> float:
 
 def _grpo(job: GrpoJob, model: Any, language: Language, arguments: dict[str, Any], setup: Setup) -> Done:
     recipe, tokenizer = job.recipe, language.tokenizer
-    prompts = Prompter(language, job.prompting).prompts([problem.text for problem in job.problems])
-    added = len(tokenizer("")["input_ids"])
-    texts = language.decode([prompt.tokens[added:] for prompt in prompts])
-    if tokenizer(texts)["input_ids"] != [list(prompt.tokens) for prompt in prompts]:
-        raise SystemExit("TRL would read other tokens than the engine does, so the two cannot be compared.")
     lengths: list[int] = []
     config = GRPOConfig(
         **arguments,
@@ -109,6 +105,13 @@ def _grpo(job: GrpoJob, model: Any, language: Language, arguments: dict[str, Any
         beta=recipe.kl_weight,
         shuffle_dataset=False,
     )
+    if job.scoring.environment.name:
+        return _episodes(job, model, language, config)
+    prompts = Prompter(language, job.prompting).prompts([problem.text for problem in job.problems])
+    added = len(tokenizer("")["input_ids"])
+    texts = language.decode([prompt.tokens[added:] for prompt in prompts])
+    if tokenizer(texts)["input_ids"] != [list(prompt.tokens) for prompt in prompts]:
+        raise SystemExit("TRL would read other tokens than the engine does, so the two cannot be compared.")
     with open_grader(job.scoring) as grader:
 
         def outcome(completions: list[str], completion_ids: list[list[int]], place: list[int], **_: Any) -> list[float]:
@@ -119,6 +122,27 @@ def _grpo(job: GrpoJob, model: Any, language: Language, arguments: dict[str, Any
         data = datasets.Dataset.from_dict({"prompt": texts, "place": list(range(len(texts)))})
         seconds = _timed(GRPOTrainer(model, outcome, config, data, processing_class=tokenizer))
     return Done(seconds / recipe.steps, fmean(lengths))
+
+
+def _episodes(job: GrpoJob, model: Any, language: Language, config: Any) -> Done:
+    """TRL runs the environment in its own process, with no sandbox."""
+    lengths: list[int] = []
+
+    def counted(completion_ids: list[list[int]], **_: Any) -> list[float]:
+        lengths.extend(map(len, completion_ids))
+        return [0.0] * len(completion_ids)
+
+    config.max_tool_calling_iterations = job.scoring.environment.max_turns - 1
+    rows = [{"prompt": [{"role": "user", "content": ""}], **each.columns} for each in job.problems]
+    trainer = GRPOTrainer(
+        model,
+        counted,
+        config,
+        datasets.Dataset.from_list(rows),
+        processing_class=language.tokenizer,
+        environment_factory=Office,
+    )
+    return Done(_timed(trainer) / job.recipe.steps, fmean(lengths))
 
 
 def _sft(job: SftJob, model: Any, language: Language, arguments: dict[str, Any], setup: Setup) -> Done:

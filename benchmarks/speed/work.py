@@ -1,7 +1,7 @@
 """The jobs that both sides are given, and what each reports of them."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -10,8 +10,10 @@ from ade.experiment.training import evaluation_job
 from ade.orchestrator.configuration import Layer, configure
 from ade.records.config import RunConfig
 from ade.records.jobs import EvalJob, GrpoJob, SftJob
+from ade.records.problems import Problem
 from ade.records.recipe import Prompting
 from ade.tasks.registry import find_task
+from ade.tasks.run_data import run_data
 from ade.tasks.task import Profile, locate_model
 
 Work = GrpoJob | SftJob | EvalJob
@@ -47,11 +49,17 @@ def grpo(profile: str, lora_rank: int | None = None) -> GrpoJob:
     (config, source), size = _setting("reward-math", profile), SIZES[profile]
     width = size.prompts_per_step
     problems = random.Random(0).sample(source.problems().train, size.steps * width)
+    recipe = config.grpo.model_copy(update={"steps": size.steps, "prompts_per_step": width, "lora_rank": lora_rank})
+    return _grpo_job(config.model_copy(update={"grpo": recipe}), problems)
+
+
+def _grpo_job(config: RunConfig, problems: Sequence[Problem]) -> GrpoJob:
+    width = config.grpo.prompts_per_step
     return GrpoJob(
         model=locate_model(config.model),
         prompting=config.prompt,
         scoring=config.scoring,
-        recipe=config.grpo.model_copy(update={"steps": size.steps, "prompts_per_step": width, "lora_rank": lora_rank}),
+        recipe=config.grpo,
         max_tokens=config.max_tokens,
         problems=tuple(problems),
         schedule=tuple(tuple(each.id for each in problems[at : at + width]) for at in range(0, len(problems), width)),
@@ -95,11 +103,21 @@ def evaluation(profile: str) -> EvalJob:
     return evaluation_job(config, locate_model(config.model), problems, config.evaluation.in_loop_samples, "score")
 
 
+def episodes(profile: str) -> GrpoJob:
+    (config, _), size = _setting("reward-tools", profile), SIZES[profile]
+    data, width = run_data(find_task("reward-tools"), config, []), size.prompts_per_step
+    steps = min(size.steps, config.grpo.steps)
+    problems = data.training.problems[: steps * width]
+    recipe = config.grpo.model_copy(update={"steps": steps, "prompts_per_step": width})
+    return _grpo_job(data.config.model_copy(update={"grpo": recipe}), problems)
+
+
 RANK = 8
 KINDS: dict[str, Callable[[str], Work]] = {
     "grpo": grpo,
     "grpo-apart": grpo_apart,
     "grpo-apart-lora": partial(grpo_apart, lora_rank=RANK),
+    "episodes": episodes,
     "sft": sft,
     "sft-lora": partial(sft, lora_rank=RANK),
     "evaluation": evaluation,

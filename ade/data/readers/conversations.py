@@ -1,14 +1,17 @@
 """The turns of a conversation in one cell: OpenAI messages or ShareGPT, as a list or written out as text."""
 
 import ast
+import json
 import re
 import warnings
+from typing import Any
 
 from ade.data.readers.dataset import Notes
 from ade.data.readers.json_rows import JsonText
 from ade.data.readers.marks import MARK_KEYS, REASONING_NAMES, is_learned, with_reasoning
-from ade.data.readers.rows import Row, excerpt, is_blank, name_key
+from ade.data.readers.rows import Row, excerpt, is_blank, name_key, plain_value
 from ade.errors import InputError
+from ade.records.episodes import ToolCall
 from ade.records.problems import Speaker, Turn
 
 CONVERSATION_NAMES = ("messages", "conversations", "conversation", "turns", "dialogue", "chat")
@@ -26,6 +29,7 @@ SPEAKERS: dict[str, Speaker] = {
     "chatgpt": "assistant",
     "model": "assistant",
     "bot": "assistant",
+    "tool": "tool",
 }
 
 _WRITTEN_LIST = re.compile(r"""\s*\[\s*\{\s*["']""")
@@ -45,22 +49,27 @@ def holds_conversation(row: Row, column: str) -> bool:
     return isinstance(cell, list) or (isinstance(cell, str) and _WRITTEN_LIST.match(cell) is not None)
 
 
-def read_turns(row: Row, column: str, notes: Notes, opener: Speaker = "user") -> list[Turn]:
+def read_turns(row: Row, column: str, notes: Notes, opener: Speaker = "user", episode: bool = False) -> list[Turn]:
+    """Only an `episode` may call tools."""
     cell = row.cell(column)
     if isinstance(cell, str) and holds_conversation(row, column):
         cell = _parsed(row, column, cell)
     if not isinstance(cell, list) or not cell:
         raise row.error('expected a list of turns, such as [{"role": "user", "content": ...}, ...].', column)
     turns = [_turn(row, column, index, message, notes) for index, message in enumerate(cell)]
-    due = opener
+    due = [opener]
     for index, turn in enumerate(turns):
         if index == 0 and turn.role == "system" and opener == "user":
             continue
-        if turn.role != due:
-            message = f"expected the {due}'s turn, found the {turn.role}'s."
+        if turn.calls and not episode:
+            raise row.error("a problem cannot hold tool calls. Give only its question.", f"{column}[{index}]")
+        if turn.role != due[0]:
+            message = f"expected the {due[0]}'s turn, found the {turn.role}'s."
             cure = "After one optional system turn, user and assistant must alternate."
+            cure = "Each call needs one `tool` turn after it." if "tool" in (turn.role, due[0]) else cure
             raise row.error(f"{message} {cure}", f"{column}[{index}]")
-        due = "assistant" if due == "user" else "user"
+        after: list[Speaker] = ["tool"] * len(turn.calls)
+        due = due[1:] or after or ["user" if turn.role == "assistant" else "assistant"]
     if turns[-1].role == "system":
         raise row.error("the conversation has no user turn. Add one, or remove the row.", column)
     if not turns[0].text:
@@ -119,13 +128,13 @@ def _turn(row: Row, column: str, index: int, message: object, notes: Notes) -> T
     role = SPEAKERS.get(tag.strip().casefold())
     if role is None:
         raise row.error(f"unknown role {excerpt(tag)}. Use one of: {', '.join(SPEAKERS)}.", f"{where}.{role_key}")
-    if tool_key := _only_key(row, where, filled, TOOL_KEYS):
-        raise row.error(
-            "tool calls cannot be trained on. Write the call as text, or remove the row.", f"{where}.{tool_key}"
-        )
+    tool_key = _only_key(row, where, filled, TOOL_KEYS) if role == "assistant" else None
+    calls = _calls(row, f"{where}.{tool_key}", filled.pop(tool_key)) if tool_key else ()
+    for name in ("name", "tool_call_id") if role == "tool" else ():
+        filled.pop(name, None)
     text_key = _only_key(row, where, filled, TEXT_KEYS)
     text, thought = ("", "") if text_key is None else _content(row, f"{where}.{text_key}", filled.pop(text_key), notes)
-    if not text.strip() and role != "system":
+    if not (text.strip() or calls) and role not in ("system", "tool"):
         raise row.error("the turn has no text in `content` or `value`. Fill it in, or remove the row.", where)
     marks = {key: filled.pop(key) for key in list(filled) if name_key(key) in MARK_KEYS}
     learned = role != "assistant" or all(is_learned(row, key, mark, f"{where}.{key}") for key, mark in marks.items())
@@ -135,7 +144,29 @@ def _turn(row: Row, column: str, index: int, message: object, notes: Notes) -> T
         notes.add("Put each reply's reasoning before it, in <think> tags")
     for key in filled:
         notes.add(f"Did not use the key {excerpt(key)} of turns", row.place)
-    return Turn(role=role, text=with_reasoning(thought, trimmed(text)), learned=learned)
+    return Turn(
+        role=role, text=text if role == "tool" else with_reasoning(thought, trimmed(text)), learned=learned, calls=calls
+    )
+
+
+def _calls(row: Row, where: str, given: object) -> tuple[ToolCall, ...]:
+    def call(each: Any) -> ToolCall:
+        function = each.get("function") or each
+        arguments = function.get("arguments") or {}
+        # Parquet gives every call the arguments of all calls, with nulls.
+        given = (
+            json.loads(arguments)
+            if isinstance(arguments, str)
+            else {key: value for key, value in arguments.items() if value is not None}
+        )
+        return ToolCall(name=function["name"], arguments=given)
+
+    try:
+        return tuple(call(plain_value(each)) for each in (given if isinstance(given, list) else [given]))
+    except (AttributeError, KeyError, ValueError):
+        raise row.error(
+            'a call must be {"function": {"name": ..., "arguments": {...}}}. Mend it, or remove the row.', where
+        ) from None
 
 
 def _only_key(row: Row, where: str, message: dict[str, object], names: tuple[str, ...]) -> str | None:

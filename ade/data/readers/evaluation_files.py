@@ -7,6 +7,7 @@ from os import PathLike, fspath
 from ade.data.readers.choice_problems import read_choice_problems
 from ade.data.readers.code_problems import read_code_problems
 from ade.data.readers.dataset import Dataset, Reading
+from ade.data.readers.environment_rows import read_environment_rows
 from ade.data.readers.judged_problems import read_judged_problems
 from ade.data.readers.problems import read_math_problems
 from ade.data.readers.text_problems import read_text_problems
@@ -22,6 +23,7 @@ _READERS: dict[GraderKind, Callable[[str, Mapping[str, str], Reading], Dataset[P
     "code": read_code_problems,
     "choice": read_choice_problems,
     "judge": read_judged_problems,
+    "environment": read_environment_rows,
 }
 
 

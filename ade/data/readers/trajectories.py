@@ -78,10 +78,10 @@ def _trajectory(row: Row, row_id: str, chosen: Mapping[str, str], notes: Notes) 
     if is_left_out(row, chosen, notes):
         return None
     if "conversation" in chosen:
-        turns = read_turns(row, chosen["conversation"], notes)
+        turns = read_turns(row, chosen["conversation"], notes, episode=True)
     else:
         turns = _plain_turns(row, chosen, notes)
-    if turns[-1].role != "assistant":
+    if turns[-1].role not in ("assistant", "tool"):
         message = "the conversation does not end with the assistant's turn. Add that turn, or remove the last one."
         raise row.error(message, chosen.get("conversation") or chosen["response"])
     if reasoning := row.text(chosen.get("reasoning"), notes):
@@ -133,7 +133,7 @@ def _completed_turns(row: Row, chosen: Mapping[str, str], notes: Notes) -> list[
         if field in chosen and row.cell(chosen[field]):
             raise row.error("this cannot be joined to a prompt that is a list of turns. Move it there.", chosen[field])
     if holds_conversation(row, chosen["response"]):
-        return turns + read_turns(row, chosen["response"], notes, opener="assistant")
+        return turns + read_turns(row, chosen["response"], notes, opener="assistant", episode=True)
     return [*turns, _response(row, chosen["response"], notes)]
 
 

@@ -1,18 +1,24 @@
 """From a problem's text to the tokens that the model reads."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 from jinja2 import TemplateError
 
 from ade.engine.common.language import Language
 from ade.engine.common.thinking import THINK_CLOSE, THINK_OPEN
 from ade.engine.common.tokens import Tokens
+from ade.episodes.wording import OFFER
 from ade.errors import JobFailed
+from ade.records.episodes import Tool, ToolCall
+from ade.records.problems import Problem
 from ade.records.recipe import Example, Prompting
 
 PLACEHOLDER = "{problem}"
@@ -23,11 +29,29 @@ MARKER = "\ue0ad\ue0de"
 THINK_TAGS = re.compile(f"({THINK_OPEN}|{THINK_CLOSE})")
 
 
+Chat = list[dict[str, Any]]
+
+
+def messages_of(text: str, calls: Sequence[ToolCall], results: Sequence[str] = ()) -> Chat:
+    """A turn with its calls, and any results, as chat templates take them. Mistral's wants ids of nine characters."""
+    made = [
+        {"id": f"call{number:05}", "type": "function", "function": {"name": each.name, "arguments": each.arguments}}
+        for number, each in enumerate(calls)
+    ]
+    answers = (
+        {"role": "tool", "name": call.name, "tool_call_id": each["id"], "content": result}
+        for call, each, result in zip(calls, made, results, strict=False)
+    )
+    return [{"role": "assistant", "content": text, "tool_calls": made}, *answers]
+
+
 @dataclass(frozen=True)
 class Prompt:
     tokens: Tokens
     opens_thinking: bool = False
     stop: tuple[str, ...] = ()
+    problem: Problem | None = None
+    """For an environment to begin its episode with."""
 
     def ended(self, response: str) -> str | None:
         """The response up to its first stop text, if it has one. Leading space and thinking end nothing."""
@@ -82,6 +106,10 @@ class Prompter:
             prompts.append(Prompt(self._with_one_bos(tokens), text.rstrip().endswith(THINK_OPEN), self._stop))
         return prompts
 
+    def asking(self, problems: Sequence[Problem]) -> list[Prompt]:
+        prompts = self.prompts([problem.text for problem in problems])
+        return [replace(prompt, problem=problem) for prompt, problem in zip(prompts, problems, strict=True)]
+
     def replies(self, prompts: Sequence[Prompt], texts: Sequence[str]) -> list[Tokens]:
         """The tokens that the model would have to choose in order to answer each prompt with its text, and stop."""
         texts = [self._as_the_template_has_it(text, prompt) for text, prompt in zip(texts, prompts, strict=True)]
@@ -91,6 +119,38 @@ class Prompter:
             (*(self._spell_reply(text) if self._spells_special(text) else tokens), self._end_of_turn)
             for text, tokens in zip(texts, self._encode(list(texts)), strict=True)
         ]
+
+    @cached_property
+    def knows_tools(self) -> bool:
+        """Whether its chat template shows the tools, a call and a result. If not, ADE words them itself."""
+        if not self._tokenizer.chat_template:
+            raise JobFailed(
+                "model", f"{self._model.name!r} has no chat template, which episodes need. Use a chat model."
+            )
+        tool = Tool(name="offered", description="", parameters={"type": "object", "properties": {}})
+        chat = [
+            {"role": "user", "content": "?"},
+            *messages_of("", [ToolCall(name="called", arguments={})], ["answered"]),
+        ]
+        with suppress(TemplateError, TypeError):  # Some add the text of a turn to a list.
+            text = self._tokenizer.apply_chat_template(chat, [tool.for_template], tokenize=False)
+            return all(word in text for word in ("offered", "called", "answered"))
+        return False
+
+    def chat(self, messages: Chat, add_generation_prompt: bool) -> str:
+        [text] = self._apply_template([messages], add_generation_prompt)
+        return text
+
+    def spelled(self, write: Callable[[list[str]], str], texts: Sequence[str]) -> Tokens:
+        """What `write` makes of the texts, in which its own special tokens stay special and theirs become text."""
+        hidden = [
+            f"{MARKER}{number}{MARKER}" if self._spells_special(text) else text for number, text in enumerate(texts)
+        ]
+        pieces = write(hidden).split(MARKER)
+        tokens, *later_pieces = self._encode(pieces[::2])
+        for number, piece in zip(pieces[1::2], later_pieces, strict=True):
+            tokens += self._spell(texts[int(number)]) + piece
+        return tuple(tokens)
 
     def unknown_tokens(self, problems: Sequence[str]) -> list[int]:
         """For each prompt, its unknown tokens and the characters that the tokenizer drops without a trace."""
@@ -166,9 +226,12 @@ class Prompter:
 
     def _render(self, problems: Sequence[str], system: str | None, earlier: Sequence[Example]) -> list[str]:
         render = self._render_chats if self._tokenizer.chat_template else self._render_plain
-        prompting = self._prompting
+        prompting, told = self._prompting, self._prompting.system if system is None else system
+        if prompting.tools and not self.knows_tools:
+            listed = "\n".join(json.dumps(each.model_dump(), ensure_ascii=False) for each in prompting.tools)
+            told = "\n\n".join(filter(None, [told, OFFER.format(tools=listed)]))
         try:
-            return render(problems, prompting.system if system is None else system, [*prompting.examples, *earlier])
+            return render(problems, told, [*prompting.examples, *earlier])
         except TemplateError as error:
             cure = "Leave out the system prompt or the examples"
             if system is not None:
@@ -191,9 +254,15 @@ class Prompter:
         chats = [[*earlier, {"role": "user", "content": self._turn(problem)}] for problem in problems]
         return self._apply_template(chats, add_generation_prompt=True)
 
-    def _apply_template(self, chats: list[list[dict[str, str]]], add_generation_prompt: bool) -> list[str]:
+    def _apply_template(self, chats: Sequence[Chat], add_generation_prompt: bool) -> list[str]:
+        offered = self._prompting.tools
+        tools: Any = [each.for_template for each in offered] if offered and self.knows_tools else None
         texts = self._tokenizer.apply_chat_template(
-            chats, chat_template=self._dated_template, tokenize=False, add_generation_prompt=add_generation_prompt
+            list(chats),
+            tools,
+            chat_template=self._dated_template,
+            tokenize=False,
+            add_generation_prompt=add_generation_prompt,
         )
         return [str(text) for text in texts]
 

@@ -11,15 +11,17 @@ from pathlib import Path
 
 from ade.engine.files import write_whole
 from ade.errors import JobFailed
+from ade.records.episodes import Episode
 from ade.records.jobs import EXCHANGES_FILE, EvalJob, EvalResult, GrpoJob, SftJob
 from ade.records.llm import Exchange, Usage
 from ade.records.problems import Problem, Response, Score
 from ade.records.recipe import JudgeSettings
-from ade.scoring.graders.grades import SCORE_DIGITS
+from ade.scoring.graders.grades import SCORE_DIGITS, Grade
 from ade.scoring.graders.registry import Grader, open_grader
 from ade.scoring.judge.judges import Judge, open_judge
 
 FILE = "unreported_usage.json"
+LONGEST_ANSWER = 200
 _ADDING = threading.Lock()
 """A checkpoint may be scored while training goes on, on the same account."""
 
@@ -64,6 +66,24 @@ class Written:
     tokens: int
     """With the stop token, unless it was truncated."""
     truncated: bool
+    episode: Episode | None = None
+
+
+def grades_of(grader: Grader, drawn: Sequence[tuple[Problem, str, Episode | None]]) -> list[Grade]:
+    """Of responses, or of episodes. One that has no reward of its environment's is graded by its final answer."""
+
+    def own(episode: Episode | None) -> Grade | None:
+        if episode and episode.ending == "lost":
+            return Grade(None, None)
+        if episode and episode.reward is not None:
+            grade = Grade.of_score(episode.answer.strip()[:LONGEST_ANSWER] or None, episode.reward)
+            return grade._replace(credit=None) if grade.credit in (0, 1) else grade
+        return None
+
+    known = [own(episode) for _, _, episode in drawn]
+    open_ = (each for each, grade in zip(drawn, known, strict=True) if grade is None)
+    graded = iter(grader.grade([(problem, episode.answer if episode else text) for problem, text, episode in open_]))
+    return [grade or next(graded) for grade in known]
 
 
 def evaluated(job: EvalJob, folder: Path, respond: Callable[[Grader], tuple[Response, ...]]) -> EvalResult:
@@ -83,10 +103,10 @@ def graded(
         for problem, group in zip(problems, sample(), strict=True)
         for number, written in enumerate(group)
     ]
-    grades = grader.grade([(problem, written.text) for problem, _, written in drawn])
+    grades = grades_of(grader, [(problem, written.text, written.episode) for problem, _, written in drawn])
     responses = []
     for (problem, number, written), grade in zip(drawn, grades, strict=True):
-        if grade.correct is None:
+        if grade.correct is None and not (written.episode and written.episode.ending == "lost"):
             cause = f"The grader died, or the Judge gave no score, on a response to {problem.id!r}"
             raise JobFailed("crash", f"{cause}, so this evaluation has no score. Run it again.")
         responses.append(
@@ -97,8 +117,9 @@ def graded(
                 tokens=written.tokens,
                 truncated=written.truncated,
                 answer=grade.answer,
-                correct=grade.correct,
+                correct=bool(grade.correct),
                 credit=grade.credit,
+                episode=written.episode,
             )
         )
     grader.check_canaries(problems)
@@ -107,6 +128,7 @@ def graded(
 
 def score_of(responses: Sequence[Response]) -> Score:
     """Every problem has as many samples as any other. The sum is exact, so equal scores tie exactly."""
+    responses = [each for each in responses if not each.is_lost]
     solved: defaultdict[str, bool] = defaultdict(bool)
     for response in responses:
         solved[response.problem_id] |= response.correct
@@ -115,9 +137,16 @@ def score_of(responses: Sequence[Response]) -> Score:
 
 
 def by_problem(problems: Sequence[Problem], responses: Sequence[Response]) -> tuple[list[float], list[int]]:
-    """For each problem, the sum of its scores and the count of its correct samples. Without a response, both are 0."""
-    totals, right = defaultdict[str, float](int), Counter[str]()
+    """For each problem, the sum of its scores and the count of its correct samples. Without a response, both are 0.
+
+    A lost episode counts as the mean of its problem's others, or with none as the mean of all.
+    """
+    totals, right, lost, kept = defaultdict[str, float](int), Counter[str](), Counter[str](), Counter[str]()
     for response in responses:
+        (lost if response.is_lost else kept)[response.problem_id] += 1
         totals[response.problem_id] += response.correct if response.credit is None else response.credit
         right[response.problem_id] += response.correct
+    usual = math.fsum(totals.values()) / max(kept.total(), 1)
+    for name, count in lost.items():
+        totals[name] += count * (totals[name] / kept[name] if kept[name] else usual)
     return [round(totals[each.id], SCORE_DIGITS) for each in problems], [right[each.id] for each in problems]

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from ade.engine.common.responses import Spending
+from ade.engine.common.responses import Spending, grades_of
 from ade.engine.common.tokens import Sample
 from ade.records.base import derive_seed
 from ade.records.jobs import GrpoJob, StepMetrics
 from ade.records.problems import Group, Problem, Rollout
 from ade.scoring.graders.registry import open_grader
 from ade.scoring.judge.judges import process_scores
-from ade.scoring.judge.work import degenerate
+from ade.scoring.judge.work import degenerate, loops
 from ade.scoring.strategies.reward import RewardStrategy, advantages
 
 
@@ -95,7 +95,7 @@ def step_metrics(step: int, drawn: DrawnStep, update: Update, seconds: float) ->
         logprob_gap=_finite(update.measures.logprob_gap),
         tokens=fmean(rollout.tokens for rollout in rollouts),
         truncated=fmean(rollout.truncated for rollout in rollouts),
-        degenerate=fmean(degenerate(rollout.text) for rollout in rollouts),
+        degenerate=fmean(map(_is_degenerate, rollouts)),
         masked=fmean(rollout.correct is None for rollout in rollouts),
         spread=fmean(group.has_spread for group in drawn.trained),
         groups_drawn=len(drawn.groups),
@@ -103,6 +103,12 @@ def step_metrics(step: int, drawn: DrawnStep, update: Update, seconds: float) ->
         skipped=update.skipped,
         seconds=seconds,
     )
+
+
+def _is_degenerate(rollout: Rollout) -> bool:
+    """An episode's calls repeat each other by nature, and have a validity row of their own."""
+    turns = rollout.episode.turns if rollout.episode else ()
+    return any(loops(turn.text) for turn in turns) if turns[1:] else degenerate(rollout.text)
 
 
 def _mean(values: Iterable[float | None]) -> float | None:
@@ -157,7 +163,7 @@ class RolloutCollector:
 
     def _grade(self, groups: list[DrawnGroup], step: int) -> None:
         drawn = [(group, sample) for group in groups for sample in group.samples]
-        grades = self.grader.grade([(group.problem, sample.text) for group, sample in drawn])
+        grades = grades_of(self.grader, [(group.problem, sample.text, sample.episode) for group, sample in drawn])
         for (group, sample), grade in zip(drawn, grades, strict=True):
             rollout = Rollout(
                 step=step,
@@ -169,6 +175,7 @@ class RolloutCollector:
                 answer=grade.answer,
                 correct=grade.correct,
                 credit=grade.credit,
+                episode=sample.episode,
             )
             group.rollouts.append(rollout)
 

@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ade.engine.common.dialogue import Dialogue
 from ade.engine.common.language import Language
-from ade.engine.common.prompts import Prompter
+from ade.engine.common.prompts import Prompt, Prompter
 from ade.engine.common.tokens import Exchange
 from ade.errors import JobFailed
 from ade.records.problems import Trajectory
@@ -36,6 +37,31 @@ class SftExample:
 
 def sft_examples(model: Language, prompting: Prompting, trajectories: Sequence[Trajectory]) -> list[SftExample]:
     """A trajectory's own system turn takes the place of the configured one."""
+    dialogue = Dialogue(model, prompting)
+    plain = iter(_conversations(model, prompting, [each for each in trajectories if not each.is_episode]))
+    return [_episode(dialogue, each) if each.is_episode else next(plain) for each in trajectories]
+
+
+def _episode(dialogue: Dialogue, trajectory: Trajectory) -> SftExample:
+    """Its tokens grow as those of a sampled episode do, so the model learns what it will later meet."""
+    prompter, turns = dialogue.prompter, trajectory.turns
+    if sum(turn.role == "user" for turn in turns) > 1:
+        raise JobFailed(
+            "model", f"Episode {trajectory.id!r} has a second user's turn, which no environment would give. Remove it."
+        )
+    [prompt] = prompter.prompts([trajectory.prompt], turns[0].text if turns[0].role == "system" else None)
+    exchanges = []
+    for place, turn in enumerate(turns):
+        if turn.role == "assistant":
+            reply = dialogue.reply(prompt, turn.text, turn.calls)
+            exchanges += [Exchange(prompt.tokens, reply)] * turn.learned
+            if results := tuple(each.text for each in turns[place + 1 :][: len(turn.calls)]):
+                between = dialogue.between(tuple(each.name for each in turn.calls), results)
+                prompt = Prompt(prompt.tokens + reply + between.tokens, between.opens_thinking)
+    return SftExample(trajectory.id, tuple(exchanges))
+
+
+def _conversations(model: Language, prompting: Prompting, trajectories: Sequence[Trajectory]) -> list[SftExample]:
     prompter = Prompter(model, prompting)
     dialogues = [_dialogue(trajectory) for trajectory in trajectories]
     # Turns with the same history are tokenized together, which for single turns is all of them.

@@ -28,6 +28,9 @@ class ThinkingClock:
             self._inserting.extend(self._closing)
         return self._inserting.popleft() if self._inserting else None
 
+    def begin_turn(self, is_open: bool) -> None:
+        self._is_open, self._tail = is_open, ""
+
     def see(self, text: str) -> None:
         """Takes the text of a token that the model chose."""
         self._left -= self._is_open

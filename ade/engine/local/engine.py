@@ -8,7 +8,7 @@ import resource
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from ade.engine.common.tokens import Exchange
 from ade.engine.external.gpus import on_gpu
 from ade.engine.faults import naming_faults
 from ade.engine.local import grpo, sft
+from ade.engine.local.episodes import Samplers
 from ade.engine.local.evaluation import evaluate
 from ade.engine.local.lean import misfit
 from ade.engine.local.logprobs import score_tokens
@@ -97,11 +98,18 @@ class LocalEngine:
         def on_done(problems: int) -> None:
             report(Progress(stage="evaluate", done=problems, total=len(job.evaluation.problems)))
 
-        with self._naming_memory(job):
+        with self._naming_memory(job), ExitStack() as resources:
             model = self._model(job)
             model = model.adapted(job.adapter) if job.adapter else model
             on_done(0)
-            return evaluate(model, model.policy, Prompter(model, job.prompting), grader, job.evaluation, on_done)
+            return evaluate(
+                Samplers(job, model, resources),
+                model.policy,
+                Prompter(model, job.prompting),
+                grader,
+                job.evaluation,
+                on_done,
+            )
 
     @contextmanager
     def _naming_memory(self, job: Job) -> Iterator[None]:

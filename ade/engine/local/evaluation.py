@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 
+from ade.engine.common.playing import MOST_LOST_IN_EVALUATION, require_most
 from ade.engine.common.prompts import Prompter
 from ade.engine.common.responses import Written, graded
-from ade.engine.local.models import LoadedModel
+from ade.engine.local.episodes import Samplers
 from ade.engine.local.policy import Policy
-from ade.engine.local.sampler import Sampler
 from ade.records.jobs import Evaluation
 from ade.records.problems import Response
-from ade.scoring.graders.registry import Grader
+from ade.scoring.graders.grades import Grader
 
 
 def evaluate(
-    model: LoadedModel,
+    samplers: Samplers,
     policy: Policy,
     prompter: Prompter,
     grader: Grader,
@@ -21,11 +21,12 @@ def evaluate(
     on_done: Callable[[int], None] = lambda done: None,
 ) -> tuple[Response, ...]:
     def sample() -> list[list[Written]]:
-        prompts = prompter.prompts([problem.text for problem in evaluation.problems])
-        sampler = Sampler(model, policy, evaluation.decoding)
+        sampler = samplers.of(policy, evaluation.decoding)
+        groups = sampler.sample(prompter.asking(evaluation.problems), evaluation.samples, evaluation.seed, on_done)
+        require_most([each.episode for group in groups for each in group], MOST_LOST_IN_EVALUATION, samplers.scoring)
         return [
-            [Written(each.text, len(each.exchange.response), each.truncated) for each in group]
-            for group in sampler.sample(prompts, evaluation.samples, evaluation.seed, on_done)
+            [Written(each.text, len(each.exchange.response), each.truncated, each.episode) for each in group]
+            for group in groups
         ]
 
     return graded(grader, evaluation.problems, sample)

@@ -22,17 +22,19 @@ import torch
 from torch import Tensor
 
 from ade.engine.common.algorithm import AlgorithmLoss, TokenScores
+from ade.engine.common.playing import MOST_LOST_IN_TRAINING, require_most
 from ade.engine.common.prompts import Prompter
 from ade.engine.common.responses import Spending, score_of
 from ade.engine.common.rollouts import DrawnGroup, Measures, RolloutCollector, Update, credited, step_metrics
 from ade.engine.common.tokens import Exchange, Sample, Tokens
 from ade.engine.local.checkpoints import Checkpoints
+from ade.engine.local.episodes import Samplers
 from ade.engine.local.evaluation import evaluate
 from ade.engine.local.learner import Learner
 from ade.engine.local.logprobs import Entropy, ScoredTokens, micro_batches, score_tokens
 from ade.engine.local.models import LoadedModel
 from ade.engine.local.policy import Policy
-from ade.engine.local.sampler import Sampler, shared_length
+from ade.engine.local.sampler import shared_length
 from ade.engine.memory import require_room, work_of
 from ade.engine.protocols import Report
 from ade.records.base import derive_seed
@@ -61,7 +63,9 @@ def train(job: GrpoJob, model: LoadedModel, device: Device, folder: Path, report
                     checkpoints.keep_last()
                 elif selection:
                     grader = trainer.collector.grader
-                    responses = evaluate(model, trainer.learner.policy, trainer.prompter, grader, selection.evaluation)
+                    responses = evaluate(
+                        trainer.samplers, trainer.learner.policy, trainer.prompter, grader, selection.evaluation
+                    )
                     checkpoints.offer(score_of(responses), selection.order)
                 checkpoints.save()
             report(Progress(stage="train", done=step, total=steps))
@@ -94,7 +98,8 @@ class _Trainer:
         decoding = Decoding(
             temperature=recipe.temperature, max_tokens=job.max_tokens, thinking_budget=job.thinking_budget
         )
-        self._sampler = Sampler(model, self.learner.policy, decoding)
+        self.samplers = Samplers(job, model, resources)
+        self._sampler = self.samplers.of(self.learner.policy, decoding)
 
     def step(self, step: int) -> tuple[StepMetrics, list[Rollout]]:
         started = time.perf_counter()
@@ -103,9 +108,10 @@ class _Trainer:
         return step_metrics(step, drawn, update, time.perf_counter() - started), drawn.rollouts
 
     def _roll_out(self, step: int, draw: int, problems: list[Problem]) -> list[DrawnGroup]:
-        prompts = self.prompter.prompts([problem.text for problem in problems])
+        prompts = self.prompter.asking(problems)
         seed = derive_seed(self._job.seed, "rollouts", step, draw)
         siblings = self._sampler.sample(prompts, self._recipe.group_size, seed)
+        require_most([each.episode for group in siblings for each in group], MOST_LOST_IN_TRAINING, self._job.scoring)
         return [DrawnGroup(problem, samples, []) for problem, samples in zip(problems, siblings, strict=True)]
 
     def _update(self, groups: list[DrawnGroup]) -> Update:

@@ -141,7 +141,7 @@ class LeanNetwork:
         self.device = model.device
         self.depth = len(self._layers)
         self.key_heads: int = config.num_key_value_heads
-        self._query_heads: int = config.num_attention_heads
+        self.query_heads: int = config.num_attention_heads
         self.channels: int = self._body.layers[0].self_attn.head_dim
         self._least_lengths = {
             width: torch.tensor(math.sqrt(width * config.rms_norm_eps), device=self.device)
@@ -182,7 +182,7 @@ class LeanNetwork:
     def _layer(
         self, hidden: Tensor, number: int, rotation: Rotation | None, attend: Attend, wanted: Tensor | None
     ) -> Tensor:
-        layer, counts = self._layers[number], [self._query_heads, self.key_heads]
+        layer, counts = self._layers[number], [self.query_heads, self.key_heads]
         heads = layer.to_heads.joined(self._input(hidden, layer.before_attention)).view(len(hidden), -1, self.channels)
         placed, values = heads.split_with_sizes([sum(counts), self.key_heads], dim=1)
         if layer.query_norm is not None and layer.key_norm is not None:

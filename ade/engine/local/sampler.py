@@ -16,7 +16,7 @@ from ade.engine.local.models import LoadedModel
 from ade.engine.local.network import common_length
 from ade.engine.local.policy import Policy
 from ade.engine.local.tree import Indices
-from ade.engine.memory import sampling_rows
+from ade.engine.memory import MOST_SAMPLING_ROWS, sampling_rows
 from ade.records.recipe import Decoding
 
 FIXED_POINT_ONE = 2.0**52
@@ -55,6 +55,8 @@ def exact_running_total(probabilities: Tensor) -> Tensor:
 
 
 class Sampler:
+    most_rows = MOST_SAMPLING_ROWS
+
     def __init__(self, model: LoadedModel, policy: Policy, decoding: Decoding) -> None:
         self._model = model
         self._policy = policy
@@ -76,7 +78,8 @@ class Sampler:
         waiting = sorted(range(len(tokens)), key=lambda index: (-len(tokens[index]), tokens[index]))
         while waiting:
             length = len(tokens[waiting[0]]) - shared + self._decoding.max_tokens
-            rows = sampling_rows(self._model.shape, length, self._model.precision, self._gpu_bytes) >> self._halvings
+            fitting = sampling_rows(self._model.shape, length, self._model.precision, self._gpu_bytes)
+            rows = min(fitting, self.most_rows) >> self._halvings
             batch = waiting[: max(1, rows // samples)]
             # Each prompt has a random stream of its own, so its samples do not depend on how prompts are batched.
             shape = (samples, self._decoding.max_tokens)
@@ -129,7 +132,7 @@ class Sampler:
             live = live[going]
             if not len(live):
                 break
-            rows, parents, next_tokens = _branch(rows[going], tokens[live, step], decoder.logits.shape[1])
+            rows, parents, next_tokens = branch(rows[going], tokens[live, step], decoder.logits.shape[1])
             decoder.advance(self._tensor(parents), self._tensor(next_tokens))
 
         responses = [tokens[index, : lengths[index]].tolist() for index in range(count)]
@@ -174,7 +177,7 @@ def shared_length(policy: Policy, sequences: Sequence[Tokens]) -> int:
     return common_length(min(sequences), max(sequences)) if len(sequences) > 1 and policy.shares_prefixes else 0
 
 
-def _branch(rows: Indices, tokens: Indices, vocabulary: int) -> tuple[Indices, Indices, Indices]:
+def branch(rows: Indices, tokens: Indices, vocabulary: int) -> tuple[Indices, Indices, Indices]:
     """One new row for each distinct pair of a row and a token: each sample's row, and each row's parent and token.
 
     Where it can, a parent's first child takes the parent's place, because a row that moves must be copied.

@@ -6,6 +6,7 @@ The loss is the mean, over all the assistant's tokens in a batch, of their negat
 import math
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ade.engine.common.sft_examples import SftExample, sft_examples
 from ade.engine.common.sft_schedule import batches, learning_rate, steps_per_epoch
 from ade.engine.common.tokens import Exchange
 from ade.engine.local.checkpoints import Checkpoints
+from ade.engine.local.episodes import Samplers
 from ade.engine.local.evaluation import evaluate
 from ade.engine.local.learner import Learner
 from ade.engine.local.logprobs import micro_batches, score_tokens
@@ -38,7 +40,8 @@ def train(job: SftJob, model: LoadedModel, device: Device, folder: Path, report:
     prompter = Prompter(model, job.prompting)
     checkpoints = Checkpoints(folder, key, trainer.learner, CONSUMED_FILE)
     report(Progress(stage="train", done=checkpoints.steps_done, total=trainer.steps))
-    with Spending(folder).grader(job) as grader:
+    with Spending(folder).grader(job) as grader, ExitStack() as resources:
+        samplers = Samplers(job, model, resources)
         for epoch in range(checkpoints.steps_done // trainer.steps_per_epoch + 1, job.recipe.epochs + 1):
             selection, patience = job.selection, job.recipe.patience
             if selection and patience and checkpoints.since_gain(selection.order) >= patience:
@@ -52,7 +55,7 @@ def train(job: SftJob, model: LoadedModel, device: Device, folder: Path, report:
             if selection and not selection.scores:
                 checkpoints.keep_last()
             elif selection:
-                responses = evaluate(model, trainer.learner.policy, prompter, grader, selection.evaluation)
+                responses = evaluate(samplers, trainer.learner.policy, prompter, grader, selection.evaluation)
                 checkpoints.offer(score_of(responses), selection.order)
             checkpoints.save()
     return checkpoints.finish().model_copy(update={"judge_usage": Spending(folder).take()})

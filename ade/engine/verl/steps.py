@@ -16,6 +16,7 @@ import numpy as np
 
 from ade.engine.common.algorithm import AlgorithmLoss, TokenScores
 from ade.engine.common.language import Language
+from ade.engine.common.playing import MOST_LOST_IN_TRAINING, require_most
 from ade.engine.common.prompts import Prompter, check_prompts
 from ade.engine.common.responses import Spending
 from ade.engine.common.rollouts import DrawnGroup, DrawnStep, Measures, RolloutCollector, Update, credited, step_metrics
@@ -25,6 +26,7 @@ from ade.engine.external.process import TICK_S, EngineProcess
 from ade.engine.verl import wire
 from ade.engine.verl.wire import Order
 from ade.errors import JobFailed
+from ade.records.episodes import Episode
 from ade.records.jobs import GrpoJob, StepMetrics
 from ade.records.problems import Problem, Rollout
 from ade.scoring.strategies.algorithm import Algorithm, Gradient
@@ -119,7 +121,7 @@ class StepServer:
         self._language = language
         self._rows = {problem.id: row for row, problem in enumerate(job.problems)}
         prompter = Prompter(language, job.prompting)
-        prompts = prompter.prompts([problem.text for problem in job.problems])
+        prompts = prompter.asking(job.problems)
         check_prompts(language, prompts)
         self.prompts = dict(zip(self._rows, prompts, strict=True))
         if (longest := max(len(prompt.tokens) for prompt in prompts)) > job.prompting.max_tokens:
@@ -150,7 +152,11 @@ class StepServer:
         if [len(group.responses) for group in drawn.groups] != [size] * len(problems):
             count = sum(len(group.responses) for group in drawn.groups)
             raise line.failure(f"sampled only {count} of {size * len(problems)} responses at step {step}")
-        return [self._group(siblings) for siblings in drawn.groups]
+        groups = [self._group(siblings) for siblings in drawn.groups]
+        require_most(
+            [each.episode for group in groups for each in group.samples], MOST_LOST_IN_TRAINING, self._job.scoring
+        )
+        return groups
 
     def _group(self, siblings: wire.Siblings) -> DrawnGroup:
         samples = []
@@ -159,7 +165,10 @@ class StepServer:
             stopped = response.tokens[-1] in self._language.stop_ids
             [text] = self._language.decode([response.tokens[:-1] if stopped else response.tokens])
             exchange = Exchange(siblings.prompt, response.tokens)
-            samples.append(Sample(exchange, response.logprobs, response.chosen, opening + text, not stopped))
+            sample = Sample(exchange, response.logprobs, response.chosen, opening + text, not stopped)
+            samples.append(
+                sample.of_episode(Episode.model_validate_json(response.episode)) if response.episode else sample
+            )
         return DrawnGroup(self._job.problems[self._rows[siblings.problem_id]], samples, [])
 
     def _update(self, line: Line, groups: list[DrawnGroup]) -> Update:

@@ -1,5 +1,6 @@
 """verl as one of ADE's trainers: what it refuses, and the process that it runs in."""
 
+import base64
 from pathlib import Path
 from typing import ClassVar
 
@@ -8,14 +9,16 @@ import yaml
 from ade.engine.external import gpus
 from ade.engine.external.environment import Environment
 from ade.engine.external.trainer import Training
+from ade.engine.external.workdir import model_argument
 from ade.engine.verl.overrides import AGENT_LOOP, gpus_a_node, overrides, steps_of
+from ade.engine.verl.wire import Staging
 from ade.engine.verl.workdir import Files
 from ade.engine.vllm.commands import VARIABLES as VLLM_VARIABLES
 from ade.errors import JobFailed
 from ade.records.compute import Compute, Launch
 from ade.records.config import RunConfig
 from ade.records.jobs import GrpoJob, SftJob, TrainResult
-from ade.records.recipe import Grpo, MethodName
+from ade.records.recipe import Grpo, JudgeSettings, MethodName
 
 PLUG_IN = "ade.engine.verl.plugin"
 QUIET = {
@@ -56,6 +59,14 @@ class VerlTrainer:
         assert isinstance(job, GrpoJob)
         compute, files = self._compute, Files(folder)
         loop = {"name": AGENT_LOOP, "_target_": f"{PLUG_IN}.sampling.TokenLoop", "thinking_budget": job.thinking_budget}
+        if job.scoring.environment.name:
+            scoring = job.scoring.model_copy(update={"judge": JudgeSettings()})
+            staging = Staging(model=model_argument(job.model), prompting=job.prompting, scoring=scoring)
+            # Encoded, because verl's loader would take a `${` in the environment's source for its own.
+            loop |= {
+                "_target_": f"{PLUG_IN}.episodes.EpisodeLoop",
+                "staging": base64.b64encode(staging.model_dump_json().encode()).decode(),
+            }
         variables = self.environment.variables() | gpus.for_training(compute).variables() | QUIET | VLLM_VARIABLES
         return Launch(
             name="verl",

@@ -31,6 +31,7 @@ def write_rows(path: Path, problem_ids: Sequence[str], prompts: Mapping[str, Pro
                 "problem_id": problem_id,
                 "prompt_tokens": list(prompts[problem_id].tokens),
                 "opens_thinking": prompts[problem_id].opens_thinking,
+                "problem": problem.model_dump_json() if (problem := prompts[problem_id].problem) else "",
                 "stop_ids": list(stop_ids),
             },
         }

@@ -12,6 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ade.records.base import Record
+from ade.records.recipe import Prompting, Scoring
+
 AMD_GPUS = "ROCR_VISIBLE_DEVICES"
 """Slurm sets it on any machine, and verl refuses it beside CUDA_VISIBLE_DEVICES."""
 SOCKET_VARIABLE = "ADE_VERL_SOCKET"
@@ -21,11 +24,24 @@ Tokens = tuple[int, ...]
 Floats = NDArray[np.float32]
 
 
+EPISODE_FIELD = "ade_episode"
+
+
+class Staging(Record):
+    """What the agent loop needs for episodes."""
+
+    model: str
+    prompting: Prompting
+    scoring: Scoring
+
+
 @dataclass(frozen=True)
 class Response:
     tokens: Tokens
     logprobs: Floats
     chosen: NDArray[np.bool_]
+    episode: str | None = None
+    """As JSON."""
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class GrpoMethod(OwnMethod):
         return (
             f"{kind} on {config.model}: {recipe.steps} updates of {recipe.prompts_per_step} prompts x "
             f"{recipe.group_size} samples at temperature {recipe.temperature:g}, learning rate "
-            f"{recipe.learning_rate:g}, responses of up to {config.max_tokens} tokens."
+            f"{recipe.learning_rate:g}, {_limits(config)}."
         )
 
     def fit(self, config: RunConfig, data: TrainingData, measured: MeasureResult, prompt_limit: int) -> Fit:
@@ -77,7 +77,7 @@ class GrpoMethod(OwnMethod):
         recipe = config.grpo
         return GrpoJob(
             model=locate_model(config.model),
-            prompting=config.prompt,
+            prompting=config.prompt.under(binding.harness),
             scoring=config.scoring,
             recipe=recipe,
             max_tokens=config.max_tokens,
@@ -151,6 +151,14 @@ class GrpoMethod(OwnMethod):
             "subjects": dict(sorted(Counter(str(problem.subject) for problem in pool.problems).items())),
             "levels": dict(sorted(Counter(str(problem.level) for problem in pool.problems).items())),
         }
+
+
+def _limits(config: RunConfig) -> str:
+    if not config.prompt.tools:
+        return f"responses of up to {config.max_tokens} tokens"
+    tools = "; ".join(f"`{each.name}`: {each.description}" for each in config.prompt.tools)
+    turns = config.scoring.environment.max_turns
+    return f"episodes of up to {turns} turns and {config.max_tokens} tokens, results included. The tools are ({tools})"
 
 
 def _shuffled(problems: Sequence[Problem], steps: int, size: int, seed: int) -> tuple[tuple[str, ...], ...]:

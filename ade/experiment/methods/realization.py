@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from statistics import fmean
 
+from ade.episodes.replay import episodes_of, replay_fault
 from ade.errors import StrategyError
 from ade.records.jobs import Consumed, GrpoJob, SftJob, TrainResult
 from ade.records.problems import Group, Problem, Rollout
@@ -44,6 +45,9 @@ def check_realization(job: GrpoJob, result: TrainResult, groups: Sequence[Group]
     replayed = random.Random(job.seed).sample(trained, min(len(trained), MOST_GROUPS_REPLAYED))
     try:
         deviation = next(_schedule_deviations(job, groups), None) or next(_reward_deviations(job, replayed), None)
+        if job.scoring.environment.name and not deviation:
+            played = episodes_of(job.problems, [each for group in replayed for each in group.rollouts])
+            deviation = replay_fault(played, job.scoring, job.prompting.harness)
         if job.algorithm_source and not deviation:
             deviation = algorithm_deviation(job, result)
     except StrategyError as error:
@@ -54,6 +58,7 @@ def check_realization(job: GrpoJob, result: TrainResult, groups: Sequence[Group]
         held = "that were trained on. After the last update, the algorithm still gave the gradient that was admitted."
     else:
         held = "and advantages that were trained on."
+    held += " Episodes that were played again got the same results." * bool(job.scoring.environment.name)
     return RealizationCheck(
         verdict="verified",
         reason=f"All {len(job.schedule)} steps drew their scheduled problems, and {len(replayed)} of {len(trained)} "

@@ -81,6 +81,8 @@ def hand_over(history: History, trainer: Trainer, folder: Path, subject: str | N
 
 
 def _job(history: History, trial: str) -> GrpoJob | SftJob:
+    if history.config.scoring.environment.name:
+        raise InputError("A Run of episodes cannot be exported for another trainer. Leave out --for.")
     store, started, config = history.store, history.started, history.config
     admitted = store.get(ev.StrategyAdmitted, trial)
     binding = BINDING.validate_json(store.files.get(admitted.binding)) if admitted else None

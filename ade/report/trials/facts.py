@@ -21,7 +21,7 @@ from ade.records.verdicts import BASELINE
 from ade.report.cost import spend_by
 from ade.report.records import Records
 from ade.report.sheets import Sheet
-from ade.report.trials.verdict import lead_notice
+from ade.report.trials.verdict import lead_notice, split_sentence
 
 
 def research_dag(history: History) -> "nx.DiGraph[str]":
@@ -87,6 +87,7 @@ def trial_facts(history: History, trial: str) -> dict[str, object]:
         "hypothesis": history.hypothesis(trial),
         "is_revised": bool(history.revised(trial)),
         "standing": lead_notice(history, trial),
+        "split": split_sentence(history, trial).strip(),
         "attempts": [each for each in store.all(ev.AttemptFailed) if each.step.startswith(training)],
         "agents": history.config_at(ev.ReviewDesigned, trial).public().agents,
         "spends": spend_by(store.fold(_by_subject, dict).get(trial, []), lambda call: call.role),

@@ -22,7 +22,7 @@ from ade.report.pages.timeline import timeline
 from ade.report.records import Records
 from ade.report.run_facts import run_facts
 from ade.report.sheets import RUN_SHEETS, best_first
-from ade.report.trials.facts import research_dag, revisions
+from ade.report.trials.facts import research_dag, revisions, tally
 from ade.report.trials.trial_page import span, trial_page
 from ade.report.trials.verdict import lead_notice
 
@@ -82,10 +82,21 @@ def run_page(history: History, summary: Summary, records: Records, in_brief: int
         span=span,
         dag=_dag(history, summary) if history.store.count(ev.PlanAdmitted) else None,
         versions=list(_versions(history, latest=3)),
+        episodes=_episodes(history, summary, records),
         timeline=timeline(history),
         records=records,
         in_brief=in_brief,
     )
+
+
+def _episodes(history: History, summary: Summary, records: Records) -> dict[str, object] | None:
+    """The winner's beside the baseline's, or with no winner those of the Trial that came nearest."""
+    trial = summary.best or next((each.id for each in best_first(summary)), None)
+    if not history.config.prompt.tools or not trial:
+        return None
+    counted = tally(history, (trial, history.training(trial)), (BASELINE, history.training(BASELINE)))
+    contests = counted.contests([*counted.won[:2], *counted.lost[:1]], records.record) if counted else []
+    return {"tally": counted, "contests": contests} if contests else None
 
 
 def memory_page(history: History) -> Markup:

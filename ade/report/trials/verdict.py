@@ -4,12 +4,23 @@ from typing import NamedTuple
 
 from ade.memory.history import History
 from ade.records import events as ev
+from ade.records.harnesses import GainSplit
 from ade.records.verdicts import BASE, BASELINE, UNTESTED, Interval
 from ade.report.confirmation import controls_sentence, over_untrained, readings, verdict_of
 
 
 def result(history: History) -> str:
-    return _result(history) + _warnings(history)
+    return _result(history) + split_sentence(history, history.best()) + _warnings(history)
+
+
+def split_sentence(history: History, trial: str) -> str:
+    if not (split := history.store.get(GainSplit, trial)):
+        return ""
+    return (
+        f" In the loop, on one seed, the harness alone gives the untrained model {split.alone}, and training under it "
+        f"adds {split.training}. Back under the baseline's harness, its model differs from the baseline's by "
+        f"{split.carried}."
+    )
 
 
 def lead_so_far(history: History) -> str:

@@ -7,6 +7,7 @@ from ade.scoring.graders.choice import ChoiceGrader
 from ade.scoring.graders.code import CodeGrader
 from ade.scoring.graders.code_blocks import extract_code
 from ade.scoring.graders.custom import CustomGrader
+from ade.scoring.graders.environment import EnvironmentGrader
 from ade.scoring.graders.grades import Grade, Grader
 from ade.scoring.graders.judged import JudgeGrader, Standard
 from ade.scoring.graders.math import MathGrader
@@ -29,6 +30,8 @@ def reference_response(problem: Problem, grader: GraderKind) -> str | None:
             return problem.solution or problem.answer or None
         case "exact" | "json":
             return problem.answer
+        case "environment":
+            return None
 
 
 def training_target(problem: Problem, grader: GraderKind) -> str | None:
@@ -56,6 +59,8 @@ def open_grader(scoring: Scoring, judge: Judge | None = None) -> Grader:
     match scoring.grader.kind:
         case "judge":
             return JudgeGrader(scoring, judge)
+        case "environment":
+            return EnvironmentGrader()
         case "exact":
             return ExactGrader()
         case "json":

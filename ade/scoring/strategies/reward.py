@@ -61,6 +61,7 @@ def _record(record_id: int, rollout: Rollout, score: ResponseScore, max_tokens: 
         "is_correct": rollout.correct,
         "outcome_score": rollout.score,
         "pre_group_reward": score.score,
+        **({"episode": rollout.episode.for_strategies} if rollout.episode else {}),
         "evidence": {
             "outcome": {"status": "authoritative", "value": rollout.score},
             "process": {

@@ -38,6 +38,17 @@ JUDGED = (
     "the work about this problem. Read `dimensions` only when the status is `available`."
 )
 UNJUDGED = "This Run has no Judge that can read its responses, so process evidence is always `unavailable`."
+EPISODE = """
+
+Each response is an episode. `response` is its transcript, and its length counts the tools' results. A record also has:
+
+```json
+"episode": {"ending": "answer | environment | harness | turn_limit | token_limit",
+            "turns": [{"text": "...", "tokens": 9,
+                       "calls": [{"name": "...", "arguments": {}, "result": "...", "error": null, "repeated": false}]}]}
+```
+
+`error` is None, `malformed`, `unknown_tool` or `failed`. A `repeated` call is the same as the one before it."""
 SHOWN_CHARACTERS = 160
 
 
@@ -50,6 +61,7 @@ class RewardContract(Contract):
         return Template((files(__package__) / "guide.md").read_text(encoding="utf-8")).substitute(
             std_floor=config.grpo.std_floor,
             sign_rule=rule.format(size=config.grpo.group_size, rest=config.grpo.group_size - 1),
+            episode=EPISODE if config.scoring.environment.name else "",
             judge=JUDGED if config.scoring.judge.arithmetic or config.scoring.judge.model != BUILTIN else UNJUDGED,
         )
 

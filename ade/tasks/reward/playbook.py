@@ -7,9 +7,12 @@ from ade.records.config import BUILTIN
 from ade.records.deliveries import MoveChoice
 from ade.tasks.playbook import (
     ALL_WRONG_TIED,
+    BAD_CALL,
     COMMON_ERROR,
+    HASTY,
     MOSTLY_RIGHT,
     NO_WORK,
+    REPEATED_CALL,
     REPEATED_STEP,
     SLIP,
     UNFINISHED,
@@ -19,6 +22,7 @@ from ade.tasks.playbook import (
     Playbook,
     elsewhere,
     on_math,
+    with_tools,
 )
 
 STRENGTHS = (0.25, 0.5, 1.0)
@@ -60,6 +64,7 @@ MOVES = (
         mechanism="A response that never ends cannot be right, yet the outcome treats it like a near miss.",
         diagnostic=UNFINISHED,
         values=STRENGTHS,
+        fits=lambda config: not with_tools(config),
     ),
     Move(
         name="rarity",
@@ -100,7 +105,50 @@ OTHER_MOVES = (
         mechanism="A wrong answer in the right form is nearer the mark than none, yet the outcome pays both alike.",
         diagnostic=UNREADABLE,
         values=STRENGTHS,
-        fits=lambda config: not on_math(config) and config.scoring.grader.kind != "judge",
+        fits=lambda config: not on_math(config) and config.scoring.grader.kind not in ("judge", "environment"),
+        needs_fault=True,
+    ),
+    Move(
+        name="sound_calls",
+        title="Credit calls that work",
+        action="Rank siblings by the share of their calls that give no error, at strength {value}.",
+        mechanism="A call that fails spends turns and tokens, and the outcome sees that only when they run out.",
+        diagnostic=BAD_CALL,
+        values=STRENGTHS,
+        fits=with_tools,
+        needs_fault=True,
+    ),
+    Move(
+        name="no_repeats",
+        title="Penalize repeated calls",
+        action="Rank siblings that never repeat their last call above those that do, at strength {value}.",
+        mechanism="A repeated call tells the model nothing new, and is how a loop begins.",
+        diagnostic=REPEATED_CALL,
+        values=STRENGTHS,
+        fits=with_tools,
+        needs_fault=True,
+    ),
+    Move(
+        name="legwork",
+        title="Credit the legwork",
+        action="Rank wrong siblings by how many different calls they made without error, at strength {value}.",
+        mechanism=(
+            "An episode that does the lookups and slips is nearer the mark than a guess, yet the outcome "
+            "pays both alike."
+        ),
+        diagnostic=HASTY,
+        values=STRENGTHS,
+        fits=with_tools,
+        needs_fault=True,
+    ),
+    Move(
+        name="finishing",
+        title="Penalize running out",
+        action="Rank siblings that end by themselves above those that reach a limit, at strength {value}.",
+        mechanism="An episode that never ends cannot be right, yet the outcome treats it like a near miss.",
+        diagnostic=UNFINISHED,
+        values=STRENGTHS,
+        fits=with_tools,
         needs_fault=True,
     ),
 )
@@ -113,6 +161,11 @@ def process(record, *names):
         return 0.5
     return sum(evidence["dimensions"][name] for name in names) / len(names)
 '''
+
+CALLS = """
+def calls(record):
+    return [call for turn in record["episode"]["turns"] for call in turn["calls"]]
+"""
 
 # A merit gives one record a value in [0, 1]. The merits of a strategy share the room that the sign rule leaves.
 MERITS = {
@@ -147,6 +200,26 @@ def clean_finish(record, records):
     "valid_format": """
 def valid_format(record, records):
     return float(record["extracted_answer"] is not None)
+""",
+    "sound_calls": """
+def sound_calls(record, records):
+    made = calls(record)
+    return sum(call["error"] is None for call in made) / max(len(made), 1)
+""",
+    "no_repeats": """
+def no_repeats(record, records):
+    return float(not any(call["repeated"] for call in calls(record)))
+""",
+    "legwork": """
+def legwork(record, records):
+    def count(each):
+        return len({repr((call["name"], call["arguments"])) for call in calls(each) if call["error"] is None})
+
+    return 1.0 if record["is_correct"] else count(record) / max(1, *map(count, records))
+""",
+    "finishing": """
+def finishing(record, records):
+    return float(record["episode"]["ending"] not in ("turn_limit", "token_limit"))
 """,
     "rarity": """
 def rarity(record, records):
@@ -202,6 +275,8 @@ def write(choices: Sequence[MoveChoice]) -> str:
     functions = [(MERITS | STAGES)[choice.move] for choice in choices]
     if any("process(" in function for function in functions):
         functions.insert(0, PROCESS)
+    if any("calls(" in function for function in functions):
+        functions.insert(0, CALLS)
     imports = "\nimport statistics\n" if any("statistics." in function for function in functions) else ""
 
     def listed(kind: dict[str, str]) -> str:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from ade.errors import StrategyError
+from ade.records.episodes import AnsweredCall, CallFault, Episode, EpisodeTurn
 from ade.records.problems import Group, Process, Rollout
 from ade.records.recipe import Scoring
 from ade.scoring.strategies.reward import RewardStrategy, describe_group, sign_fault
@@ -22,6 +23,7 @@ ANSWER = 42
 TOKENS_PER_STEP = 8
 MAX_STEPS = 24
 VARIED_GROUPS = 24
+PROBED_CALLS = 3
 SCORE_LEVELS = (0.0, 0.5, 1.0)
 PARTIAL_SCORES = (0.0, 0.25, 0.5, 0.75, 1.0)
 PARTIAL_PAIRS = ((0.0, 0.25), (0.0, 0.5), (0.25, 0.75), (0.5, 1.0), (0.75, 1.0), (0.5, 0.51))
@@ -114,6 +116,40 @@ def without_sums(groups: Sequence[Group]) -> list[Group]:
                 for each in group.rollouts
             ),
         )
+        for group in groups
+    ]
+
+
+def as_episodes(groups: Sequence[Group]) -> list[Group]:
+    """A long response makes many calls. They fail or repeat where its process scores are low or missing."""
+
+    @cache
+    def episode(text: str, tokens: int, is_long: bool, truncated: bool, soundness: float | None) -> Episode:
+        faults: tuple[CallFault | None, ...] = ("malformed", "unknown_tool", "failed") if soundness == 0 else (None,)
+        calls = [
+            AnsweredCall(
+                name="look_up",
+                arguments={"key": number * (soundness is not None)},
+                result="Found.",
+                fault=faults[number % len(faults)],
+                repeated=soundness is None and number > 0,
+            )
+            for number in range(PROBED_CALLS if is_long else tokens > 1 or soundness == 1)
+        ]
+        turns = [
+            *(EpisodeTurn(text="A call.", tokens=1, calls=(call,)) for call in calls),
+            EpisodeTurn(text=text, tokens=1),
+        ]
+        return Episode(turns=tuple(turns), ending="token_limit" if truncated else "answer")
+
+    def played(each: Rollout, max_tokens: int) -> Rollout:
+        soundness = each.process and each.process.derivation_soundness
+        return each.model_copy(
+            update={"episode": episode(each.text, each.tokens, 2 * each.tokens > max_tokens, each.truncated, soundness)}
+        )
+
+    return [
+        group.model_copy(update={"rollouts": tuple(played(each, group.max_tokens) for each in group.rollouts)})
         for group in groups
     ]
 
@@ -228,7 +264,8 @@ def _families(group_size: int, max_tokens: int, scoring: Scoring) -> list[list[G
     varied = varied_groups(group_size, max_tokens)
     varied += partly_right_groups(group_size, max_tokens) if scoring.grader.partial_credit else []
     families = [varied, extreme_groups(group_size, max_tokens), unjudged_groups(group_size, max_tokens)]
-    return families if scoring.judge.arithmetic else [without_sums(family) for family in families]
+    families = families if scoring.judge.arithmetic else [without_sums(family) for family in families]
+    return [as_episodes(family) for family in families] if scoring.environment.name else families
 
 
 def reads_process(source: str, scoring: Scoring, group_size: int, max_tokens: int) -> bool:
@@ -239,6 +276,7 @@ def reads_process(source: str, scoring: Scoring, group_size: int, max_tokens: in
         return rollout.model_copy(update={"process": Process(**{name: 1 - score for name, score in rollout.process})})
 
     groups = varied_groups(group_size, max_tokens)
+    groups = as_episodes(groups) if scoring.environment.name else groups
     others = [group.model_copy(update={"rollouts": tuple(map(reversed_, group.rollouts))}) for group in groups]
     with RewardStrategy(source, scoring) as strategy:
         return strategy.assigned(groups) != strategy.assigned(others)

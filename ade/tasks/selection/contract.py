@@ -36,7 +36,7 @@ def inventory(pool: Pool) -> list[Fields]:
 def _candidate(trajectory: Trajectory, tokens: int) -> Fields:
     example: Fields = {
         "trajectory_id": trajectory.id,
-        "conversations": [{"from": turn.role, "value": turn.text} for turn in trajectory.turns],
+        "conversations": [{"from": turn.role, "value": turn.with_calls} for turn in trajectory.turns],
     }
     return {
         "candidate_id": trajectory.id,

@@ -66,7 +66,7 @@ def test_keys_of_a_turn_that_are_not_used_are_noted(save):
         ([USER, {"role": "observation", "content": "x"}], r"messages\[1\].role': unknown role 'observation'"),
         ([USER, {"content": "x"}], r"messages\[1\]': the turn has no `role`"),
         ([USER, {"role": "assistant", "content": None}], r"messages\[1\]': the turn has no text"),
-        ([USER, {**ASSISTANT, "tool_calls": [{"id": "1"}]}], r"messages\[1\].tool_calls': tool calls"),
+        ([USER, {**ASSISTANT, "tool_calls": [{"id": "1"}]}], r"messages\[1\].tool_calls': a call must be"),
         ([{"role": "user", "content": [{"type": "image_url"}]}], r"messages\[0\].content\[0\]': only text parts"),
         ([USER, USER, ASSISTANT], r"messages\[1\]': expected the assistant's turn"),
         ([USER, "4"], r"messages\[1\]': a turn must be an object"),

@@ -1,5 +1,5 @@
 import json
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from unittest import mock
 
@@ -67,13 +67,19 @@ def verl(installed):
 def record(engine, tmp_path_factory):
     def record(job):
         folder, responses, roll_out = tmp_path_factory.mktemp("local"), [], grpo._Trainer._roll_out
-        asked = {"temperature": job.recipe.temperature, "top_p": 1, "top_k": -1, "max_tokens": job.max_tokens}
+        asked = {"temperature": job.recipe.temperature, "top_p": 1, "top_k": -1}
 
         def noting(trainer, step, draw, problems):
             groups = roll_out(trainer, step, draw, problems)
             for sample in (sample for group in groups for sample in group.samples):
-                written = {"tokens": sample.exchange.response, "logprobs": sample.logprobs.tolist()}
-                responses.append({"step": step, "prompt": sample.exchange.prompt, "asked": asked, **written})
+                (prompt, tokens), start, turns = astuple(sample.exchange), 0, []
+                lengths = [(each.tokens, each.read_tokens) for each in sample.episode.turns] if sample.episode else ()
+                for wrote, read in lengths or [(len(tokens), 0)]:
+                    written = {"tokens": tokens[start:][:wrote], "logprobs": sample.logprobs[start:][:wrote].tolist()}
+                    room = {"max_tokens": job.max_tokens - start}
+                    turns.append({"step": step, "prompt": prompt + tokens[:start], "asked": asked | room, **written})
+                    start += wrote + read
+                responses.append(turns)
             return groups
 
         with mock.patch.object(grpo._Trainer, "_roll_out", noting):

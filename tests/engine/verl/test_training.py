@@ -1,5 +1,6 @@
 """verl's trainer, FSDP workers and checkpoints, fed the responses that the local engine sampled, must do as it did."""
 
+import json
 import shutil
 import subprocess
 import tempfile
@@ -10,7 +11,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from ade.data.testbed import MATH_MODEL
+from ade.data.testbed import MATH_MODEL, offices
 from ade.engine.verl import overrides
 from ade.experiment.methods.realization import check_realization, groups_of
 from ade.experiment.validity import validity_table
@@ -112,6 +113,21 @@ def test_a_reward_strategy_trains_as_on_the_local_engine(record, replay, jobs, a
     local = record(jobs.grpo(steps=3, reward_source=PROCESS_REWARD, **RECIPE))
     folder = tmp_path / 'a "job", it\'s=odd'
     assert_alike(local, replay(local, folder), folder)
+
+
+def test_episodes_go_through_verls_agent_loop_and_train_as_on_the_local_engine(
+    office, record, replay, assert_alike, tmp_path
+):
+    dying = offices.ENVIRONMENT.read_text().replace('self._holders("rumour", person)[0]', "exit()")
+    recipe = {key: RECIPE[key] for key in RECIPE.keys() - {"max_tokens", "prompting"}} | {"max_grad_norm": 0.05}
+    local = record(office.training(grpo=recipe, scoring={"environment": {"source": dying}}))
+    assert_alike(local, replay(local, tmp_path), tmp_path)
+    played = [
+        [json.loads(line)["episode"] for line in (each / ROLLOUTS_FILE).read_text().splitlines()]
+        for each in (local.folder, tmp_path)
+    ]
+    assert played[0] == played[1]
+    assert max(len(each["turns"]) for each in played[0]) > 2
 
 
 def test_an_algorithm_that_is_killed_and_resumed_trains_as_on_the_local_engine(taught, replay, assert_alike, tmp_path):

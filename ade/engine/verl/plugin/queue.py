@@ -10,17 +10,26 @@ from tensordict import TensorDict
 from torch import Tensor
 from transfer_queue import KVBatchMeta
 
-from ade.engine.verl.wire import Floats, Response, Siblings
+from ade.engine.verl.wire import EPISODE_FIELD, Floats, Response, Siblings
 
 PARTITION = "train"
 
 
 def read_groups(batch: KVBatchMeta) -> list[tuple[list[str], Siblings]]:
     """Each group with its rows' keys, in the order in which it was asked for. Rows arrive as they finish."""
-    fields = ["uid", "session_id", "extra_info", "prompts", "responses", "rollout_log_probs", "response_mask"]
+    fields = [
+        "uid",
+        "session_id",
+        "extra_info",
+        "extra_fields",
+        "prompts",
+        "responses",
+        "rollout_log_probs",
+        "response_mask",
+    ]
     data = tq.kv_batch_get(keys=batch.keys, partition_id=PARTITION, select_fields=fields)
-    uids, sessions, asked = (list(data[field]) for field in fields[:3])
-    prompts, tokens, logprobs, masks = (data[field].unbind() for field in fields[3:])
+    uids, sessions, asked, extras = (list(data[field]) for field in fields[:4])
+    prompts, tokens, logprobs, masks = (data[field].unbind() for field in fields[4:])
     members = defaultdict(list)
     for row in sorted(range(len(batch)), key=lambda row: (asked[row]["index"], sessions[row])):
         members[uids[row]].append(row)
@@ -31,7 +40,13 @@ def read_groups(batch: KVBatchMeta) -> list[tuple[list[str], Siblings]]:
                 problem_id=asked[rows[0]]["problem_id"],
                 prompt=tuple(prompts[rows[0]].tolist()),
                 responses=[
-                    Response(tuple(tokens[row].tolist()), logprobs[row].numpy(), masks[row].numpy() > 0) for row in rows
+                    Response(
+                        tuple(tokens[row].tolist()),
+                        logprobs[row].numpy(),
+                        masks[row].numpy() > 0,
+                        extras[row].get(EPISODE_FIELD),
+                    )
+                    for row in rows
                 ],
             ),
         )

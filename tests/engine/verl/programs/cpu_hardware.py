@@ -72,13 +72,16 @@ class RecordedSampler:
     """Gives each prompt the responses that it got in the recording, one after another."""
 
     def __init__(self, path, after_step):
-        self.waiting = defaultdict(deque)
-        for each in json.loads(Path(path).read_text()):
-            if each["step"] > after_step:
-                self.waiting[tuple(each["prompt"])].append(each)
+        self.waiting, self.begun = defaultdict(deque), {}
+        for turns in json.loads(Path(path).read_text()):
+            if turns[0]["step"] > after_step:
+                self.waiting[tuple(turns[0]["prompt"])].append(turns)
 
     async def generate(self, request_id, prompt_ids, sampling_params):
-        response = self.waiting[tuple(prompt_ids)].popleft()
+        if not self.begun.get(request_id):
+            self.begun[request_id] = self.waiting[tuple(prompt_ids)].popleft()
+        response = self.begun[request_id].pop(0)
+        assert prompt_ids == response["prompt"], "A later turn must follow the very tokens that it did locally."
         asked = {name: sampling_params[name] for name in response["asked"]}
         assert asked == response["asked"], asked
         versions = dict.fromkeys(["min_global_steps", "max_global_steps"], response["step"] - 1)

@@ -1,0 +1,34 @@
+"""The rows of an environment that gives its own reward. `reset` gets each whole, so none needs an answer or a text."""
+
+from collections.abc import Mapping
+
+from ade.data.readers import problems
+from ade.data.readers.columns import Columns, known_names
+from ade.data.readers.dataset import Dataset, Reading
+from ade.data.readers.rows import Row, plain_value
+from ade.data.readers.table import Table
+from ade.records.problems import Problem
+
+ALIASES = {**problems.ALIASES, "text": [["prompt"]]}
+"""As in TRL, only a `prompt` is shown to the model. Any other column may be a secret of the environment's."""
+
+
+def read_environment_rows(source: str, columns: Mapping[str, str], reading: Reading) -> Dataset[Problem]:
+    table = Table(source, known_names(problems.ALIASES, columns), reading)
+    found = Columns(table, ALIASES, columns)
+    for field in ("text", "id", "subject", "level"):
+        found.choose(field)
+    chosen, notes = found.chosen, table.notes
+
+    def problem(row: Row, row_id: str) -> Problem:
+        text = problems.question_and_reply(row, chosen, notes)[0] if "text" in chosen else ""
+        return Problem(
+            id=row_id,
+            text=text,
+            answer="",
+            subject=row.text(chosen.get("subject"), notes),
+            level=problems.level(row, chosen.get("level"), notes),
+            columns={name: plain_value(value) for name, value in row.record.items()},
+        )
+
+    return table.read(chosen, problem)

@@ -1,0 +1,27 @@
+"""A generator of reasoning-gym as an environment file, so that its scorer runs in the sandbox: some call `eval`."""
+
+import re
+from typing import Any
+
+import reasoning_gym
+
+MARKED = re.compile(r"<answer>(.*?)</answer>|\\boxed\{(.*)\}", re.DOTALL)
+
+
+class Generated:
+    def __init__(self, generator: str, **options: Any) -> None:
+        # Generators draw item i from `seed + i`, so two nearby seeds share items. One seed and many indices do not.
+        self._items = reasoning_gym.create_dataset(generator, **options | {"seed": 0, "size": 2**32})
+
+    def reset(self, seed: int) -> str:
+        self._item = self._items[seed]
+        return str(self._item["question"])
+
+    def get_reward(self, reply: str) -> float:
+        """All or nothing, because many scorers give part of the credit for any text."""
+        reply = reply.rpartition("</think>")[2]
+        answer = "".join(marked[-1]) if (marked := MARKED.findall(reply)) else reply
+        try:
+            return float(self._items.score_answer(answer.strip(), self._item) >= 1)
+        except Exception:  # It choked on the answer, which is then no right one.
+            return 0.0

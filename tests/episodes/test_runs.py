@@ -1,0 +1,154 @@
+"""Whole Runs on episodes, with the tiny model and the real sandbox."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from ade.data.testbed import offices
+from ade.data.testbed.office_environment import Office
+from ade.errors import InputError, Refused, StrategyError
+from ade.experiment.training import load_responses
+from ade.orchestrator.checking import check_strategy
+from ade.records import events as ev
+from ade.records.deliveries import MoveChoice
+from ade.records.harnesses import CrossEvaluated, GainSplit
+from ade.tasks.harness.playbook import HARNESS_PLAYBOOK
+from ade.tasks.registry import find_task
+from ade.tasks.run_data import run_data
+from tests.support.runs import history_of
+
+TRIAL = "L1-P1-T1"
+OFFICE = offices.ENVIRONMENT.read_text()
+SAFE = (Path(__file__).parents[2] / "examples" / "safe.py").read_text()
+ON_THE_TINY_MODEL = {"model": "tiny-tools", "max_tokens": 96}
+
+
+def playing(source, **settings):
+    return {"environment": {"name": "mine.py", "source": source, **settings}}
+
+
+def test_a_reward_that_reads_calls_is_trained_and_verified(office, tmp_path):
+    run = office.run("reward-tools", tmp_path / "run", confirm={"enabled": True})
+    history = history_of(run.folder)
+    rows = {row.name: row for row in history.outcome(TRIAL).validity}
+
+    assert (run.summary.trials[0].realization, run.audit()) == ("verified", [])
+    assert "played again" in history.outcome(TRIAL).realization.reason
+    assert {"malformed calls", "unknown tools", "repeated calls", "tool failures", "limits reached"} < set(rows)
+    assert rows["log-prob gap"].light == rows["lost episodes"].light == "green"
+
+
+def test_a_harness_is_trained_and_scored_under_itself_and_its_gain_is_split(office, tmp_path, ade_command):
+    moves = [MoveChoice(move=name, value=1) for name in ("first_clause", "first_answer", "no_rumour", "no_guessing")]
+    run = office.run("harness-tools", tmp_path / "run", strategy=HARNESS_PLAYBOOK.write(moves))
+    store = history_of(run.folder).store
+    split = store.need(GainSplit, TRIAL)
+
+    def played(kind, key):
+        return [each.episode for each in load_responses(store.files, store.need(kind, key))]
+
+    for episodes in (played(ev.Evaluated, f"{TRIAL}/s0"), played(CrossEvaluated, f"base/under/{TRIAL}")):
+        assert not any("before that" in each.transcript for each in episodes)
+        assert "harness" in {each.ending for each in episodes}
+    assert any("before that" in each.transcript for each in played(CrossEvaluated, f"{TRIAL}/s0/under/baseline"))
+    assert split.alone.value + split.training.value == pytest.approx(run.summary.trials[0].delta_baseline.value)
+    assert (run.summary.trials[0].realization, run.audit()) == ("verified", [])
+    assert "the harness alone gives the untrained model" in ade_command("show", run.folder, TRIAL)[1]
+    page = (run.folder / "report.html").read_text()
+    assert ("tokens read, with no loss" in page, "on the same problems" in page) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("def shape(call): ...", "defines none of"),
+        ("def format_result(call): return 1", "Return the text"),
+        ("def format_result(call): return call['arguments']['person']", "KeyError"),
+        ("def choose_tools(tools): return [{'name': 'oracle', 'description': ''}]", "some of its tools"),
+        ("def choose_tools(tools): return []", "Keep at least one"),
+        ("seen = []\ndef should_stop(calls): seen.append(1); return len(seen) > 9", "keep no state"),
+        ("def system_prompt(default): return 'x' * 5000", "4,000 at most"),
+    ],
+    ids=range(7),
+)
+def test_a_harness_that_breaks_its_contract_is_refused(office, source, cause):
+    with pytest.raises(StrategyError, match=cause):
+        check_strategy(find_task("harness-tools"), office.config("harness-tools", ["data"]), source)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("task", ["curriculum", "algorithm"])
+def test_the_other_grpo_contracts_work_on_episodes(office, tmp_path, task):
+    run = office.run(task, tmp_path / "run", scoring=playing(OFFICE), grpo={"learning_rate": 2e-4}, **ON_THE_TINY_MODEL)
+
+    assert (run.summary.trials[0].realization, run.summary.base.average > 0, run.audit()) == ("verified", True, [])
+
+
+def test_sft_learns_from_recorded_episodes_and_is_scored_in_the_environment(office, tmp_path):
+    def recorded(problem):
+        world, person = Office(), problem.columns["start"]
+        messages = [{"role": "user", "content": world.reset(**problem.columns)}]
+        for name in (*problem.columns["steps"], "submit"):
+            made = {"type": "function", "function": {"name": name, "arguments": json.dumps({"person": person})}}
+            result = getattr(world, name)(person)
+            messages.append({"role": "assistant", "content": None, "tool_calls": [made]})
+            messages.append({"role": "tool", "name": name, "content": result})
+            person = result.partition(",")[0]
+        return json.dumps({"messages": [*messages, {"role": "assistant", "content": "Done."}]}) + "\n"
+
+    (pool := tmp_path / "episodes.jsonl").write_text("".join(map(recorded, offices.problem_sets().train[:96])))
+    settings = {"data": {"train": str(pool)}, "selection": {"size": 48}, "sft": {"learning_rate": 1e-3, "epochs": 3}}
+    run = office.run("selection", tmp_path / "run", ["grpo"], scoring=playing(OFFICE), **settings, **ON_THE_TINY_MODEL)
+
+    assert run.summary.baseline.average > run.summary.base.average + 20
+    assert (run.summary.trials[0].realization, run.audit()) == ("verified", [])
+    with pytest.raises(InputError, match=r"line 1 calls a tool\. Give the --environment"):
+        office.run("selection-math", tmp_path / "none", ["grpo", "data"], data={"train": str(pool)})
+
+
+def test_an_environment_that_gives_two_results_for_one_seed_is_named_in_pre_flight(office, tmp_path):
+    source = OFFICE.replace('self._holders("rumour", person)[0]', "random.SystemRandom().choice(PEOPLE)")
+
+    with pytest.raises(Refused, match=r"mine\.py gives two results for one seed. In problem .*`rumour` gave"):
+        office.run("reward-tools", tmp_path / "run", scoring=playing(source))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("random.randrange(1000)", "random.SystemRandom().randrange(1000)", "two results for one seed"),
+        ("import random", "import random +", r"mine\.py, line 3: SyntaxError"),
+        ("import random", "import random, no_such_library", "Install it beside ADE"),
+        ("def reset", "def begin", "one class with a `reset` method"),
+        ("code: int", "code", "type hints and a docstring"),
+        ("def get_reward", "def _get_reward", "has no `get_reward`"),
+        ("float(self.is_open)", "1.0", "in which nothing is done"),
+        ("float(self.is_open)", "-1", r"rewards=\[-1, 1\]"),
+        ("float(self.is_open)", "float('nan')", "gave the reward nan"),
+        ("low = random.randrange(1000)", "low = 1 / 0", r"problem seed-0\. mine\.py, line 8: ZeroDivisionError"),
+    ],
+    ids=range(10),
+)
+def test_an_environment_that_cannot_be_trusted_is_refused_before_any_training(office, old, new, cause):
+    config = office.config("reward", ["data"], scoring=playing(SAFE.replace(old, new), problems=40))
+
+    with pytest.raises(InputError, match=cause):
+        run_data(find_task("reward"), config, [])
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_problems_are_drawn_from_seeds_and_no_held_out_one_is_trained_on(office, hidden):
+    source, notes = SAFE.replace("randrange(1000)", "randrange(1)" if hidden else "randrange(60)"), []
+    data = run_data(
+        find_task("reward"), office.config("reward", ["data"], scoring=playing(source, problems=200)), notes
+    )
+    identities = [each.identity for each in (*data.training.problems, *data.in_loop, *data.held_out["held-out"])]
+
+    assert (len(set(identities)) == len(identities), len(identities) > 60) == (True, hidden)
+    assert [each.name for each in data.config.prompt.tools] == ["is_above", "open_safe"]
+    assert ("hide the same world" in " ".join(notes), len(SAFE.splitlines()) <= 40) == (hidden, True)
+
+
+def test_the_guide_shows_the_example_as_it_is():
+    assert SAFE.split("\n", 2)[2] in (Path(__file__).parents[2] / "docs" / "guides" / "episodes.md").read_text()
