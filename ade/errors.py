@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from ade.records.llm import Usage
 
-JobFault = Literal["strategy", "canary", "model", "out_of_memory", "crash", "cancelled", "outage", "allowance"]
+JobFault = Literal["strategy", "canary", "lost", "model", "out_of_memory", "crash", "cancelled", "outage", "allowance"]
 
 
 class AdeError(Exception):

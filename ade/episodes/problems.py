@@ -1,6 +1,7 @@
 """An environment's problems as the model will read them, and its rewards as scores."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from ade.episodes.environment import Request
@@ -10,6 +11,8 @@ from ade.records.base import digest_of_json
 from ade.records.problems import Problem
 from ade.records.recipe import Scoring
 
+NUMBERING = re.compile(r"(?i)(?:\w+_)?(?:id|idx|index|uid|uuid)|row|Unnamed: 0|__index_level_0__|")
+ALIKE = "The problems read alike, so they are told apart by their rows or seeds. A held-out one may hide an old world."
 AT_ONCE = 8
 TRIED_TWICE = 32
 FEWEST_TEXTS = 20
@@ -20,7 +23,7 @@ SEEDING = (
 )
 
 
-def opened(problems: Sequence[Problem], scoring: Scoring, has_tools: bool) -> tuple[Problem, ...]:
+def opened(problems: Sequence[Problem], scoring: Scoring, has_tools: bool, notes: list[str]) -> tuple[Problem, ...]:
     """Each with what `reset` adds to its text. Raises `InputError` if the environment cannot be trusted with them."""
     name, found = scoring.environment.name, []
     with open_environment(scoring) as environment:
@@ -49,12 +52,19 @@ def opened(problems: Sequence[Problem], scoring: Scoring, has_tools: bool) -> tu
     texts = len({each.text for each in found})
     if not has_tools or texts >= FEWEST_TEXTS or 2 * texts > len(found):
         return tuple(found)
-    return tuple(each.model_copy(update={"world": _world(each)}) for each in found)
-
-
-def _world(problem: Problem) -> str:
-    row = {name: value for name, value in problem.columns.items() if name != "id"}
-    return digest_of_json(row)[:16]
+    # A row's number makes no new problem, unless it is all that the rows differ in, and so all that seeds their worlds.
+    worlds = [
+        digest_of_json({name: value for name, value in each.columns.items() if not NUMBERING.fullmatch(name)})
+        for each in found
+    ]
+    worlds = worlds if len(set(worlds)) > 1 else [digest_of_json(each.columns) for each in found]
+    if len(set(worlds)) == 1:
+        raise InputError(
+            "All the rows are the same, and so would their episodes be. Leave out the file, to draw problems "
+            "from seeds."
+        )
+    notes += [ALIKE] * (ALIKE not in notes)
+    return tuple(each.model_copy(update={"world": world[:16]}) for each, world in zip(found, worlds, strict=True))
 
 
 def scaled(reward: float | None, scoring: Scoring) -> float | None:

@@ -97,6 +97,8 @@ def run_job(context: Context, step: str, job: BaseJob[R], cache_for: str | None 
     folder = context.store.folder / WORK_FOLDER / digest_of(step)[:16]
     folder.mkdir(parents=True, exist_ok=True)
     job = in_precision(context.history, job)
+    if context.config.scoring.environment.is_served:  # What answers at its address may have changed since.
+        cache_for = None
     cached = CachedResult(job, cache_for, context.store.need(ev.ModelMeasured, ev.RUN).platform) if cache_for else None
     result = cached.restore(folder) if cached else None
     reused = result is not None
@@ -133,6 +135,9 @@ def _attempt(context: Context, step: str, job: BaseJob[R], folder: Path) -> R:
         note_failure(context.store, step, failure.fault, str(failure))
         if failure.fault == "outage":
             raise Paused(str(failure)) from failure
+        if failure.fault == "lost" and not context.store.has(ev.TrialFrozen, StepId(step).subject):
+            # No Trial can go on without this job. A busy machine may be the cause, and otherwise a new Run is needed.
+            raise Paused(f"{failure} If that happens again, mend the environment and start a new Run.") from failure
         if failure.fault == "canary":
             raise Paused(
                 f"The grader failed its canary during {step}, so those grades were thrown away. {failure}"

@@ -66,6 +66,8 @@ def _code_digest() -> str:
     """A changed engine or grader must not be served the old one's results."""
     package = Path(__file__).parents[1]
     sources = sorted(
-        path for part in ("engine", "scoring", "records", "sandbox", "llm") for path in (package / part).rglob("*.py")
+        path
+        for part in ("engine", "episodes", "scoring", "records", "sandbox", "llm")
+        for path in (package / part).rglob("*.py")
     )
     return digest_of(b"".join(path.read_bytes() for path in sources))

@@ -1,6 +1,5 @@
 """What every step of a Run works with, and how its owner answers the requests in its inbox meanwhile."""
 
-import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -30,8 +29,6 @@ from ade.records.ids import TrainingId
 from ade.records.jobs import Progress
 from ade.records.operating import Request
 from ade.records.problems import Problem
-from ade.records.seeds import Bound
-from ade.records.verdicts import BASE, BASELINE
 from ade.roles.agent import Agent
 from ade.tasks.contract import Bench, Pool
 from ade.tasks.pools import TrainingData
@@ -139,13 +136,7 @@ class Context:
         return None
 
     def harness_of(self, training: TrainingId) -> Harness | None:
-        """The one that it was trained under, and is scored under. The untrained model gets the baseline's."""
-        subject = BASELINE if training == BASE else training.subject
-        bound = self.store.get(Bound, training) or self.store.get(ev.StrategyAdmitted, subject)
-        if not bound or not self.config.scoring.environment.name:
-            return None
-        harness = json.loads(self.store.files.get(bound.binding)).get("harness")
-        return Harness.model_validate(harness) if harness else None
+        return self.history.harness_of(training)
 
     @property
     def method(self) -> Method:

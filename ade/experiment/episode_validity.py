@@ -45,7 +45,8 @@ LIMITED = Limits(
     0.5,
     "Episodes run out of turns or tokens: raise scoring.environment.max_turns or max_tokens.",
 )
-LOST = Limits("lost episodes", 0.0, 0.05, "The environment hangs, crashes or drops its connection.")
+# A model may hang a tool just where it would have failed, so each hundredth that is lost could be worth a point.
+LOST = Limits("lost episodes", 0.0, 0.01, "The environment hangs, crashes or drops its connection.")
 LIMITS = ("turn_limit", "token_limit")
 
 

@@ -93,7 +93,9 @@ def _require_its_seed(store: Store, trained: ev.Trained) -> None:
 
 def is_its_own_fault(context: Context, training: TrainingId, failure: JobFailed) -> bool:
     """The strategy broke its contract, or left a model that cannot be run. No further try would mend either."""
-    return failure.fault == "strategy" or (failure.fault == "model" and context.store.has(ev.Trained, training))
+    return failure.fault in ("strategy", "lost") or (
+        failure.fault == "model" and context.store.has(ev.Trained, training)
+    )
 
 
 def evaluate(context: Context, training: TrainingId) -> ev.Evaluated:

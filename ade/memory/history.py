@@ -1,5 +1,6 @@
 """The catalog, the ranking and the memory versions, derived from the event log."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,11 +14,13 @@ from ade.records import events as ev
 from ade.records import seeds as sev
 from ade.records.config import Choice, RunConfig
 from ade.records.deliveries import Analysis, Audit, Strategy
+from ade.records.episodes import Harness
 from ade.records.evidence import TableRef
 from ade.records.ids import Key, PlanId, TrainingId, TrialId
 from ade.records.memory import Effect, KeptLesson, PlanMemory, RunMemory
 from ade.records.problems import Metric, Score
 from ade.records.script import ScriptBinding, patch_of
+from ade.records.seeds import Bound
 from ade.records.verdicts import BASE, BASELINE, Hypothesis, Outcome, TrainingBudget
 from ade.records.views import PlanEntry, Ranked, TrialEntry
 
@@ -337,6 +340,15 @@ class History:
         scores = [self.store.need(ev.Evaluated, each).score.of(metric) for each in self.trainings(BASELINE)]
         distances = [round(abs(score - mean.of(metric)), 6) for score in scores]
         return distances.index(min(distances))
+
+    def harness_of(self, training: TrainingId) -> Harness | None:
+        """The one that it was trained under, and is scored under. The untrained model gets the baseline's."""
+        subject = BASELINE if training == BASE else training.subject
+        bound = self.store.get(Bound, training) or self.store.get(ev.StrategyAdmitted, subject)
+        if not bound or not self.config.scoring.environment.name:
+            return None
+        harness = json.loads(self.store.files.get(bound.binding)).get("harness")
+        return Harness.model_validate(harness) if harness else None
 
     def _score(self, trial: str) -> Score | None:
         evaluations = [self.store.get(ev.Evaluated, training) for training in self.trainings(trial)]

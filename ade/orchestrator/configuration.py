@@ -150,7 +150,7 @@ def _given(layers: Sequence[Layer]) -> Values:
         for key, value in leaves(layer.values):
             if key in numbers and isinstance(value, bool):
                 raise InputError(f"{layer.origin}: {key} takes a number, not {str(value).lower()}.")
-        given = merged(given, layer.values)
+        given = merged(given, _with_its_file(layer.values))
     return given
 
 
@@ -187,26 +187,22 @@ def _over_the_profile(profile: Profile, given: Values) -> dict[str, JsonValue]:
     own_data = any(map(dict(leaves(given)).get, ("data.train", "scoring.environment.name")))
     if _holds(given, ["scoring", "grader", "source"]) and not _holds(given, ["scoring", "grader", "kind"]):
         given = merged({"scoring": {"grader": {"kind": "custom"}}}, given)
-    if is_played := bool(dict(leaves(given)).get("scoring.environment.name")):
-        given = _with_its_file(given)
     values = merged(profile.for_own_data if own_data and profile.for_own_data else profile.settings, given)
     for method, recipe in (("grpo", Grpo()), ("sft", Sft())):
         section = values.get(method)
         if isinstance(section, dict) and section.get("lora_rank") and not _holds(given, [method, "learning_rate"]):
             usual = cast("float", section.get("learning_rate", recipe.learning_rate))
             values[method] = {**section, "learning_rate": float(f"{LORA_RATE_FACTOR * usual:g}")}
-    if is_played:
-        values["automatic"] = [
-            *dict.fromkeys(
-                [*cast("list[str]", values.get("automatic", [])), "scoring.grader.kind", "scoring.judge.arithmetic"]
-            )
-        ]
+    if dict(leaves(given)).get("scoring.environment.name"):
+        chosen = [*cast("list[str]", values.get("automatic", [])), "scoring.grader.kind", "scoring.judge.arithmetic"]
+        values["automatic"] = [*dict.fromkeys(chosen)]
     if isinstance(automatic := values.get("automatic"), list):
         values["automatic"] = [key for key in automatic if not _holds(given, str(key).split("."))]
     return values
 
 
 def _with_its_file(given: Values) -> Values:
+    """For each layer, so that a later name never keeps an earlier source."""
     named = dict(leaves(given))
     name = named.get("scoring.environment.name")
     if not isinstance(name, str) or named.get("scoring.environment.source"):

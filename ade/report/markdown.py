@@ -75,8 +75,12 @@ def calls(turns: Sequence[tuple[ev.ModelCalled, Exchange]]) -> str:
 
 def model_card(history: History, trial: str, adapter: bool) -> str:
     evaluated = history.store.need(ev.Evaluated, history.training(trial))
-    facts = card_facts(history, history.config) | {"evaluated": evaluated, "summary": summarize(history, live=False)}
-    return render("model_card", trial=trial, adapter=adapter, **facts)
+    harness, config = history.harness_of(history.training(trial)), history.config
+    facts = card_facts(history, config.model_copy(update={"prompt": config.prompt.under(harness)})) | {
+        "evaluated": evaluated,
+        "summary": summarize(history, live=False),
+    }
+    return render("model_card", trial=trial, adapter=adapter, harness=harness, **facts)
 
 
 def card_facts(history: History, config: RunConfig) -> dict[str, object]:
@@ -96,7 +100,9 @@ def card_facts(history: History, config: RunConfig) -> dict[str, object]:
         "config": config,
         "metadata": Markdown(yaml.safe_dump(metadata).strip()),
         "data": f"for training, {trained}; held out, {held_out}; graded by the {config.scoring.grader.kind} grader.",
-        "prompt": config.prompt.model_dump_json(indent=2, exclude={"max_tokens"}),
+        "prompt": config.prompt.model_dump_json(
+            indent=2, exclude={"max_tokens", "harness", *(() if config.prompt.tools else ("tools",))}
+        ),
     }
 
 

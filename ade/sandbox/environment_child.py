@@ -84,7 +84,7 @@ class Host:
     def _call(self, name: str, arguments: dict[str, Any]) -> tuple[str, int, bool]:
         try:
             text, failed = str(_finished(getattr(self._instance, name)(**arguments))), False
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # A tool may run the model's own code.
             if _is_the_sandbox(error):
                 raise
             text, failed = str(error) or type(error).__name__, True
@@ -131,21 +131,24 @@ def _is_the_sandbox(error: BaseException | None) -> bool:
     """A tool may well raise at a wrong argument, which the model should hear. This is no fault of the model's."""
     while error:
         is_refused = isinstance(error, OSError) and error.errno in (errno.EPERM, errno.EACCES)
-        if is_refused or isinstance(error, MemoryError | ImportError | socket.gaierror):
+        if is_refused or isinstance(error, MemoryError | socket.gaierror):
             return True
         error = error.__cause__ or error.__context__
     return False
 
 
-def _explained(error: BaseException, filename: str) -> str:
+def _explained(error: BaseException, source: str, filename: str) -> str:
     if isinstance(error, Misfit):
         return f"{filename}: {error}."
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == filename]
     line = error.lineno if isinstance(error, SyntaxError) and error.filename == filename else lines and lines[-1]
     said = f"{type(error).__name__}: {error}".removesuffix(": ")[:MAX_QUOTE]
     cure = " An environment has no network, no files and no other process." * _is_the_sandbox(error)
-    if isinstance(error, ImportError):
-        cure = ' Install it beside ADE, or move what only a trainer needs under `if __name__ == "__main__":`.'
+    if lines and (statement := source.split("\n")[lines[-1] - 1].strip()).startswith(("import ", "from ")):
+        missing = isinstance(error, ModuleNotFoundError)
+        said = said if missing else f"`{statement}` does not work in the sandbox"
+        cure = " Install it beside ADE, or move" if missing else " Move"
+        cure += ' what only a trainer needs under `if __name__ == "__main__":`.'
     elif isinstance(error, MemoryError):
         cure = " Raise scoring.sandbox.memory_mb."
     return f"{filename}{f', line {line}' if line else ''}: {said}.{cure}"
@@ -162,11 +165,11 @@ def main(setup: Setup, standard_path: list[str]) -> None:
     try:
         host = Host(source, filename, name, options)
     except BaseException as error:
-        pipe.fail(_explained(error, filename))
+        pipe.fail(_explained(error, source, filename))
     pipe.send("loaded")
     while True:
         kind, *request = pipe.receive()
         try:
             pipe.send(*(("described", *host.describe()) if kind == "describe" else ("played", *host.play(*request))))
         except BaseException as error:
-            pipe.fail(_explained(error, filename))
+            pipe.fail(_explained(error, source, filename))

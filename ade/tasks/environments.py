@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cache
 
 from ade.data.overlap.repeats import normal_form
+from ade.data.readers.dataset import Reading
+from ade.data.readers.environment_rows import shared_system
 from ade.episodes.opening import open_environment
 from ade.episodes.problems import FEWEST_TEXTS, opened
 from ade.errors import InputError
@@ -32,7 +34,14 @@ def with_environment(config: RunConfig, notes: list[str]) -> tuple[RunConfig, li
         )
     notes.append(f"The environment offers {', '.join(f'`{each.name}`' for each in tools) or 'no tool'}.")
     config = config.model_copy(update={"prompt": config.prompt.model_copy(update={"tools": tools})})
-    return config, [Choice(key=KEY, value="environment", reason="it gives the reward")] * (gives_reward and is_open)
+    choices = [Choice(key=KEY, value="environment", reason="it gives the reward")] * (gives_reward and is_open)
+    if (
+        config.data.train
+        and config.prompt.system is None
+        and (system := shared_system(config.data.train, Reading.of(config.data)))
+    ):
+        choices.append(Choice(key="prompt.system", value=system, reason="the rows' prompts begin with it"))
+    return config, choices
 
 
 def profile_for(config: RunConfig, profile: Profile, notes: list[str]) -> Profile:
@@ -42,10 +51,12 @@ def profile_for(config: RunConfig, profile: Profile, notes: list[str]) -> Profil
         return profile
 
     def begun(problems: Sequence[Problem]) -> tuple[Problem, ...]:
-        return opened(problems, scoring, bool(config.prompt.tools))
+        return opened(problems, scoring, bool(config.prompt.tools), notes)
 
     def sets() -> ProblemSets:
         if scoring.grader.kind != "environment":
+            if profile.needs_own_data:
+                raise InputError(f"The grader `{scoring.grader.kind}` needs problems with answers. Give --train.")
             own = profile.problems()
             return ProblemSets(
                 begun(own.train), begun(own.in_loop), {name: begun(each) for name, each in own.held_out.items()}
@@ -71,8 +82,4 @@ def _split(drawn: Sequence[Problem], config: RunConfig, notes: list[str]) -> Pro
     notes.append(
         f"{len(drawn):,} seeds give {len(distinct):,} problems, of which {size} are in-loop and {size} held out."
     )
-    if drawn[0].world:
-        notes.append(
-            "Their texts are alike, so a held-out problem is a new seed, which may hide the same world as an old one."
-        )
     return ProblemSets(distinct[2 * size :], distinct[:size], {"held-out": distinct[size : 2 * size]})

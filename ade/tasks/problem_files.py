@@ -11,6 +11,7 @@ from ade.data.overlap.index import ALIKE, OverlapIndex
 from ade.data.overlap.repeats import normal_form, overlap
 from ade.data.readers.columns import IGNORE, NoSuchColumn
 from ade.data.readers.dataset import Reading
+from ade.data.readers.environment_rows import whole_rows
 from ade.data.readers.evaluation_files import problems_in
 from ade.data.readers.sources import set_name
 from ade.episodes.problems import opened
@@ -195,7 +196,12 @@ def _read(file: str, name: str, columns: Mapping[str, str], config: RunConfig, n
     notes += [f"{Path(file).name}: {note}" for note in dataset.notes]
     problems = tuple(dataset.rows)
     if config.scoring.environment.name:
-        problems = opened(problems, config.scoring, bool(config.prompt.tools))
+        rows = whole_rows(file, Reading.of(config.data))
+        whole = [
+            each.model_copy(update={"columns": rows.get(place, each.columns)})
+            for each, place in zip(problems, dataset.places, strict=True)
+        ]
+        problems = opened(whole, config.scoring, bool(config.prompt.tools), notes)
     places = {problem.id: f"{file}, {place}" for problem, place in zip(problems, dataset.places, strict=True)}
     return PlacedSet(name, problems, places)
 

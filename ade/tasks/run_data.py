@@ -87,7 +87,8 @@ def run_data(task: Task, config: RunConfig, notes: list[str]) -> RunData:
     if config.compare.arms and config.compare.arms[0].kind == "samples":
         return RunData(config, TrainingData(), (), {}, ())
     config, first = with_environment(config, notes)
-    first = first or ([choose_grader(config, profile)] if KEY in config.automatic else [])
+    if KEY in config.automatic and all(each.key != KEY for each in first):
+        first.append(choose_grader(config, profile))
     data = replace(_gathered(task, config.with_choices(first), notes), choices=tuple(first))
     _refuse_unknown_sets(config, profile, data.held_out)
     if method == "script":

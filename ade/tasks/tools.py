@@ -61,7 +61,7 @@ SMALL = Profile(
         **SEEDS,
     },
     problems=partial(offices.problem_sets, 512, 64, 64, (1, 2)),
-    for_own_data=own_data_settings("grpo", features=False),
+    for_own_data=own_data_settings("grpo", features=False) | {"scoring": SCORING},
 )
 
 REWARD_TOOLS = replace(

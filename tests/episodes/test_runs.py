@@ -7,9 +7,10 @@ import pytest
 
 from ade.data.testbed import offices
 from ade.data.testbed.office_environment import Office
-from ade.errors import InputError, Refused, StrategyError
+from ade.errors import InputError, Paused, Refused, StrategyError
 from ade.experiment.training import load_responses
 from ade.orchestrator.checking import check_strategy
+from ade.orchestrator.configuration import Layer, configure
 from ade.records import events as ev
 from ade.records.deliveries import MoveChoice
 from ade.records.harnesses import CrossEvaluated, GainSplit
@@ -55,6 +56,9 @@ def test_a_harness_is_trained_and_scored_under_itself_and_its_gain_is_split(offi
     assert split.alone.value + split.training.value == pytest.approx(run.summary.trials[0].delta_baseline.value)
     assert (run.summary.trials[0].realization, run.audit()) == ("verified", [])
     assert "the harness alone gives the untrained model" in ade_command("show", run.folder, TRIAL)[1]
+    run.export(tmp_path / "out", TRIAL)
+    card = (tmp_path / "out" / "README.md").read_text()
+    assert ("scored under the harness" in card, "do not guess" in card, '"rumour"' in card) == (True, True, False)
     page = (run.folder / "report.html").read_text()
     assert ("tokens read, with no loss" in page, "on the same problems" in page) == (True, True)
 
@@ -120,6 +124,7 @@ def test_an_environment_that_gives_two_results_for_one_seed_is_named_in_pre_flig
         ("random.randrange(1000)", "random.SystemRandom().randrange(1000)", "two results for one seed"),
         ("import random", "import random +", r"mine\.py, line 3: SyntaxError"),
         ("import random", "import random, no_such_library", "Install it beside ADE"),
+        ("import random", "import random, datasets", "does not work in the sandbox. Move what only a trainer"),
         ("def reset", "def begin", "one class with a `reset` method"),
         ("code: int", "code", "type hints and a docstring"),
         ("def get_reward", "def _get_reward", "has no `get_reward`"),
@@ -128,7 +133,7 @@ def test_an_environment_that_gives_two_results_for_one_seed_is_named_in_pre_flig
         ("float(self.is_open)", "float('nan')", "gave the reward nan"),
         ("low = random.randrange(1000)", "low = 1 / 0", r"problem seed-0\. mine\.py, line 8: ZeroDivisionError"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_environment_that_cannot_be_trusted_is_refused_before_any_training(office, old, new, cause):
     config = office.config("reward", ["data"], scoring=playing(SAFE.replace(old, new), problems=40))
@@ -147,7 +152,40 @@ def test_problems_are_drawn_from_seeds_and_no_held_out_one_is_trained_on(office,
 
     assert (len(set(identities)) == len(identities), len(identities) > 60) == (True, hidden)
     assert [each.name for each in data.config.prompt.tools] == ["is_above", "open_safe"]
-    assert ("hide the same world" in " ".join(notes), len(SAFE.splitlines()) <= 40) == (hidden, True)
+    assert ("hide an old world" in " ".join(notes), len(SAFE.splitlines()) <= 40) == (hidden, True)
+
+
+def test_a_baseline_that_loses_many_episodes_pauses_the_run(office, tmp_path):
+    source = OFFICE.replace('self._holders("rumour", person)[0]', "open('/etc/hostname').read()")
+
+    with pytest.raises(Paused, match=r"episodes were lost\. mine\.py, line \d+: PermissionError"):
+        office.run("reward-tools", tmp_path / "run", scoring=playing(source))
+
+
+def test_reset_gets_whole_rows_and_a_rows_number_does_not_make_it_a_new_problem(office, tmp_path):
+    asked = [{"role": "system", "content": "Use the tools."}, {"role": "user", "content": "Guess."}]
+    rows = ({"index": at, "prompt": asked, "world": {"secret": at % 30}, "answer": str(at % 30)} for at in range(120))
+    (train := tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    source = SAFE.replace("**_: object", "world: dict").replace("random.randrange(1000)", "0 * world['secret']")
+    for own, grader in ((source, {}), (source.replace("get_reward", "_unused"), {"grader": {"kind": "exact"}})):
+        config = office.config("reward", ["data"], scoring=playing(own) | grader, data={"train": str(train)})
+        data = run_data(find_task("reward"), config, [])
+        trained, held_out = (
+            {each.columns["world"]["secret"] for each in side}
+            for side in (data.training.problems, data.held_out["held-out"])
+        )
+
+        assert (len(held_out), trained & held_out, data.config.prompt.system) == (3, set(), "Use the tools.")
+
+
+def test_a_file_that_is_named_later_replaces_an_earlier_source(office, tmp_path):
+    (file := tmp_path / "other.py").write_text(SAFE)
+    layers = [
+        Layer("a file", {"scoring": playing(OFFICE)}),
+        Layer.of_key("a flag", "scoring.environment.name", str(file)),
+    ]
+
+    assert configure(find_task("reward"), layers).scoring.environment.source == SAFE
 
 
 def test_the_guide_shows_the_example_as_it_is():

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from pydantic import JsonValue
+
 from ade.data.readers import problems
 from ade.data.readers.columns import Columns, known_names
 from ade.data.readers.dataset import Dataset, Reading
@@ -28,7 +30,29 @@ def read_environment_rows(source: str, columns: Mapping[str, str], reading: Read
             answer="",
             subject=row.text(chosen.get("subject"), notes),
             level=problems.level(row, chosen.get("level"), notes),
-            columns={name: plain_value(value) for name, value in row.record.items()},
+            columns=_whole(row),
         )
 
     return table.read(chosen, problem)
+
+
+def whole_rows(source: str, reading: Reading) -> dict[str, dict[str, JsonValue]]:
+    """By place. Another grader's reader keeps only some columns, and `reset` must get them all."""
+    return {row.place: _whole(row) for row in Table(source, known_names(problems.ALIASES, {}), reading).rows}
+
+
+def shared_system(source: str, reading: Reading) -> str | None:
+    """The system turn that the first rows' prompts all begin with."""
+
+    def system(row: Row) -> str | None:
+        match _whole(row).get("prompt"):
+            case [{"role": "system", "content": str(text)}, *_]:
+                return text
+        return None
+
+    found = set(map(system, Table(source, known_names(problems.ALIASES, {}), reading.first_look).rows))
+    return found.pop() if len(found) == 1 else None
+
+
+def _whole(row: Row) -> dict[str, JsonValue]:
+    return {name: plain_value(value) for name, value in row.record.items()}

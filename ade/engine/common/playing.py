@@ -49,7 +49,7 @@ def require_most(episodes: Sequence[Episode | None], most_lost: float, scoring: 
     reasons = [each.reason for each in episodes if each and each.ending == "lost"]
     if len(reasons) > most_lost * len(episodes):
         message = f"{len(reasons)} of {len(episodes)} episodes were lost. {reasons[0]}"
-        raise JobFailed("outage" if scoring.environment.is_served else "crash", message)
+        raise JobFailed("outage" if scoring.environment.is_served else "lost", message)
 
 
 class Play:

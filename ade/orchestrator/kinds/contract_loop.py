@@ -204,4 +204,8 @@ class ContractLoop(RunKind):
         return history.begun_plans()
 
     def merge_candidates(self, history: History) -> list[str]:
+        if history.started.contract.startswith("harness."):
+            raise InputError(
+                "Each of these models was trained under a harness of its own, so a merge has none to be scored in."
+            )
         return [each.trial for each in history.ranking()]

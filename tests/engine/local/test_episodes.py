@@ -198,6 +198,12 @@ def test_each_tool_that_goes_wrong_costs_only_its_own_episode(chatting):
     assert not psutil.wait_procs(set(psutil.Process().children(recursive=True)) - before, timeout=5)[1]
 
 
+def test_the_models_own_bad_code_is_an_error_that_it_reads_and_gets_no_episode_masked(chatting):
+    samples = play(chatting(), TOOLS, [[call(what), "Done."] for what in ("exit()", "__import__('no_such')")])
+
+    assert [(each.episode.calls[0].fault, each.episode.reward) for each in samples] == [("failed", 0)] * 2
+
+
 def test_a_slow_tool_holds_up_only_its_own_episode(chatting):
     napping = [call("time.sleep(5) or time.time()", "nap"), "Up."]
     samples = play(chatting(), TOOLS, [napping, napping, [call("1"), call("time.time()"), "Done."]])
@@ -277,7 +283,7 @@ def test_a_training_that_is_killed_resumes_to_the_same_weights(training, engine,
 
 def test_a_lost_episode_is_masked_and_counted_and_never_a_zero(training, engine, tmp_path):
     def run(job, doomed):
-        dying = f"self.submitted = person if self.office != {doomed.columns['office']} else exit()"
+        dying = f"self.submitted = person if self.office != {doomed.columns['office']} else __import__('os')._exit(1)"
         source = job.scoring.environment.source.replace("self.submitted = person", dying)
         scoring = job.scoring.model_copy(
             update={"environment": job.scoring.environment.model_copy(update={"source": source})}

@@ -118,7 +118,7 @@ def test_a_reward_strategy_trains_as_on_the_local_engine(record, replay, jobs, a
 def test_episodes_go_through_verls_agent_loop_and_train_as_on_the_local_engine(
     office, record, replay, assert_alike, tmp_path
 ):
-    dying = offices.ENVIRONMENT.read_text().replace('self._holders("rumour", person)[0]', "exit()")
+    dying = offices.ENVIRONMENT.read_text().replace('self._holders("rumour", person)[0]', "__import__('os')._exit(1)")
     recipe = {key: RECIPE[key] for key in RECIPE.keys() - {"max_tokens", "prompting"}} | {"max_grad_norm": 0.05}
     local = record(office.training(grpo=recipe, scoring={"environment": {"source": dying}}))
     assert_alike(local, replay(local, tmp_path), tmp_path)
