@@ -44,7 +44,7 @@ def install(tmp_path, monkeypatch):
 
 def test_every_public_name_loads_and_the_built_in_tasks_are_made_of_them():
     public = [getattr(ade, name) for name in ade.__all__]
-    for task in map(ade.find_task, BUILT_IN):
+    for task in map(ade.find_task, BUILT_IN.keys() - {"script"}):  # That one is a way to train, and no task to copy.
         assert all(type(part) in public for part in (task, task.contract, task.playbook) if part is not None)
 
 

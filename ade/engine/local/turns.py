@@ -129,7 +129,7 @@ class _RaggedDecoder:
         mixed: Tensor = on_own @ values
         if self._shared:
             mixed += torch.einsum("rhqp,hpc->rhqc", on_prefix, prefix_values)
-        return mixed.unflatten(2, (count, -1)).transpose(1, 2).flatten(2, 3)
+        return mixed.reshape(rows, keys.shape[1], count, -1, channels).transpose(1, 2).flatten(2, 3)
 
     def _tensor(self, indices: Indices) -> Tensor:
         return torch.from_numpy(indices).to(self._network.device)
