@@ -14,7 +14,7 @@ from ade.report.sheets import best_first
 from ade.report.text import counted
 
 MOST_TRIALS = 20
-ROW_HEIGHT, MARGINS = 26, 70
+ROW_HEIGHT, MARGINS = 26, 104  # Plotly keeps 64 pixels for the plot, and takes them from the axis if it must.
 
 
 class Row(NamedTuple):
