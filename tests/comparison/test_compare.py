@@ -18,6 +18,7 @@ from tests.support.agents import shaped
 from tests.support.runs import in_process, problem_sets, write_problems
 from tests.support.scripts import command, script
 
+pytestmark = pytest.mark.integration
 HOSTILE = "a $(touch pwned); <b>&'"
 
 

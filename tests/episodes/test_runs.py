@@ -19,6 +19,7 @@ from ade.tasks.registry import find_task
 from ade.tasks.run_data import run_data
 from tests.support.runs import history_of
 
+pytestmark = pytest.mark.integration
 TRIAL = "L1-P1-T1"
 OFFICE = offices.ENVIRONMENT.read_text()
 SAFE = (Path(__file__).parents[2] / "examples" / "safe.py").read_text()
@@ -81,7 +82,6 @@ def test_a_harness_that_breaks_its_contract_is_refused(office, source, cause):
         check_strategy(find_task("harness-tools"), office.config("harness-tools", ["data"]), source)
 
 
-@pytest.mark.integration
 @pytest.mark.parametrize("task", ["curriculum", "algorithm"])
 def test_the_other_grpo_contracts_work_on_episodes(office, tmp_path, task):
     run = office.run(task, tmp_path / "run", scoring=playing(OFFICE), grpo={"learning_rate": 2e-4}, **ON_THE_TINY_MODEL)

@@ -14,6 +14,7 @@ from tests.support.agents import Scripted, choices, proposal
 from tests.support.faults import unlucky_baseline, wrecking
 from tests.support.runs import history_of, in_process, problem_sets
 
+pytestmark = pytest.mark.integration
 WINNER, USUAL_RATE = "L1-P1-T1", 1e-4
 
 

@@ -15,6 +15,7 @@ from tests.support.agents import Scripted, choices, proposal, shaped
 from tests.support.faults import is_trial_training, wrecked
 from tests.support.runs import history_of, in_process, problem_sets, result_of, write_problems
 
+pytestmark = pytest.mark.integration
 FIRST, SECOND = "L1-P1-T1", "L1-P2-T1"
 RACE = {"plans": 2, "baseline": {"seeds": 2}, "search": {"replications": 3}}
 MOVES = {"L1-P1": choices(rarity=1.0), "L1-P2": choices(sound_steps=1.0)}
@@ -67,7 +68,7 @@ def test_a_clear_loser_gets_no_further_seed(quick, tmp_path):
     many = {"val": write_problems(tmp_path / "val.jsonl", problem_sets().in_loop[:200])}
     summary = quick.run(around=around, data=many, baseline={"seeds": 4}, search={"replications": 3}).summary
 
-    assert (summary.trials[0].seeds, summary.trials[0].hypothesis, summary.trainings) == (1, "contradicted", 5)
+    assert (summary.trials[0].seeds, summary.trials[0].delta_baseline.high < 0, summary.trainings) == (1, True, 5)
 
 
 def test_no_gain_worth_having_is_a_result_and_not_an_open_question(quick):

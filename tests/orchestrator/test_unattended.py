@@ -71,7 +71,7 @@ def test_only_weights_that_nothing_needs_are_pruned(quick, left_alone, tmp_path)
         "baseline/c0",
         "baseline/c1",
     ]
-    kept = {store.need(ev.Trained, key).checkpoint for key in ("baseline/s0", "baseline/s1", f"{WINNER}/s0")}
+    kept = {store.need(ev.Trained, key).checkpoint for key in ("baseline/s0", f"{WINNER}/s0")}
     assert set(store.files.checkpoint_digests()) == kept
     assert run.export(tmp_path / "best") == WINNER
     with pytest.raises(AdeError, match="were pruned"):

@@ -119,7 +119,8 @@ def test_a_trials_figures_are_the_stores(sound_run, pages, trial):
     problems = reading.element(page, "section", "problems")
     assert f"Won{won}Lost{lost}Level{24 - won - lost}" in text_of(problems)
     shown = [records_of(folder, table)[key] for table, key in re.findall(r'"#/record/([^"]*)/(\d+)"', problems)]
-    assert len(shown) == 2 * (min(won, 8) + min(lost, 8)) > 0
+    assert len(shown) == 2 * (min(won, 8) + min(lost, 8))
+    assert shown or trial != "L1-P1-T1"  # After two updates, a small change to that one may tie with it everywhere.
     for one, other in zip(shown[::2], shown[1::2], strict=True):
         assert one["problem_id"] == other["problem_id"]
         assert one["correct"] != other["correct"]

@@ -19,6 +19,7 @@ from ade.tasks.registry import find_task
 from tests.support.runs import history_of, in_process, problem_sets, write_problems
 from tests.support.scripts import command, script
 
+pytestmark = pytest.mark.integration
 TASK, TRIAL = find_task("script"), "L1-P1-T1"
 
 
