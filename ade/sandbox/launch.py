@@ -65,9 +65,7 @@ def confining_command(
     readable = [path for folder in packages.values() for path in (folder, folder.with_suffix(".libs"))]
     startup = _locate(STARTUP_MODULES)
     hidden = _installed_code(startup["ade"])
-    libraries = (
-        [] if imports is None else [Path(each).resolve() for each in site.getsitepackages() if Path(each).is_dir()]
-    )
+    libraries = [] if imports is None else _library_folders()
     setup = Setup(
         parent_pid=os.getpid(),
         memory_mb=settings.memory_mb,
@@ -100,6 +98,14 @@ def _locate(names: tuple[str, ...]) -> dict[str, Path]:
             file = Path(spec.origin)
             found[name] = (file.parent if spec.submodule_search_locations else file).resolve()
     return found
+
+
+def _library_folders() -> list[Path]:
+    """Also the user's own, and those that this environment borrows from another."""
+    folders = (Path(each).resolve() for each in sys.path)
+    return [
+        each for each in dict.fromkeys(folders) if each.name in ("site-packages", "dist-packages") and each.is_dir()
+    ]
 
 
 def _installed_code(ade_folder: Path) -> list[Path]:

@@ -66,7 +66,8 @@ def charts_are_drawn(page):
 def test_a_reader_follows_run_trial_citation_record_and_comes_back(page, sound_run, address_of):
     page.goto(address_of(sound_run))
     charts_are_drawn(page)
-    scores = [each["outcome"]["score"]["average"] for each in stored(sound_run.folder, "Adjudicated").values()]
+    outcomes = [each["outcome"] for each in stored(sound_run.folder, "Adjudicated").values()]
+    scores = [sound_run.summary.baseline.average + each["against_baseline"]["average"]["value"] for each in outcomes]
     drawn = page.locator(".chart").first.evaluate("chart => chart.data.flatMap(trace => trace.marker ? trace.y : [])")
     assert set(scores) <= set(drawn)
 
@@ -97,7 +98,7 @@ def test_planted_scripts_show_as_text(page, marked_up, address_of):
     expect(page.locator("#setup")).to_contain_text(reading.IN_A_FILE_NAME)
     page.locator(".chart").first.scroll_into_view_if_needed()
     score = marked_up.summary.trials[0].average
-    page.locator(".chart").first.evaluate("(chart, yval) => Plotly.Fx.hover(chart, {xval: 1, yval})", score)
+    page.locator(".chart").first.evaluate("(chart, yval) => Plotly.Fx.hover(chart, {xval: 2, yval})", score)
     expect(page.locator(".hovertext")).to_contain_text(reading.IN_A_PLAN)
 
     page.locator("#leaderboard a", has_text=SCORED).click()

@@ -97,7 +97,9 @@ def _probes(tools: Sequence[Tool]) -> Iterator[Calls]:
             name="?", arguments={"a": None}, result=wording.UNKNOWN_TOOL.format(names=""), fault="unknown_tool"
         )
     ]
-    for tool in tools:
+    for tool in tools or [
+        Tool(name="look_up", description="", parameters={})
+    ]:  # A task is checked with no environment.
         named = tool.parameters.get("properties")
         arguments = dict.fromkeys(named, "1") if isinstance(named, dict) else {}
         calls = [

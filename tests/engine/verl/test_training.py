@@ -11,7 +11,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from ade.data.testbed import MATH_MODEL, offices
+from ade.data.testbed import offices
 from ade.engine.verl import overrides
 from ade.experiment.methods.realization import check_realization, groups_of
 from ade.experiment.validity import validity_table
@@ -85,8 +85,8 @@ def realization(rollouts_in):
 
 @pytest.fixture
 def assert_alike(rollouts_in, realization):
-    def moved(folder):
-        start, end = (load_file(Path(each) / "model.safetensors") for each in (MATH_MODEL, folder / MODEL_FOLDER))
+    def moved(folder, model):
+        start, end = (load_file(Path(each) / "model.safetensors") for each in (model, folder / MODEL_FOLDER))
         assert start.keys() == end.keys()
         return torch.cat([(end[name] - start[name]).flatten() for name in start])
 
@@ -100,7 +100,8 @@ def assert_alike(rollouts_in, realization):
             assert ours.model_dump(exclude={"advantage"}) == due.model_dump(exclude={"advantage"})
             assert ours.advantage == pytest.approx(due.advantage, abs=1e-4 if local.job.algorithm_source else 1e-5)
         assert (result.checkpoints, result.selected_step) == (local.result.checkpoints, local.result.selected_step)
-        assert (moved(folder) - moved(local.folder)).norm() < 1e-2 * moved(local.folder).norm()
+        due = moved(local.folder, local.job.model)
+        assert (moved(folder, local.job.model) - due).norm() < 1e-2 * due.norm()
         assert realization(local.job, result, folder).verdict == "verified"
         lights = [[row.light for row in validity_table(each.steps, 0)] for each in (result, local.result)]
         assert lights[0] == lights[1]
