@@ -52,8 +52,9 @@ def test_the_installed_server_starts_watches_and_reads_a_run(quick, ade_command,
             assert "Did you mean" in await call("start_run", fails=True, task="reward-mat", out="runs/wrong")
             await call("start_run", task="reward-math", out="runs/a", flags=quick.flags[2:])
             with anyio.fail_after(240):
-                while "Report:" not in await call("run_status", run="runs/a", wait_s=1):
-                    pass
+                while "Report:" not in (tmp_path / "runs" / "a.log").read_text():  # The Run's last words.
+                    await anyio.sleep(1)
+            assert "L1-P1-T1" in await call("run_status", run="runs/a", wait_s=1)
             assert await call("list_runs") == "runs/a"
             assert "Hypothesis" in await call("read_report", run="runs/a", subject="L1-P1-T1")
             assert "no Run" in await call("guide_run", fails=True, run="runs/none", text="-Try length.")
