@@ -35,8 +35,11 @@ def register(commands: Commands) -> None:
     )
     check.add_argument(
         "--kind",
-        choices=["problems", "trajectories", "exact", "json", "choice", "code", "judge"],
-        help="what the file holds; the last five are problems for those graders (default: whichever reads it)",
+        choices=["problems", "trajectories", "exact", "json", "choice", "code", "judge", "environment"],
+        help=(
+            "what the file holds; from exact on, problems for that grader or an environment (default: "
+            "whichever reads it)"
+        ),
     )
     add_file_options(check)
     check.add_argument("--against", metavar="F2", help="list the rows that hold a problem of F2, even reworded")

@@ -12,12 +12,12 @@ from ade.data.readers.rows import name_key
 from ade.data.readers.table import with_progress
 from ade.data.readers.trajectories import trajectories_in
 from ade.errors import InputError
-from ade.records.base import Record
+from ade.records.base import Record, digest_of_json
 from ade.records.evidence import EMBEDDING_MODEL, HOW_IN_WORDS, How
 from ade.records.problems import Problem, Trajectory
 from ade.scoring.graders.choice import split_posed
 
-Kind = Literal["choice", "problems", "trajectories", "code", "exact", "judge", "json"]
+Kind = Literal["choice", "problems", "trajectories", "code", "exact", "judge", "json", "environment"]
 
 ROWS_SHOWN = 3
 REPEATS_SHOWN = 10
@@ -74,6 +74,8 @@ def check_data(
     rows: Sequence[Problem | Trajectory] = data.rows
     # A pool may hold several responses to one problem; only the same conversation is a duplicate.
     contents = (row.text if isinstance(row, Problem) else " \0 ".join(_texts(row)) for row in rows)
+    if kind == "environment":  # `reset` may write the text from any column.
+        contents = (digest_of_json(row.columns) for row in rows if isinstance(row, Problem))
     duplicate_rows = tuple(
         Repeat(id=rows[at].id, place=data.places[at], same_as=data.places[to])
         for at, to in duplicates(with_progress(contents, "Finding duplicates", len(rows))).items()
@@ -116,7 +118,7 @@ def _read(
     if kind is not None:
         return kind, problems_in(source, columns, "math" if kind == "problems" else kind, reading)
     faults, skipped = {}, dict[Kind, int]()
-    for each in get_args(Kind):
+    for each in get_args(Kind)[:-1]:  # Any table can be an environment's rows, so that is never a guess.
         try:
             skipped[each] = len(_read(source, each, columns, reading.first_look)[1].skipped)
         except InputError as error:

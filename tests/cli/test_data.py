@@ -50,6 +50,13 @@ def test_two_responses_to_one_question_overlap_but_are_no_duplicates(check):
     assert (report["rows"], report["duplicates"], report["overlapping"]) == (3, 0, 2)
 
 
+def test_an_environments_rows_need_no_text_or_answer_and_a_fence_around_them_is_no_row(check, tmp_path):
+    (tmp_path / "train.csv").write_text("```csv\nlow,high\n1,8\n2,9\n1,8\n```\n")
+    report = json.loads(check("--kind", "environment", "--json"))
+    assert (report["rows"], report["duplicates"]) == (3, 1)
+    assert report["first_rows"][1]["row"]["columns"] == {"low": "2", "high": "9"}
+
+
 def test_a_column_without_a_name_is_bad_usage(check, capsys):
     with pytest.raises(SystemExit, match="2"):
         check("--kind", "problems", "--column", "text")

@@ -56,6 +56,8 @@ def rows_under(
         folded = _folded(cells)
         if not folded:
             notes.add("Skipped blank rows", place)
+        elif folded == ["```"]:
+            notes.add("Skipped a Markdown fence", place)
         elif folded == names:
             notes.add("Skipped a repeat of the header", place)
         elif sorted(folded) == sorted(names):
