@@ -26,6 +26,7 @@ ASKED, SAID, NAME, VALUE = "adeasked", "adesaid", "adename", "adevalue"
 """Stand in a made-up conversation, to be found again in what the template makes of it."""
 OPENING: Chat = [{"role": "user", "content": ASKED}]
 EMPTY_THOUGHT = re.compile(rf"^\s*{THINK_OPEN}\s*{THINK_CLOSE}\s*")
+LAST_TAG = re.compile(r"(<[^<>]+>)\s*$")
 REMEMBERED = 4096
 LONGEST_TOKEN = 64
 """In characters. It bounds how much of a flood is tokenized."""
@@ -102,23 +103,34 @@ class Dialogue:
                 "`response_template` to read them by. Save it with one, as TRL's `add_response_schema` sets it.",
             )
         tools: Any = [each.for_template for each in self._tools]
-        try:
-            parsed = tokenizer.parse_response(said + self._stops[0], prefix="", tools=tools)
-        except (ValueError, TypeError, KeyError):
-            return [None]
-        return [each.get("function", each) for each in parsed.get("tool_calls") or ()]
+
+        def calls(text: str) -> list[object]:
+            try:
+                parsed = tokenizer.parse_response(text + self._stops[0], prefix="", tools=tools)
+            except (ValueError, TypeError, KeyError):
+                return [None]
+            return [each.get("function", each) for each in parsed.get("tool_calls") or ()]
+
+        # The parser completes a call that breaks off, which would then run without its last arguments.
+        if not (closer := LAST_TAG.search(self._sample_call)):
+            return calls(said)
+        closed, tag, rest = said.rpartition(closer[1])
+        return [*calls(closed + tag), *[None] * bool(calls(rest))]
+
+    @cached_property
+    def _sample_call(self) -> str:
+        return self._written([ToolCall(name=NAME, arguments={"key": VALUE})])
 
     @cached_property
     def _tags(self) -> tuple[str, str] | None:
         """What stands before and after a call, if that is a JSON object."""
-        text = self._written([ToolCall(name=NAME, arguments={"key": VALUE})])
+        text = self._sample_call
         for start in re.finditer(r"\{", text):
             with suppress(ValueError):
                 found, end = json.JSONDecoder().raw_decode(text, start.start())
                 if _checked(found) == ToolCall(name=NAME, arguments={"key": VALUE}):
-                    return text[: start.start()].strip().removesuffix("[").strip(), text[end:].strip().removeprefix(
-                        "]"
-                    ).strip()
+                    before, after = text[: start.start()].strip(), text[end:].strip()
+                    return before.removesuffix("[").strip(), after.removeprefix("]").strip()
         return None
 
     def _between(self, names: tuple[str, ...], results: tuple[str, ...]) -> Between:

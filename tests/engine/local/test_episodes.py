@@ -257,6 +257,30 @@ def test_calls_are_read_and_results_shown_as_real_templates_have_them(trl_enviro
     assert ("FOUND" in read.text, "assistant" in read.text, read.opens_thinking) == (True, True, "thinking" in name)
 
 
+@pytest.mark.integration
+@pytest.mark.parametrize("name", ["qwen3_5_think", "qwen3_coder", "nemotron_3_nano", "lfm2_2_5", "glm4moe", "gemma4"])
+def test_calls_that_are_not_json_are_read_and_one_that_breaks_off_is_not_made(trl_environment, monkeypatch, name):
+    monkeypatch.syspath_prepend(trl_environment["PYTHONPATH"])
+    from trl import chat_template_utils as trl
+
+    stops = ["<|observation|>", "<|tool_response>"]
+    language = read_language(SMOL).with_tokens(stops)
+    language = replace(language, stop_ids=(2, *language.tokenizer.convert_tokens_to_ids(stops)))
+    language.tokenizer.chat_template = getattr(trl, f"{name}_chat_template")
+    made = ToolCall(name="do", arguments={"what": "a b", "why": "c d"})
+    dialogue = Dialogue(language, PROMPTING)
+    [prompt] = dialogue.prompter.prompts(["Go."])
+    [text] = language.decode([dialogue.reply(prompt, "", [made])[:-1]])
+    with pytest.raises(JobFailed, match="add_response_schema"):
+        dialogue.calls_in(text)
+    trl.add_response_schema(language.tokenizer)
+
+    assert dialogue.calls_in(text) == (made,)
+    assert dialogue.calls_in(text.partition(" d")[0]) == (None,)
+    assert dialogue.calls_in("Only {words}.") == ()
+    assert "FOUND" in dialogue.between(("do",), ("FOUND",)).text
+
+
 @pytest.fixture(scope="module")
 def training(office):
     return office.training(grpo={"steps": 3})
