@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import ade
 from ade.data.testbed import offices
 from ade.data.testbed.office_environment import Office
 from ade.errors import InputError, Paused, Refused, StrategyError
@@ -17,7 +18,7 @@ from ade.records.harnesses import CrossEvaluated, GainSplit
 from ade.tasks.harness.playbook import HARNESS_PLAYBOOK
 from ade.tasks.registry import find_task
 from ade.tasks.run_data import run_data
-from tests.support.runs import history_of
+from tests.support.runs import history_of, in_process
 
 pytestmark = pytest.mark.integration
 TRIAL = "L1-P1-T1"
@@ -87,6 +88,24 @@ def test_the_other_grpo_contracts_work_on_episodes(office, tmp_path, task):
     run = office.run(task, tmp_path / "run", scoring=playing(OFFICE), grpo={"learning_rate": 2e-4}, **ON_THE_TINY_MODEL)
 
     assert (run.summary.trials[0].realization, run.summary.base.average > 0, run.audit()) == ("verified", True, [])
+
+
+def test_harnesses_are_compared_and_a_run_on_episodes_is_forked(office, tmp_path, ade_command):
+    (config := tmp_path / "small.yaml").write_text(json.dumps(office.settings))
+    (mine := tmp_path / "mine.py").write_text(HARNESS_PLAYBOOK.write([MoveChoice(move="first_clause", value=1)]))
+    arms = {"usual": {}, "mine": mine}
+    settings = {key: office.settings[key] for key in ("data", "grpo", "compute")} | {"confirm": {"seeds": 2}}
+    with in_process():
+        compared = ade.compare(arms, tmp_path / "compared", task="harness-tools", **settings)
+        code, _, error = ade_command(
+            "try", "--task", "harness-tools", "--config", config, mine, "--out", tmp_path / "a"
+        )
+        assert code == 0, error
+        parent = office.run("harness-tools", tmp_path / "parent")
+        assert ade_command("fork", parent.folder, "--before", "L1-P1", "--out", tmp_path / "fork")[0] == 0
+
+    assert (compared.summary.arms[1].delta.value > 10, compared.audit()) == (True, [])
+    assert history_of(tmp_path / "fork").score(TRIAL) == history_of(parent.folder).score(TRIAL)
 
 
 def test_sft_learns_from_recorded_episodes_and_is_scored_in_the_environment(office, tmp_path):

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 from pathlib import Path
 from statistics import fmean
 
@@ -15,9 +16,12 @@ from ade.scoring.graders.registry import open_grader
 EXAMPLE = Path(__file__).parents[2] / "examples" / "lm_eval_harness"
 PYTHON = os.environ.get("ADE_TEST_LM_EVAL_PYTHON")
 
+pytestmark = [
+    pytest.mark.integration,
+    pytest.mark.skipif(not PYTHON, reason="ADE_TEST_LM_EVAL_PYTHON does not name a Python that has lm-eval"),
+]
 
-@pytest.mark.integration
-@pytest.mark.skipif(not PYTHON, reason="ADE_TEST_LM_EVAL_PYTHON does not name a Python that has lm-eval")
+
 def test_the_harness_scores_the_packaged_model_as_our_own_grader_would(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     command = (os.path.abspath(PYTHON), "score.py", "{checkpoint}", "{output}", "--seed", "{seed}")  # noqa: PTH100
@@ -34,3 +38,20 @@ def test_the_harness_scores_the_packaged_model_as_our_own_grader_would(tmp_path,
         assert [grade.correct for grade in grader.grade(pairs)] == [item.score == 1 for item in items.values()]
     assert 0.1 < fmean(item.score for item in items.values()) < 1
     assert evaluator_digest(settings) == digest
+
+
+def test_the_samples_that_the_harness_logs_are_compared_at_its_own_scores(tmp_path, ade_command):
+    scores = {}
+    for name, tokens in (("whole", 48), ("cut", 6)):
+        flags = ["--model_args", f"pretrained={MATH_MODEL}", "--device", "cpu", "--batch_size", "32"]
+        flags += ["--tasks", EXAMPLE / "tasks" / "chained_sums.yaml", "--gen_kwargs", f"max_gen_toks={tokens}"]
+        flags += ["--apply_chat_template", "--log_samples", "--output_path", tmp_path / name]
+        subprocess.run([PYTHON, "-m", "lm_eval", *flags], env=os.environ | {"HF_HUB_OFFLINE": "1"}, check=True)
+        [results] = (tmp_path / name).rglob("results_*.json")
+        scores[name] = 100 * json.loads(results.read_text())["results"]["chained_sums"]["exact_match,boxed"]
+
+    arms = [f"{name}={tmp_path / name}" for name in scores]
+    found = json.loads(ade_command("compare", *arms, "--out", tmp_path / "run", "--json")[1])["arms"]
+
+    assert {arm["name"]: arm["average"] for arm in found} == pytest.approx(scores)
+    assert found[1]["verdict"] == "worse"
