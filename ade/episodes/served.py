@@ -11,7 +11,6 @@ import time
 from collections.abc import Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -27,7 +26,7 @@ from ade.records.problems import Problem
 STEP = "step"
 LARGEST_MESSAGE = 1 << 26
 QUEUE_S, RETRY_S = 600.0, 0.05
-"""How long an episode waits for one of a full server's sessions, and how often it tries."""
+"""How long a full server may give no episode a session, and how often it is asked."""
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -79,13 +78,14 @@ class ServedEnvironment(Environment):
         self._threads = ThreadPoolExecutor(MOST_AT_ONCE, thread_name_prefix="ade-episode")
         self._replies: queue.SimpleQueue[tuple[Hashable, Future[Reply]]] = queue.SimpleQueue()
         self._sessions: dict[Hashable, Session] = {}
-        self._joining = threading.Lock()
-        self._closed = threading.Event()
+        self._listing: Future[tuple[Tool, ...]] | None = None
+        self._queue, self._has_room, self._joined_at = threading.Lock(), threading.Event(), 0.0
+        self._is_closed = False
 
     def describe(self) -> Description:
         try:
-            if self._mcp_tools:
-                return Description(self._mcp_tools, gives_reward=True)
+            if tools := self._listed().result():
+                return Description(tools, gives_reward=True)
             reply = httpx2.get(self._schema, timeout=self._settings.timeout_s, trust_env=not self._is_local)
             action = reply.raise_for_status().json()["action"]
             action["properties"].pop("metadata", None)
@@ -98,7 +98,7 @@ class ServedEnvironment(Environment):
         return Description((tool,), gives_reward=True)
 
     def ask(self, episode: Hashable, request: Request) -> None:
-        future = self._threads.submit(self._answer, episode, request)
+        future = self._threads.submit(self._answer, episode, request, self._listed())
         future.add_done_callback(lambda done: self._replies.put((episode, done)))
 
     def replies(self, patience_s: float | None) -> list[tuple[Hashable, Reply]]:
@@ -110,12 +110,17 @@ class ServedEnvironment(Environment):
         return [(episode, future.result()) for episode, future in found]
 
     def close(self) -> None:
-        self._closed.set()
+        self._is_closed = True
         self._threads.shutdown(cancel_futures=True)
         for episode in list(self._sessions):
             self._leave(episode)
 
-    @cached_property
+    def _listed(self) -> Future[tuple[Tool, ...]]:
+        """Episodes share one attempt, so that a server that hangs costs one time limit and not one for each."""
+        if not self._listing or (self._listing.done() and self._listing.exception()):
+            self._listing = self._threads.submit(self._mcp_tools)
+        return self._listing
+
     def _mcp_tools(self) -> tuple[Tool, ...]:
         session, _ = self._join({})
         with closing(session):
@@ -127,12 +132,13 @@ class ServedEnvironment(Environment):
             Tool(name=each["name"], description=each["description"], parameters=each["input_schema"]) for each in listed
         )
 
-    def _answer(self, episode: Hashable, request: Request) -> Reply:
+    def _answer(self, episode: Hashable, request: Request, listing: Future[tuple[Tool, ...]]) -> Reply:
         try:
+            is_mcp = bool(listing.result())  # Before this episode holds what may be the server's only session.
             opening = self._begin(episode, request.begins) if request.begins else None
             session, results, is_over = self._sessions[episode], [], False
             for call in request.calls:
-                result, is_over = self._step(session, call)
+                result, is_over = self._step(session, call, is_mcp)
                 results.append(result)
                 if is_over:
                     break
@@ -145,32 +151,32 @@ class ServedEnvironment(Environment):
         return Reply(opening, tuple(results), is_over, None if request.answer is None else session.reward)
 
     def _begin(self, episode: Hashable, problem: Problem) -> str:
-        _ = self._mcp_tools  # Before this episode holds what may be the server's only session.
         self._sessions[episode], first = self._join({"seed": seed_of(problem), **problem.columns})
         return _as_text(first["observation"])
 
     def _join(self, row: dict[str, Any]) -> tuple[Session, dict[str, Any]]:
-        """One at a time, so that a full server is not asked by every waiting episode."""
-        with self._joining:
-            deadline = time.monotonic() + QUEUE_S
-            while not self._closed.is_set():
-                session = Session(self._socket, self._is_local, self._settings.timeout_s)
-                try:
-                    return session, session.send("reset", self._settings.options | row)
-                except BaseException as error:
-                    session.close()
-                    if not (
-                        isinstance(error, Refusal) and error.code == "CAPACITY_REACHED" and time.monotonic() < deadline
-                    ):
-                        raise
-                self._closed.wait(RETRY_S)
+        started = time.monotonic()
+        while not self._is_closed:
+            session = Session(self._socket, self._is_local, self._settings.timeout_s)
+            try:
+                first = session.send("reset", self._settings.options | row)
+            except BaseException as error:
+                session.close()
+                is_full = isinstance(error, Refusal) and error.code == "CAPACITY_REACHED"
+                if not is_full or time.monotonic() > max(started, self._joined_at) + QUEUE_S:
+                    raise
+            else:
+                self._joined_at = time.monotonic()
+                return session, first
+            # Only the waiting goes by turns, so that a full server is not flooded and a slow `reset` holds up no other.
+            with self._queue:
+                self._has_room.wait(0 if self._is_closed else RETRY_S)
+                self._has_room.clear()
         raise ConnectionAbortedError("the job has ended")
 
-    def _step(self, session: Session, call: ToolCall) -> tuple[Result, bool]:
+    def _step(self, session: Session, call: ToolCall, is_mcp: bool) -> tuple[Result, bool]:
         action = (
-            {"type": "call_tool", "tool_name": call.name, "arguments": call.arguments}
-            if self._mcp_tools
-            else call.arguments
+            {"type": "call_tool", "tool_name": call.name, "arguments": call.arguments} if is_mcp else call.arguments
         )
         try:
             stepped = session.send(STEP, action)
@@ -180,21 +186,16 @@ class ServedEnvironment(Environment):
             return Result(storable(str(error)), len(str(error)), failed=True), False
         session.reward += float(stepped.get("reward") or 0)
         seen = stepped["observation"]
-        failure = seen.get("error") if self._mcp_tools else None
+        failure = seen.get("error") if is_mcp else None
         if failure and failure["error_type"] in ("timeout", "transport_error"):
             raise Refusal(failure)
-        text = (
-            storable(failure["message"])
-            if failure
-            else _tool_text(seen["result"])
-            if self._mcp_tools
-            else _as_text(seen)
-        )
+        text = storable(failure["message"]) if failure else _tool_text(seen["result"]) if is_mcp else _as_text(seen)
         return Result(text, len(text), failed=bool(failure)), bool(stepped.get("done"))
 
     def _leave(self, episode: Hashable) -> None:
         if session := self._sessions.pop(episode, None):
             session.close()
+            self._has_room.set()
 
 
 def _as_text(observation: dict[str, Any]) -> str:

@@ -49,8 +49,8 @@ def serving(kind, sessions, port):
             process.kill()
 
 
-def seeded(seed):
-    return Problem(id=str(seed), text="", answer="", columns={"seed": seed})
+def seeded(seed, **more):
+    return Problem(id=str(seed), text="", answer="", columns={"seed": seed, **more})
 
 
 def test_a_run_on_an_openenv_server_pauses_when_that_goes_and_finishes_when_it_is_back(office, tmp_path):
@@ -95,6 +95,27 @@ def test_a_server_with_plain_actions_and_one_session_gets_a_step_tool_and_its_ep
     assert (replies[0].results[0].failed, "amount" in replies[0].results[0].text) == (True, True)
     with open_environment(scoring) as environment, pytest.raises(InputError, match="No OpenEnv server answers"):
         environment.describe()
+
+
+def test_no_reset_on_a_server_waits_for_another():
+    scoring = Scoring(environment={"name": f"http://127.0.0.1:{(port := free_port())}"})
+    with serving("counter", 8, port), open_environment(scoring) as environment:
+        replies = environment.play([Request(seeded(seed, together=True), answer="") for seed in range(4)])
+
+    assert [each.opening for each in replies] == [f"Count to {seed}." for seed in range(4)]
+
+
+def test_a_server_that_never_answers_is_waited_for_once_and_not_once_for_each_episode():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        scoring = Scoring(environment={"name": f"http://127.0.0.1:{silent.getsockname()[1]}", "timeout_s": 1})
+        with open_environment(scoring) as environment:
+            replies = environment.play([Request(seeded(seed), answer="") for seed in range(8)])
+        silent.setblocking(False)
+        silent.accept()[0].close()
+
+        assert all("no answer came in 1 s" in each.lost for each in replies)
+        with pytest.raises(BlockingIOError):
+            silent.accept()
 
 
 def test_a_scorer_of_reasoning_gym_runs_in_the_sandbox_and_pays_for_no_junk(tmp_path):

@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+import threading
 
 import uvicorn
 from fastmcp import FastMCP
@@ -10,6 +11,7 @@ from openenv.core.env_server.mcp_types import CallToolAction, CallToolObservatio
 
 kind, sessions, port, office_file = sys.argv[1:]
 Office = runpy.run_path(office_file)["Office"]
+FOUR_RESETS = threading.Barrier(4, timeout=10)
 
 
 class Said(Observation):
@@ -49,7 +51,9 @@ class Counter(Environment):
     SUPPORTS_CONCURRENT_SESSIONS = True
     state = State()
 
-    def reset(self, seed=0, **more):
+    def reset(self, seed=0, together=False, **more):
+        if together:
+            FOUR_RESETS.wait()
         self.left = seed
         return Said(text=f"Count to {seed}.", metadata={"secret": seed})
 
