@@ -1,11 +1,12 @@
 """A generator of reasoning-gym as an environment file, so that its scorer runs in the sandbox: some call `eval`."""
 
 import re
+from itertools import accumulate
 from typing import Any
 
 import reasoning_gym
 
-MARKED = re.compile(r"<answer>(.*?)</answer>|\\boxed\{(.*)\}", re.DOTALL)
+MARKED = re.compile(r"<answer>(.*?)</answer>|\\boxed\{", re.DOTALL)
 
 
 class Generated:
@@ -19,9 +20,19 @@ class Generated:
 
     def get_reward(self, reply: str) -> float:
         """All or nothing, because many scorers give part of the credit for any text."""
-        reply = reply.rpartition("</think>")[2]
-        answer = "".join(marked[-1]) if (marked := MARKED.findall(reply)) else reply
+        answer = _answer(reply.rpartition("</think>")[2])
         try:
             return float(self._items.score_answer(answer.strip(), self._item) >= 1)
         except Exception:  # It choked on the answer, which is then no right one.
             return 0.0
+
+
+def _answer(reply: str) -> str:
+    """What the last tags or the last box hold, or else the whole reply."""
+    if not (marks := list(MARKED.finditer(reply))):
+        return reply
+    if (tagged := marks[-1][1]) is not None:
+        return _answer(tagged)
+    rest = reply[marks[-1].end() :]
+    depths = accumulate((each == "{") - (each == "}") for each in rest)
+    return next((rest[:at] for at, depth in enumerate(depths) if depth < 0), reply)

@@ -1,6 +1,5 @@
 """An environment in a Python file. Each episode under way has a confined process to itself."""
 
-import ast
 import selectors
 import time
 from collections.abc import Hashable
@@ -8,7 +7,10 @@ from contextlib import closing, suppress
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+import psutil
+
 from ade.episodes.environment import Description, Environment, Reply, Request, Result, seed_of, storable
+from ade.episodes.source import top_imports
 from ade.errors import InputError
 from ade.records.episodes import Tool
 from ade.records.recipe import Scoring
@@ -25,6 +27,8 @@ class Asked(NamedTuple):
     episode: Hashable
     request: Request
     deadline: float
+    cpu_limit_s: float
+    """The child's processor time at which it has used up the time limit, however little of a core it was given."""
 
 
 class SandboxedEnvironment(Environment):
@@ -53,29 +57,42 @@ class SandboxedEnvironment(Environment):
             self._playing[episode] = self._idle.pop() if self._idle else self._loaded()
         child, calls = self._playing[episode], [[each.name, each.arguments] for each in request.calls]
         steps = bool(problem) + len(calls) + (request.answer is not None)
-        deadline = time.monotonic() + self._settings.timeout_s * max(steps, 1)
+        limit_s = self._settings.timeout_s * max(steps, 1)
+        deadline, cpu_limit_s = time.monotonic() + limit_s, _cpu_s(child) + limit_s
         with suppress(TimeoutError, EOFError):  # Its reply then fails to come.
             child.send(
                 ["play", problem and problem.columns, problem and seed_of(problem), calls, request.answer], deadline
             )
-        self._selector.register(child, selectors.EVENT_READ, Asked(episode, request, deadline))
+        self._selector.register(child, selectors.EVENT_READ, Asked(episode, request, deadline, cpu_limit_s))
 
     def replies(self, patience_s: float | None) -> list[tuple[Hashable, Reply]]:
-        waiting = list(self._selector.get_map().values())
-        if not waiting:
-            return []
-        left = max(min(key.data.deadline for key in waiting) - time.monotonic(), 0)
-        ready = {key.fd for key, _ in self._selector.select(left if patience_s is None else min(left, patience_s))}
-        now = time.monotonic()
-        return [
-            (key.data.episode, self._reply(key.data)) for key in waiting if key.fd in ready or key.data.deadline <= now
-        ]
+        found: list[tuple[Hashable, Reply]] = []
+        while not found and (waiting := list(self._selector.get_map().values())):
+            left = max(min(key.data.deadline for key in waiting) - time.monotonic(), 0)
+            ready = {key.fd for key, _ in self._selector.select(left if patience_s is None else min(left, patience_s))}
+            due = [key.data for key in waiting if key.fd in ready or self._is_overdue(key.data)]
+            found = [(each.episode, self._reply(each)) for each in due]
+            if patience_s is not None:
+                break
+        return found
 
     def close(self) -> None:
         self._server.close()  # Its children die with it.
         self._selector.close()
         for child in (*self._idle, *self._playing.values()):
             child.close()
+
+    def _is_overdue(self, asked: Asked) -> bool:
+        """Episodes share the cores, and one that is still computing is not to blame for its wait."""
+        if asked.deadline > time.monotonic():
+            return False
+        child = self._playing[asked.episode]
+        with suppress(psutil.Error):
+            is_running = psutil.Process(child.pid).status() == psutil.STATUS_RUNNING
+            if is_running and (owed_s := asked.cpu_limit_s - _cpu_s(child)) > 0:
+                self._selector.modify(child, selectors.EVENT_READ, asked._replace(deadline=time.monotonic() + owed_s))
+                return False
+        return True
 
     def _reply(self, asked: Asked) -> Reply:
         child = self._playing[asked.episode]
@@ -120,12 +137,14 @@ class SandboxedEnvironment(Environment):
             self._server.end(child, 0)
 
 
+def _cpu_s(child: Child) -> float:
+    with suppress(psutil.Error):  # Its reply says that it has gone.
+        used = psutil.Process(child.pid).cpu_times()
+        return used.user + used.system
+    return 0.0
+
+
 def _imports(source: str) -> list[str]:
     """What the file imports at its top, which the server loads once for all its children."""
-    try:
-        statements = ast.parse(source).body
-    except (SyntaxError, ValueError):
-        return []
-    names = [each.name for node in statements if isinstance(node, ast.Import) for each in node.names]
-    names += [node.module for node in statements if isinstance(node, ast.ImportFrom) and node.module]
+    names = top_imports(source)
     return [*names, "numpy.random"] if "numpy" in source else names  # numpy loads that late, and it must be seeded.

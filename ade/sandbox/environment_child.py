@@ -42,6 +42,7 @@ class Host:
         self._class = _environment_class(module, name)
         self._reset = inspect.signature(self._class.reset).parameters
         self._instance: Any = None
+        self._runner: Any = None
 
     def describe(self) -> tuple[list[object], bool]:
         # TRL asks the same function, so both trainers offer the same tools. It needs neither of these libraries.
@@ -57,13 +58,18 @@ class Host:
         return opening, results, None if answer is None else self._reward(answer)
 
     def _begin(self, row: dict[str, Any], seed: int) -> str:
+        if self._runner:
+            self._runner.close()
+            self._runner = None
         random.seed(seed)
         if generators := sys.modules.get("numpy.random"):
             generators.seed(seed)
         self._instance = self._class(**self._options)
         takes_all = any(each.kind is each.VAR_KEYWORD for each in self._reset.values())
         given = {name: value for name, value in {"seed": seed, **row}.items() if takes_all or name in self._reset}
-        opening = _finished(self._instance.reset(**{name: self._typed(name, value) for name, value in given.items()}))
+        opening = self._finished(
+            self._instance.reset(**{name: self._typed(name, value) for name, value in given.items()})
+        )
         if not isinstance(opening, str | None):
             raise Misfit(
                 f"`reset` returned a {type(opening).__name__}. Return the text that the model is to read, or None"
@@ -83,7 +89,7 @@ class Host:
 
     def _call(self, name: str, arguments: dict[str, Any]) -> tuple[str, int, bool]:
         try:
-            text, failed = str(_finished(getattr(self._instance, name)(**arguments))), False
+            text, failed = str(self._finished(getattr(self._instance, name)(**arguments))), False
         except (Exception, SystemExit) as error:  # A tool may run the model's own code.
             if _is_the_sandbox(error):
                 raise
@@ -93,10 +99,19 @@ class Host:
     def _reward(self, answer: str) -> float | None:
         if not (score := getattr(self._instance, "get_reward", None)):
             return None
-        reward = _finished(score(answer) if inspect.signature(score).parameters else score())
+        reward = self._finished(score(answer) if inspect.signature(score).parameters else score())
         if isinstance(reward, str) or not hasattr(reward, "__float__"):
             raise Misfit(f"`get_reward` returned {reward!r:.40}. Return a number")
         return float(reward)
+
+    def _finished(self, result: object) -> object:
+        """An episode keeps one event loop, so that a task or a lock lasts from call to call."""
+        if not isinstance(result, Coroutine):
+            return result
+        import asyncio
+
+        self._runner = self._runner or asyncio.Runner()
+        return self._runner.run(result)
 
 
 def _environment_class(module: ModuleType, name: str | None) -> Any:
@@ -119,22 +134,25 @@ def _schema(method: Callable[..., object]) -> object:
         raise Misfit(f"{str(error).rstrip('.!')}. {cure}") from None
 
 
-def _finished(result: object) -> object:
-    if not isinstance(result, Coroutine):
-        return result
-    import asyncio
-
-    return asyncio.run(result)
-
-
 def _is_the_sandbox(error: BaseException | None) -> bool:
     """A tool may well raise at a wrong argument, which the model should hear. This is no fault of the model's."""
     while error:
         is_refused = isinstance(error, OSError) and error.errno in (errno.EPERM, errno.EACCES)
-        if is_refused or isinstance(error, MemoryError | socket.gaierror):
+        if is_refused or isinstance(error, MemoryError | socket.gaierror) or _misses_a_file(error):
             return True
         error = error.__cause__ or error.__context__
     return False
+
+
+def _misses_a_file(error: BaseException) -> bool:
+    """One that it would find outside the sandbox. Code that a tool was given to run may name any file at all."""
+    is_missing = (
+        isinstance(error, ImportError)
+        or (isinstance(error, OSError) and error.errno == errno.ENOENT)
+        or getattr(error, "sqlite_errorname", None) == "SQLITE_CANTOPEN"
+    )
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
+    return is_missing and not any(each.startswith("<") and not each.startswith("<frozen") for each in files)
 
 
 def _explained(error: BaseException, source: str, filename: str) -> str:
@@ -147,7 +165,7 @@ def _explained(error: BaseException, source: str, filename: str) -> str:
     if lines and (statement := source.split("\n")[lines[-1] - 1].strip()).startswith(("import ", "from ")):
         missing = isinstance(error, ModuleNotFoundError)
         said = said if missing else f"`{statement}` does not work in the sandbox"
-        cure = " Install it beside ADE, or move" if missing else " Move"
+        cure = " Install it beside ADE, without `--editable`, or move" if missing else " Move"
         cure += ' what only a trainer needs under `if __name__ == "__main__":`.'
     elif isinstance(error, MemoryError):
         cure = " Raise scoring.sandbox.memory_mb."

@@ -125,13 +125,14 @@ def test_a_scorer_of_reasoning_gym_runs_in_the_sandbox_and_pays_for_no_junk(tmp_
     answers = [
         f"So <answer>{item['answer']}</answer>",
         item["answer"],
+        rf"Not \boxed{{1}} but \boxed{{{item['answer']}}} \text{{ then}}.",
         "1 + 1",
         f"open({str(tmp_path / 'made')!r}, 'w')",
     ]
     with open_environment(Scoring(environment={"name": "reasoning-gym:countdown"})) as environment:
         replies = environment.play([Request(seeded(7), answer=each) for each in answers])
 
-    assert [(each.opening, each.reward) for each in replies] == [(item["question"], reward) for reward in (1, 1, 0, 0)]
+    assert [(each.opening, each.reward) for each in replies] == [(item["question"], due) for due in (1, 1, 1, 0, 0)]
     assert not (tmp_path / "made").exists()
 
 
