@@ -9,7 +9,7 @@ import numpy as np
 from ade import stats
 from ade.comparison.arms import ArmContext
 from ade.errors import InputError
-from ade.experiment.held_out import held_out_arm
+from ade.experiment.held_out import held_out_arm, held_out_losses
 from ade.experiment.retries import canary_misses
 from ade.experiment.training import load_responses
 from ade.records import events as ev
@@ -93,6 +93,8 @@ def _warnings(arm: ArmContext, seeds: int) -> Iterator[str]:
     rows = (row for each, result in results for row in arm.method.validity(result, canary_misses(store, each)))
     if red := sorted({row.name for row in rows if row.light == "red"}):
         yield f"Its training was red for {', '.join(red)}."
+    if lost := held_out_losses(arm, trainings):
+        yield f"{lost.reading}. {lost.likely_cause}"
     evaluations = (
         store.need(ev.HeldOutEvaluated, f"{trainings[0]}/{each.name}") for each in arm.history.started.held_out
     )

@@ -1,29 +1,23 @@
 """An environment's problems as the model will read them, and its rewards as scores."""
 
 import math
-import re
 from collections.abc import Sequence
 
 from ade.episodes.environment import Request
 from ade.episodes.opening import open_environment
 from ade.errors import InputError, JobFailed
-from ade.records.base import digest_of_json
 from ade.records.problems import Problem
 from ade.records.recipe import Scoring
 
-NUMBERING = re.compile(r"(?i)(?:\w+_)?(?:id|idx|index|uid|uuid)|row|Unnamed: 0|__index_level_0__|")
-ALIKE = "The problems read alike, so they are told apart by their rows or seeds. A held-out one may hide an old world."
 AT_ONCE = 8
 TRIED_TWICE = 32
-FEWEST_TEXTS = 20
-"""With fewer, no set could be split off by its text."""
 SEEDING = (
     "ADE seeds `random` and `numpy.random`, and passes `seed` to a `reset` that takes it. Use no other "
     "chance and no clock."
 )
 
 
-def opened(problems: Sequence[Problem], scoring: Scoring, has_tools: bool, notes: list[str]) -> tuple[Problem, ...]:
+def opened(problems: Sequence[Problem], scoring: Scoring) -> tuple[Problem, ...]:
     """Each with what `reset` adds to its text. Raises `InputError` if the environment cannot be trusted with them."""
     name, found = scoring.environment.name, []
     with open_environment(scoring) as environment:
@@ -49,22 +43,7 @@ def opened(problems: Sequence[Problem], scoring: Scoring, has_tools: bool, notes
         raise InputError(str(error)) from error
     if set(idle) == {1}:
         raise InputError(f"{name} gives its highest reward to an episode in which nothing is done. Mend `get_reward`.")
-    texts = len({each.text for each in found})
-    if not has_tools or texts >= FEWEST_TEXTS or 2 * texts > len(found):
-        return tuple(found)
-    # A row's number makes no new problem, unless it is all that the rows differ in, and so all that seeds their worlds.
-    worlds = [
-        digest_of_json({name: value for name, value in each.columns.items() if not NUMBERING.fullmatch(name)})
-        for each in found
-    ]
-    worlds = worlds if len(set(worlds)) > 1 else [digest_of_json(each.columns) for each in found]
-    if len(set(worlds)) == 1:
-        raise InputError(
-            "All the rows are the same, and so would their episodes be. Leave out the file, to draw problems "
-            "from seeds."
-        )
-    notes += [ALIKE] * (ALIKE not in notes)
-    return tuple(each.model_copy(update={"world": world[:16]}) for each, world in zip(found, worlds, strict=True))
+    return tuple(found)
 
 
 def scaled(reward: float | None, scoring: Scoring) -> float | None:

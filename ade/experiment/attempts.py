@@ -13,6 +13,7 @@ from typing import Any, Generic, cast
 from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
 from ade.engine.memory import trained_parameters
+from ade.episodes.source import is_self_contained
 from ade.errors import JobFailed, Paused
 from ade.experiment.cache import CachedResult
 from ade.experiment.context import Context, Halted
@@ -22,7 +23,7 @@ from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.base import digest_of
 from ade.records.ids import StepId
-from ade.records.jobs import EXCHANGES_FILE, BaseJob, EvalJob, GrpoJob, R, SftJob
+from ade.records.jobs import EXCHANGES_FILE, BaseJob, EvalJob, EvalResult, GrpoJob, R, SftJob, TrainResult
 from ade.records.llm import Usage
 
 FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -97,17 +98,24 @@ def run_job(context: Context, step: str, job: BaseJob[R], cache_for: str | None 
     folder = context.store.folder / WORK_FOLDER / digest_of(step)[:16]
     folder.mkdir(parents=True, exist_ok=True)
     job = in_precision(context.history, job)
-    if context.config.scoring.environment.is_served:  # What answers at its address may have changed since.
+    environment = context.config.scoring.environment
+    if environment.name and not is_self_contained(environment):
         cache_for = None
     cached = CachedResult(job, cache_for, context.store.need(ev.ModelMeasured, ev.RUN).platform) if cache_for else None
     result = cached.restore(folder) if cached else None
     reused = result is not None
     if result is None:
         result = in_attempts(context, step, job, folder)
-        if cached:
+        if cached and not (environment.name and _lost_episodes(result)):  # A busy machine may have lost them.
             cached.keep(result, folder)
     yield Finished(result, folder, reused)
     shutil.rmtree(folder)
+
+
+def _lost_episodes(result: object) -> bool:
+    if isinstance(result, TrainResult):
+        return any(step.masked for step in result.steps)
+    return isinstance(result, EvalResult) and any(each.is_lost for each in result.responses)
 
 
 def in_precision(history: History, job: BaseJob[R]) -> BaseJob[R]:

@@ -7,7 +7,7 @@ from ade import stats
 from ade.errors import JobFailed
 from ade.experiment.budget import BudgetSpent
 from ade.experiment.context import Context
-from ade.experiment.held_out import evaluate_held_out, held_out_arm
+from ade.experiment.held_out import evaluate_held_out, held_out_arm, held_out_losses
 from ade.experiment.training import is_its_own_fault
 from ade.memory.history import History
 from ade.records import events as ev
@@ -54,6 +54,7 @@ def confirm_in_stages(context: Context, winner: str, planned: int, retrain: Retr
         against_base=gain,
         settling=stats.settling(difference) if verdict == "not_confirmed" else None,
         earlier_looks=history.looks,
+        lost={each[0].subject: row for each in (ours, theirs) if (row := held_out_losses(context, each))},
     )
 
 

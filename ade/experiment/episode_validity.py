@@ -51,10 +51,7 @@ LIMITS = ("turn_limit", "token_limit")
 
 
 def episode_rows(episodes: Sequence[Episode], has_tools: bool) -> tuple[ValidityRow, ...]:
-    kept, reasons = (
-        [each for each in episodes if each.ending != "lost"],
-        [each.reason for each in episodes if each.reason],
-    )
+    kept = [each for each in episodes if each.ending != "lost"]
     if not kept:
         return ()
     calls = [call for each in kept for call in each.calls]
@@ -71,10 +68,16 @@ def episode_rows(episodes: Sequence[Episode], has_tools: bool) -> tuple[Validity
         each.ending in LIMITS or (each.ending == "answer" and not each.answer.strip() and not each.calls)
         for each in kept
     )
-    lost = LOST.row(len(reasons) / len(episodes), f"{len(reasons)} of {len(episodes):,}, left out of the score")
     return (
         *(of_tools if has_tools else ()),
         UNANSWERED.row(fmean(unanswered), "{:.1%} of episodes"),
         LIMITED.row(fmean(each.ending in LIMITS for each in kept), "{:.1%} of episodes"),
-        lost.model_copy(update={"likely_cause": reasons[0]}) if reasons else lost,
+        lost_row(episodes, "{} of {:,}, left out of the score"),
     )
+
+
+def lost_row(episodes: Sequence[Episode], reading: str) -> ValidityRow:
+    """`reading` takes how many were lost, and of how many."""
+    reasons = [each.reason for each in episodes if each.reason]
+    row = LOST.row(len(reasons) / len(episodes), reading.format(len(reasons), len(episodes)))
+    return row.model_copy(update={"likely_cause": reasons[0]}) if reasons else row

@@ -12,7 +12,7 @@ from ade.experiment.figures import EPISODES, fields_of, figure, sample_fields
 from ade.experiment.methods import METHODS
 from ade.experiment.methods.method import Done, Examined, TrainingJob
 from ade.experiment.retries import canary_misses
-from ade.experiment.training import load_responses
+from ade.experiment.training import episodes_in, load_responses
 from ade.records import events as ev
 from ade.records.evidence import Fields, Table
 from ade.records.ids import TrainingId
@@ -103,13 +103,14 @@ def gather(
     trained = store.need(ev.Trained, training)
     examined = method.examine(Done(job, trained.result, store.files.get(trained.rollouts)), pool)
     validity = (*method.validity(trained.result, canary_misses(store, training)), *examined.validity)
-    responses = (
-        load_responses(store.files, store.need(ev.Evaluated, training))
-        if context.config.scoring.environment.name
-        else ()
+    return Gathered(evaluation_tables(context, training, problems), examined, (*validity, *played(context, training)))
+
+
+def played(context: Context, training: TrainingId) -> tuple[ValidityRow, ...]:
+    """The validity rows of its in-loop episodes, if it has any."""
+    return episode_rows(
+        episodes_in(context, [context.store.need(ev.Evaluated, training)]), bool(context.config.prompt.tools)
     )
-    played = episode_rows([each.episode for each in responses if each.episode], bool(context.config.prompt.tools))
-    return Gathered(evaluation_tables(context, training, problems), examined, (*validity, *played))
 
 
 def evaluation_tables(context: Context, training: TrainingId, problems: Sequence[Problem]) -> tuple[Table, ...]:

@@ -1,17 +1,19 @@
 """A look at the held-out sets. They are read only here, and only after research has closed."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from statistics import fmean
 
 from ade import stats
 from ade.experiment.comparison import scores
 from ade.experiment.context import Context
-from ade.experiment.training import score_checkpoint
+from ade.experiment.episode_validity import lost_row
+from ade.experiment.training import episodes_in, score_checkpoint
 from ade.memory.contents import load_problems
 from ade.records import events as ev
 from ade.records.ids import TrainingId
 from ade.records.problems import Score
-from ade.records.verdicts import BASE, BASELINE, Interval
+from ade.records.verdicts import BASE, BASELINE, Interval, ValidityRow
 
 
 def look_is_due(context: Context, by_default: bool) -> bool:
@@ -28,6 +30,14 @@ def evaluate_held_out(context: Context, training: TrainingId) -> None:
 def held_out_arm(context: Context, trainings: Sequence[str]) -> stats.Arm:
     sets = [scores(context.store.files, each, "average") for each in _evaluations(context, trainings).values()]
     return stats.Arm(sets, trained=BASE not in trainings)
+
+
+def held_out_losses(context: Context, trainings: Sequence[TrainingId]) -> ValidityRow | None:
+    """If these trainings, of one subject, lost any episode."""
+    episodes = episodes_in(context, chain.from_iterable(_evaluations(context, trainings).values()))
+    if not any(each.reason for each in episodes):
+        return None
+    return lost_row(episodes, "{} of {:,} held-out episodes were lost, and not scored")
 
 
 def held_out_scores(context: Context, subjects: Mapping[str, Sequence[TrainingId]]) -> tuple[ev.HeldOutScore, ...]:

@@ -1,7 +1,7 @@
 """Training and evaluating: the jobs that a frozen configuration calls for, and storing their results."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from ade.memory.store import Store
 from ade.records import events as ev
 from ade.records.base import derive_seed
 from ade.records.config import RunConfig
+from ade.records.episodes import Episode
 from ade.records.ids import TrainingId
 from ade.records.jobs import MODEL_FOLDER, BaseJob, EvalJob, Evaluation, MergeJob, Selection, TrainResult
 from ade.records.problems import Problem, Response, Score
@@ -120,6 +121,13 @@ def load_responses(files: Files, evaluation: ev.Evaluation) -> tuple[Response, .
     return RESPONSES.validate_json(files.get(evaluation.responses))
 
 
+def episodes_in(context: Context, evaluations: Iterable[ev.Evaluation]) -> list[Episode]:
+    if not context.config.scoring.environment.name:
+        return []
+    files = context.store.files
+    return [each.episode for found in evaluations for each in load_responses(files, found) if each.episode]
+
+
 def score_checkpoint(
     context: Context,
     kind: type[E],
@@ -144,7 +152,7 @@ def score_checkpoint(
         evaluated = kind(
             key=key,
             # Over the problems that were asked, so that one without a response counts as wrong.
-            score=Score(average=100 * fmean(totals) / samples, pass_=100 * fmean(count > 0 for count in right)),
+            score=Score(average=100 * fmean(totals) / samples, pass_=100 * fmean(min(count, 1) for count in right)),
             samples=samples,
             correct=store.files.put(json.dumps(totals)),
             passed=None if totals == right else store.files.put(json.dumps(right)),

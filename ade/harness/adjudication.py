@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ade.experiment.comparison import compare
 from ade.experiment.context import Context
+from ade.experiment.evidence import played
 from ade.experiment.retries import canary_misses
 from ade.harness.predictions import check_predictions
 from ade.memory.history import History
@@ -71,7 +72,8 @@ def _on_every_seed(context: Context, trial: str, first: Sequence[ValidityRow]) -
     """The first seed's rows, but for those that are red on a further seed, whose score counts as much."""
     store, rows = context.store, {row.name: row for row in first}
     for number, training in enumerate(context.history.searched(trial)[1:], start=2):
-        for row in context.method.validity(store.need(ev.Trained, training).result, canary_misses(store, training)):
+        trained = context.method.validity(store.need(ev.Trained, training).result, canary_misses(store, training))
+        for row in (*trained, *played(context, training)):
             if row.light == "red" and rows[row.name].light != "red":
                 rows[row.name] = row.model_copy(update={"reading": f"on seed {number}, {row.reading}"})
     if (lost := context.history.lost_seeds().get(trial)) and lost.by_strategy:

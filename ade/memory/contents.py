@@ -52,7 +52,7 @@ def points(files: Files, evaluation: Evaluation, metric: Metric) -> list[float]:
     """Each problem's score, from 0 to 100."""
     if metric == "average":
         return [100 * (total / evaluation.samples) for total in json.loads(files.get(evaluation.correct))]
-    return [100.0 * (count > 0) for count in json.loads(files.get(evaluation.passed or evaluation.correct))]
+    return [100.0 * min(count, 1) for count in json.loads(files.get(evaluation.passed or evaluation.correct))]
 
 
 def store_features(files: Files, features: dict[str, RowFeatures]) -> str:

@@ -109,7 +109,7 @@ def _compared(history: History, lineage: Lineage, job: EvalJob, result: EvalResu
     own = {each.name: store.need(ev.Evaluated, history.training(each.name)) for each in lineage.parents}
     best_first = sorted(own, key=lambda trial: own[trial].score.rank(order), reverse=True)
     totals, right = np.array(by_problem(job.evaluation.problems, result.responses), dtype=np.float64)[:, None]
-    points = 100 * (totals / job.evaluation.samples if order[0] == "average" else np.sign(right))
+    points = 100 * (totals / job.evaluation.samples if order[0] == "average" else np.minimum(right, 1))
     theirs = scores(store.files, [own[best_first[0]]], order[0])
     return Merged(
         lineage=lineage,

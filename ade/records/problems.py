@@ -24,7 +24,7 @@ class Problem(Record):
     columns: dict[str, JsonValue] = Field(default={}, exclude_if=lambda columns: not columns)
     """The rest of the user's row, for a grader file to read and for reports to group by."""
     world: str | None = Field(default=None, exclude_if=lambda world: world is None)
-    """What tells it from others, in an environment whose problems all read alike."""
+    """What tells it from others, in an environment where they read alike."""
 
     @property
     def identity(self) -> str:

@@ -169,6 +169,8 @@ class Confirmation(Record):
     earlier_looks: int = 0
     failure: str | None = None
     """Why the winner could not be trained again."""
+    lost: dict[str, ValidityRow] = Field(default={}, exclude_if=lambda lost: not lost)
+    """For the winner or the baseline, if it lost held-out episodes."""
 
 
 class GradedSample(Record):

@@ -66,6 +66,12 @@ def readings(confirmation: Confirmation | None) -> Iterator[Reading]:
         yield Reading(control, label, light, sentence)
 
 
+def losses(confirmation: Confirmation | None) -> list[tuple[Light, str]]:
+    """A model may lose just those episodes that it would have failed."""
+    lost = confirmation.lost if confirmation else {}
+    return [(row.light, f"For {name}, {row.reading}. {row.likely_cause}") for name, row in lost.items()]
+
+
 def controls_sentence(confirmation: Confirmation) -> str:
     return "".join(f" {each.sentence}" for each in readings(confirmation) if each.control.gain)
 

@@ -8,7 +8,8 @@ from ade.data.overlap.repeats import normal_form
 from ade.data.readers.dataset import Reading
 from ade.data.readers.environment_rows import shared_system
 from ade.episodes.opening import open_environment
-from ade.episodes.problems import FEWEST_TEXTS, opened
+from ade.episodes.problems import opened
+from ade.episodes.worlds import FEWEST_PROBLEMS, told_apart
 from ade.errors import InputError
 from ade.records.config import Choice, RunConfig
 from ade.records.problems import Problem, ProblemSets
@@ -35,11 +36,9 @@ def with_environment(config: RunConfig, notes: list[str]) -> tuple[RunConfig, li
     notes.append(f"The environment offers {', '.join(f'`{each.name}`' for each in tools) or 'no tool'}.")
     config = config.model_copy(update={"prompt": config.prompt.model_copy(update={"tools": tools})})
     choices = [Choice(key=KEY, value="environment", reason="it gives the reward")] * (gives_reward and is_open)
-    if (
-        config.data.train
-        and config.prompt.system is None
-        and (system := shared_system(config.data.train, Reading.of(config.data)))
-    ):
+    data = config.data
+    files = list(filter(None, (data.train, data.val, *data.test)))
+    if config.prompt.system is None and (system := shared_system(files, data.columns, Reading.of(data))):
         choices.append(Choice(key="prompt.system", value=system, reason="the rows' prompts begin with it"))
     return config, choices
 
@@ -51,7 +50,8 @@ def profile_for(config: RunConfig, profile: Profile, notes: list[str]) -> Profil
         return profile
 
     def begun(problems: Sequence[Problem]) -> tuple[Problem, ...]:
-        return opened(problems, scoring, bool(config.prompt.tools), notes)
+        found = opened(problems, scoring)
+        return tuple(told_apart(found, scoring.environment, notes)) if config.prompt.tools else found
 
     def sets() -> ProblemSets:
         if scoring.grader.kind != "environment":
@@ -73,7 +73,7 @@ def profile_for(config: RunConfig, profile: Profile, notes: list[str]) -> Profil
 
 def _split(drawn: Sequence[Problem], config: RunConfig, notes: list[str]) -> ProblemSets:
     distinct = tuple({each.world or normal_form(each.text): each for each in reversed(drawn)}.values())[::-1]
-    if len(distinct) < FEWEST_TEXTS:
+    if len(distinct) < FEWEST_PROBLEMS:
         raise InputError(
             f"{len(drawn):,} seeds give only {len(distinct)} different problems, too few to hold any out. "
             "Have the environment vary them."

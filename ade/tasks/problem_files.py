@@ -3,7 +3,8 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from ade.data.readers.environment_rows import whole_rows
 from ade.data.readers.evaluation_files import problems_in
 from ade.data.readers.sources import set_name
 from ade.episodes.problems import opened
+from ade.episodes.worlds import told_apart
 from ade.errors import InputError
 from ade.records.config import RunConfig
 from ade.records.evidence import HOW_IN_WORDS
@@ -102,11 +104,22 @@ def read_given(config: RunConfig, train: str | None, notes: list[str]) -> Given:
                 slips = [str(lacking[field][-1]) for field in data.columns if field not in mapped]
                 raise InputError("\n".join([*slips, str(error)])) from error
 
-    return Given(
+    given = Given(
         read(train, "train") if train else None,
         read(data.val, "val") if data.val else None,
         [read(file, name) for file, name in zip(data.test, _set_names(data.test), strict=True)],
     )
+    return _with_worlds(given, config, notes) if config.prompt.tools else given
+
+
+def _with_worlds(given: Given, config: RunConfig, notes: list[str]) -> Given:
+    every = [problem for each in (given.train, given.val, *given.tests) if each for problem in each.problems]
+    told = iter(told_apart(every, config.scoring.environment, notes))
+
+    def again(each: PlacedSet) -> PlacedSet:
+        return replace(each, problems=tuple(islice(told, len(each.problems))))
+
+    return Given(given.train and again(given.train), given.val and again(given.val), list(map(again, given.tests)))
 
 
 def divide(
@@ -201,7 +214,7 @@ def _read(file: str, name: str, columns: Mapping[str, str], config: RunConfig, n
             each.model_copy(update={"columns": rows.get(place, each.columns)})
             for each, place in zip(problems, dataset.places, strict=True)
         ]
-        problems = opened(whole, config.scoring, bool(config.prompt.tools), notes)
+        problems = opened(whole, config.scoring)
     places = {problem.id: f"{file}, {place}" for problem, place in zip(problems, dataset.places, strict=True)}
     return PlacedSet(name, problems, places)
 
@@ -241,7 +254,7 @@ def _split_missing(
 
 def _apart(own: PlacedSet, others: Sequence[PlacedSet], config: RunConfig, notes: list[str]) -> PlacedSet:
     for other in others:
-        by_world = all(each.world for each in (*own.problems[:1], *other.problems[:1]))
+        by_world = all(any(each.world for each in side.problems) for side in (own, other))
         repeats = overlap(
             *([each.identity if by_world else each.text for each in side.problems] for side in (own, other))
         )

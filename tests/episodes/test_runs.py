@@ -15,6 +15,7 @@ from ade.orchestrator.configuration import Layer, configure
 from ade.records import events as ev
 from ade.records.deliveries import MoveChoice
 from ade.records.harnesses import CrossEvaluated, GainSplit
+from ade.report.pages import belief
 from ade.tasks.harness.playbook import HARNESS_PLAYBOOK
 from ade.tasks.registry import find_task
 from ade.tasks.run_data import run_data
@@ -195,6 +196,64 @@ def test_reset_gets_whole_rows_and_a_rows_number_does_not_make_it_a_new_problem(
         )
 
         assert (len(held_out), trained & held_out, data.config.prompt.system) == (3, set(), "Use the tools.")
+
+
+def sets_of(office, tmp_path, source, **rows):
+    for name, each in rows.items():
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in each))
+    files = {name: str(tmp_path / f"{name}.jsonl") for name in rows}
+    files |= {"test": [files["test"]]} if "test" in files else {}
+    data = run_data(find_task("reward"), office.config("reward", ["data"], scoring=playing(source), data=files), [])
+    return len(data.training.problems), len(data.in_loop), len(data.held_out["test" if "test" in rows else "held-out"])
+
+
+@pytest.mark.parametrize("prompts", [1, 30])
+@pytest.mark.parametrize(
+    ("takes", "reads"), [("task_id: int", "task_id"), ("**row: int", "row['task_id']")], ids=["named", "by key"]
+)
+def test_rows_that_read_alike_are_told_apart_by_the_columns_that_reset_reads(office, tmp_path, prompts, takes, reads):
+    source = SAFE.replace("**_: object", takes).replace("random.randrange(1000)", f"0 * {reads}")
+    rows = [{"task_id": at, "prompt": f"Safe {at % prompts}.", "kind": f"kind {at % 25}"} for at in range(200)]
+
+    assert sets_of(office, tmp_path, source, train=rows) == (160, 20, 20)
+    # Two rows of each scored set repeat training, and those alone are left out of it.
+    own = {"train": rows[:184], "val": rows[182:190], "test": rows[190:] + rows[:2]}
+    assert sets_of(office, tmp_path, source, **own) == (180, 8, 12)
+
+
+def test_rows_that_differ_in_their_system_turn_are_refused_wherever_they_stand(office, tmp_path):
+    def rows(policy, count):
+        return [{"prompt": [{"role": "system", "content": policy}, {"role": "user", "content": "Go."}]}] * count
+
+    with pytest.raises(InputError, match=r"train\.jsonl, line 2101 has another system turn .* set prompt\.system"):
+        sets_of(office, tmp_path, SAFE, train=rows("Airline", 2100) + rows("Retail", 1))
+    with pytest.raises(InputError, match=r"val\.jsonl, line 1 has another system turn"):
+        sets_of(office, tmp_path, SAFE, train=rows("Airline", 40), val=rows("Retail", 4))
+
+
+def test_nothing_is_reused_of_an_environment_whose_libraries_may_have_changed(office, tmp_path):
+    def reused(source, out):
+        run = office.run("reward-tools", tmp_path / out, scoring=playing(source))
+        return {each.reused for each in history_of(run.folder).store.all(ev.Evaluated)}
+
+    assert [True in reused(OFFICE + "\nimport tenacity\n", out) for out in "ab"] == [False, False]
+    assert [True in reused(OFFICE, out) for out in "cd"] == [False, True]
+
+
+def test_held_out_episodes_that_are_lost_cast_doubt_on_the_verdict(office, tmp_path):
+    rows = [each.columns for each in offices.problem_sets().held_out["standard"][:42]]
+    (test := tmp_path / "test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    dying = f"self.submitted = person if self.office != {rows[0]['office']} else open('facts.json')"
+    source = OFFICE.replace("self.submitted = person", dying)
+    strategy = HARNESS_PLAYBOOK.write([MoveChoice(move="first_clause", value=1)])
+    settings = {"scoring": playing(source), "data": {"test": [str(test)]}, "confirm": {"enabled": True}}
+    run = office.run("harness-tools", tmp_path / "run", strategy=strategy, **settings)
+
+    assert {name: row.light for name, row in run.summary.confirmation.lost.items()} == {TRIAL: "red", "baseline": "red"}
+    assert "of 168 held-out episodes were lost, and not scored. mine.py, line" in run.summary.verdict
+    found = belief.checks(history_of(run.folder), run.summary)
+    assert [each.light for each in found if "held-out episodes" in each.text] == ["red", "red"]
+    assert run.audit() == []
 
 
 def test_a_file_that_is_named_later_replaces_an_earlier_source(office, tmp_path):

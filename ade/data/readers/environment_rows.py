@@ -1,14 +1,17 @@
 """The rows of an environment that gives its own reward. `reset` gets each whole, so none needs an answer or a text."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from pydantic import JsonValue
 
 from ade.data.readers import problems
 from ade.data.readers.columns import Columns, known_names
+from ade.data.readers.conversations import holds_conversation, read_turns
 from ade.data.readers.dataset import Dataset, Reading
 from ade.data.readers.rows import Row, plain_value
 from ade.data.readers.table import Table
+from ade.errors import InputError
 from ade.records.problems import Problem
 
 ALIASES = {**problems.ALIASES, "text": [["prompt"]]}
@@ -41,17 +44,23 @@ def whole_rows(source: str, reading: Reading) -> dict[str, dict[str, JsonValue]]
     return {row.place: _whole(row) for row in Table(source, known_names(problems.ALIASES, {}), reading).rows}
 
 
-def shared_system(source: str, reading: Reading) -> str | None:
-    """The system turn that the first rows' prompts all begin with."""
-
-    def system(row: Row) -> str | None:
-        match _whole(row).get("prompt"):
-            case [{"role": "system", "content": str(text)}, *_]:
-                return text
-        return None
-
-    found = set(map(system, Table(source, known_names(problems.ALIASES, {}), reading.first_look).rows))
-    return found.pop() if len(found) == 1 else None
+def shared_system(sources: Sequence[str], columns: Mapping[str, str], reading: Reading) -> str | None:
+    """The system turn that all prompts begin with. A Run has one, so prompts that differ in it are refused."""
+    column, firsts = columns.get("text", "prompt"), dict[str | None, str]()
+    for source in sources:
+        table = Table(source, known_names(problems.ALIASES, columns), reading)
+        for row in table.rows:
+            with suppress(InputError):  # Reading the problems names a bad row, or skips it.
+                if column in row.record and holds_conversation(row, column):
+                    first = read_turns(row, column, table.notes)[0]
+                    firsts.setdefault(first.text if first.role == "system" else None, f"{source}, {row.place}")
+    if len(firsts) > 1:
+        one, other, *_ = firsts.values()
+        raise InputError(
+            f"{other} has another system turn than {one}, and a Run has one system prompt. Move what differs into "
+            "the user's turn, or set prompt.system to replace them all."
+        )
+    return next(iter(firsts), None)
 
 
 def _whole(row: Row) -> dict[str, JsonValue]:

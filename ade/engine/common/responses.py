@@ -136,10 +136,11 @@ def score_of(responses: Sequence[Response]) -> Score:
     return Score(average=100 * total / len(responses), pass_=100 * sum(solved.values()) / len(solved))
 
 
-def by_problem(problems: Sequence[Problem], responses: Sequence[Response]) -> tuple[list[float], list[int]]:
+def by_problem(problems: Sequence[Problem], responses: Sequence[Response]) -> tuple[list[float], list[float]]:
     """For each problem, the sum of its scores and the count of its correct samples. Without a response, both are 0.
 
-    A lost episode counts as the mean of its problem's others, or with none as the mean of all.
+    A lost episode counts as the mean of its problem's others, or with none as the mean of all. A problem with no other
+    counts as the share of all that have a correct sample.
     """
     totals, right, lost, kept = defaultdict[str, float](int), Counter[str](), Counter[str](), Counter[str]()
     for response in responses:
@@ -149,4 +150,6 @@ def by_problem(problems: Sequence[Problem], responses: Sequence[Response]) -> tu
     usual = math.fsum(totals.values()) / max(kept.total(), 1)
     for name, count in lost.items():
         totals[name] += count * (totals[name] / kept[name] if kept[name] else usual)
-    return [round(totals[each.id], SCORE_DIGITS) for each in problems], [right[each.id] for each in problems]
+    solved = sum(right[name] > 0 for name in kept) / max(len(kept), 1)
+    passed = [solved if lost[each.id] and not kept[each.id] else right[each.id] for each in problems]
+    return [round(totals[each.id], SCORE_DIGITS) for each in problems], passed

@@ -8,7 +8,7 @@ from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.summary import Summary
 from ade.records.verdicts import BASE, BASELINE, Light, Outcome, ValidityRow
-from ade.report.confirmation import readings
+from ade.report.confirmation import losses, readings
 from ade.report.pages.shell import link
 from ade.report.text import counted
 
@@ -48,6 +48,7 @@ def checks(history: History, summary: Summary) -> Iterator[Check]:
     if outcome := history.outcome(summary.best or ""):
         yield fresh_seeds(summary)
         yield from (Check(each.light, each.sentence, link(at="held-out")) for each in readings(summary.confirmation))
+        yield from (Check(*each, link(at="held-out")) for each in losses(summary.confirmation))
         yield _in_loop(summary, outcome)
         yield from _soundness(history, outcome)
         yield from _over_untrained(summary)

@@ -178,7 +178,7 @@ class Tally:
     def contests(self, problems: Sequence[int], record: Callable[[str], Fields | None]) -> list[Contest]:
         def answer(trial: str, problem: int, best: bool) -> Answer | None:
             ids = (f"{trial}/responses/{problem * self.samples + sample}" for sample in range(self.samples))
-            answers = [(each, fields) for each in ids if (fields := record(each))]
+            answers = [(each, fields) for each in ids if (fields := record(each)) and "lost" not in fields]
             return (max if best else min)(answers, key=_score, default=None)
 
         found = []

@@ -6,7 +6,7 @@ from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.harnesses import GainSplit
 from ade.records.verdicts import BASE, BASELINE, UNTESTED, Interval
-from ade.report.confirmation import controls_sentence, over_untrained, readings, verdict_of
+from ade.report.confirmation import controls_sentence, losses, over_untrained, readings, verdict_of
 
 
 def result(history: History) -> str:
@@ -114,6 +114,9 @@ def _warnings(history: History) -> str:
     held_out = {row.trial: row for look in history.current_looks()[-1:] for row in look.scores}
     if best in held_out and not held_out[best].against_base and held_out[best].macro < held_out[BASE].macro:
         return " Held out it is below the untrained model: read its report first."
+    confirmation = next((look.confirmation for look in history.current_looks()[-1:]), None)
+    if lost := [sentence for light, sentence in losses(confirmation) if light == "red"]:
+        return f" {' '.join(lost)} That can move the gain: mend the environment before you trust it."
     red = [row.name for row in outcome.validity if row.light == "red"]
     if red:
         return f" Its validity table is red for {', '.join(red)}: read its report first."

@@ -328,7 +328,8 @@ def test_a_lost_episode_is_masked_and_counted_and_never_a_zero(training, engine,
     assert (result.steps[0].masked, masked) == (1 / 8, {(None, None, "lost")})
 
     responses = evaluated(problems := offices.problem_sets().in_loop[:40])
-    totals, _ = by_problem(problems, responses)
+    totals, passed = by_problem(problems, responses)
+    assert passed[0] == pytest.approx(sum(passed[1:]) / 39)
     assert (responses[0].is_lost, totals[0] > 0, totals[0]) == (True, True, pytest.approx(sum(totals[1:]) / 39))
     with pytest.raises(JobFailed, match="1 of 4 episodes were lost"):
         evaluated(problems[:4])
