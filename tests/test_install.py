@@ -30,7 +30,8 @@ ONE_WORKER = SHORT | {"research": {"workers": 1, "samples": 1024, "default_recip
 
 def one_trial(task):
     idle = "grpo" if task.startswith("selection") else "sft"
-    return {key: value for key, value in SHORT.items() if key != idle} | {"plans": 1, "baseline": {"seeds": 1}}
+    one_seed = {"plans": 1, "baseline": {"seeds": 1}, "search": {"replications": 0}}
+    return {key: value for key, value in SHORT.items() if key != idle} | one_seed
 
 
 class Installation:

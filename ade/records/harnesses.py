@@ -14,6 +14,6 @@ class GainSplit(Event):
     alone: Interval
     """The untrained model under this harness, less under the baseline's."""
     training: Interval
-    """The rest of the Trial's gain over the baseline."""
+    """The rest of the Trial's gain over the baseline: what training adds under this harness, less under that one."""
     carried: Interval
     """The Trial's model less the baseline's, both under the baseline's harness."""

@@ -58,7 +58,9 @@ def test_a_harness_is_trained_and_scored_under_itself_and_its_gain_is_split(offi
     assert any("before that" in each.transcript for each in played(CrossEvaluated, f"{TRIAL}/s0/under/baseline"))
     assert split.alone.value + split.training.value == pytest.approx(run.summary.trials[0].delta_baseline.value)
     assert (run.summary.trials[0].realization, run.audit()) == ("verified", [])
-    assert "the harness alone gives the untrained model" in ade_command("show", run.folder, TRIAL)[1]
+    shown, usual = " ".join(ade_command("show", run.folder, TRIAL)[1].split()), run.summary.baseline.average
+    assert f"the harness alone gives the untrained model {split.alone}" in shown
+    assert f"where the baseline's adds {usual - run.summary.base.average:+.1f}" in shown
     run.export(tmp_path / "out", TRIAL)
     card = (tmp_path / "out" / "README.md").read_text()
     assert ("scored under the harness" in card, "do not guess" in card, '"rumour"' in card) == (True, True, False)

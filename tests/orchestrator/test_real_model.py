@@ -26,7 +26,7 @@ def test_a_hub_model_goes_through_baseline_plan_and_report_on_a_file_of_word_pro
     one_step = [problem for problem in word_problems.problem_sets().train if problem.level == 1]
     train, out = write_problems(tmp_path / "problems.jsonl", one_step[:80]), tmp_path / "run"
     short = settings("grpo.steps=1", "grpo.prompts_per_step=6", "grpo.group_size=6", "max_tokens=32")
-    short += settings("grpo.learning_rate=1e-5", "baseline.seeds=1") + ONE_THREAD
+    short += settings("grpo.learning_rate=1e-5", "baseline.seeds=1", "search.replications=0") + ONE_THREAD
     short += settings(f"prompt={word_problems.PROMPTING.model_dump_json()}")  # Its examples keep the replies short.
     flags = ["--task", TASK, "--model", MODEL, "--train", train, "--out", out, "--plans", 1, "--no-confirm"]
     code, printed, progress = ade_command("run", *flags, *short, "--json")
@@ -69,6 +69,7 @@ def test_a_csv_of_banking_messages_reaches_a_held_out_verdict(ade_command, share
         files += [f"--{name}", write_csv(tmp_path / f"{name}.csv", rows)]
     short = settings("selection.size=24", "sft.epochs=2", "sft.batch_size=6", "sft.learning_rate=3e-4")
     short += settings("baseline.seeds=1", "confirm.seeds=2", "data.features=false") + ONE_THREAD
+    short += settings("search.replications=0", "confirm.controls=[]")
     flags = ["--task", "selection", "--model", MODEL, *files, "--column", "answer=category", "--grader", "exact"]
     code, printed, progress = ade_command("run", *flags, *short, "--plans", 1, "--out", tmp_path / "run", "--json")
     assert code == 0, progress

@@ -38,18 +38,17 @@ def own_part(file):
     return replace(task, playbook=None) if task.playbook in (REWARD_PLAYBOOK, CURRICULUM_PLAYBOOK) else task
 
 
+@pytest.mark.integration  # Admitting every move of every playbook starts over a hundred sandboxes.
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "script"])
-# Admitting every move of every playbook starts over a hundred sandboxes, so that part is left to CI.
-@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.integration)], ids=["contract", "whole"])
-def test_each_built_in_task_conforms(name, whole, executor):
+def test_each_built_in_task_conforms(name, executor):
     task = ade.find_task(name)
     if auto := task.profiles.get("auto"):  # Its own model would have to be downloaded.
         short_prompt = [key for key in auto.settings["automatic"] if not key.startswith("prompt.")]
         settings = {**auto.settings, "model": "tiny-code", "max_tokens": 32, "automatic": short_prompt}
         task = replace(task, profiles={"auto": replace(auto, settings=settings)})
-    checks = list(task_checks(task if whole else replace(task, playbook=None), executor))
+    checks = list(task_checks(task, executor))
     assert faults(checks) == ""
-    assert len(checks) == len(task.profiles) + 4 + bool(whole and task.playbook)
+    assert len(checks) == len(task.profiles) + 4 + bool(task.playbook)
 
 
 @pytest.mark.parametrize("name", ["long_chains.py", "source_mix.py"])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ade.memory.history import History
 from ade.records import events as ev
-from ade.records.harnesses import GainSplit
+from ade.records.harnesses import CrossEvaluated, GainSplit
 from ade.records.verdicts import BASE, BASELINE, UNTESTED, Interval
 from ade.report.confirmation import controls_sentence, losses, over_untrained, readings, verdict_of
 
@@ -16,9 +16,13 @@ def result(history: History) -> str:
 def split_sentence(history: History, trial: str) -> str:
     if not (split := history.store.get(GainSplit, trial)):
         return ""
+    store, own = history.store, history.training(trial)
+    before, after = store.need(CrossEvaluated, f"{BASE}/under/{trial}"), store.need(ev.Evaluated, own)
+    added = after.score.average - before.score.average
     return (
-        f" In the loop, on one seed, the harness alone gives the untrained model {split.alone}, and training under it "
-        f"adds {split.training}. Back under the baseline's harness, its model differs from the baseline's by "
+        f" In the loop, on one seed, the harness alone gives the untrained model {split.alone}. Training under it adds "
+        f"{added:+.1f}, where the baseline's adds {added - split.training.value:+.1f}: a difference of "
+        f"{split.training}. Back under the baseline's harness, its model differs from the baseline's by "
         f"{split.carried}."
     )
 
