@@ -51,7 +51,7 @@ def test_preflight_stops_a_model_that_cannot_solve_the_problems(ade_command, sha
         train,
         "--out",
         tmp_path / "run",
-        *settings("grpo.prompts_per_step=4", "grpo.group_size=4"),
+        *settings("grpo.prompts_per_step=4", "grpo.group_size=4", "max_tokens=128"),
         *ONE_THREAD,
     )
     assert code == 1
