@@ -16,6 +16,7 @@ from ade.data.readers.environment_rows import whole_rows
 from ade.data.readers.evaluation_files import problems_in
 from ade.data.readers.sources import set_name
 from ade.episodes.problems import opened
+from ade.episodes.source import names_asked_for
 from ade.episodes.worlds import told_apart
 from ade.errors import InputError
 from ade.records.config import RunConfig
@@ -209,7 +210,7 @@ def _read(file: str, name: str, columns: Mapping[str, str], config: RunConfig, n
     notes += [f"{Path(file).name}: {note}" for note in dataset.notes]
     problems = tuple(dataset.rows)
     if config.scoring.environment.name:
-        rows = whole_rows(file, Reading.of(config.data))
+        rows = whole_rows(file, names_asked_for(config.scoring.environment.source or ""), Reading.of(config.data))
         whole = [
             each.model_copy(update={"columns": rows.get(place, each.columns)})
             for each, place in zip(problems, dataset.places, strict=True)

@@ -215,7 +215,7 @@ def sets_of(office, tmp_path, source, **rows):
 )
 def test_rows_that_read_alike_are_told_apart_by_the_columns_that_reset_reads(office, tmp_path, prompts, takes, reads):
     source = SAFE.replace("**_: object", takes).replace("random.randrange(1000)", f"0 * {reads}")
-    rows = [{"task_id": at, "prompt": f"Safe {at % prompts}.", "kind": f"kind {at % 25}"} for at in range(200)]
+    rows = [{"Task ID": at, "prompt": f"Safe {at % prompts}.", "kind": f"kind {at % 25}"} for at in range(200)]
 
     assert sets_of(office, tmp_path, source, train=rows) == (160, 20, 20)
     # Two rows of each scored set repeat training, and those alone are left out of it.
@@ -225,7 +225,7 @@ def test_rows_that_read_alike_are_told_apart_by_the_columns_that_reset_reads(off
 
 def test_rows_that_differ_in_their_system_turn_are_refused_wherever_they_stand(office, tmp_path):
     def rows(policy, count):
-        return [{"prompt": [{"role": "system", "content": policy}, {"role": "user", "content": "Go."}]}] * count
+        return [{"Prompt": [{"role": "system", "content": policy}, {"role": "user", "content": "Go."}]}] * count
 
     with pytest.raises(InputError, match=r"train\.jsonl, line 2101 has another system turn .* set prompt\.system"):
         sets_of(office, tmp_path, SAFE, train=rows("Airline", 2100) + rows("Retail", 1))
