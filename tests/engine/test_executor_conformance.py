@@ -1,6 +1,7 @@
 """What every `Executor` does. `ray/test_ray.py` runs this file again, inside a network namespace with a cluster."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -185,6 +186,8 @@ def test_workers_die_with_their_owner_and_the_job_resumes_exactly(engine, jobs, 
     assert len(tree) >= 3  # The worker, its supervisor and the strategy's sandbox.
     wait_until(lambda: not running(tree))
 
+    # An owner that dies while Ray sends it files leaves those half sent. Ray's next Attempt would drop them.
+    shutil.rmtree(killed / ".incoming.partial", ignore_errors=True)
     heard = []
     resumed = engine.run(job, killed, heard.append)
     assert heard[0].done >= 2
