@@ -118,7 +118,8 @@ def _read(
     if kind is not None:
         return kind, problems_in(source, columns, "math" if kind == "problems" else kind, reading)
     faults, skipped = {}, dict[Kind, int]()
-    for each in get_args(Kind)[:-1]:  # Any table can be an environment's rows, so that is never a guess.
+    # Any table can be an environment's rows, so that is never a guess.
+    for each in (name for name in get_args(Kind) if name != "environment"):
         try:
             skipped[each] = len(_read(source, each, columns, reading.first_look)[1].skipped)
         except InputError as error:

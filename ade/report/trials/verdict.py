@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ade.memory.history import History
 from ade.records import events as ev
 from ade.records.harnesses import CrossEvaluated, GainSplit
-from ade.records.verdicts import BASE, BASELINE, UNTESTED, Interval
+from ade.records.verdicts import BASE, BASELINE, UNTESTED, Confirmation, Interval
 from ade.report.confirmation import controls_sentence, losses, over_untrained, readings, verdict_of
 
 
@@ -31,9 +31,13 @@ def lead_so_far(history: History) -> str:
     return _lead(history) if history.best() != BASELINE else ""
 
 
-def _result(history: History) -> str:
+def _confirmation(history: History) -> Confirmation | None:
     looks = history.current_looks()
-    confirmation = looks[-1].confirmation if looks else None
+    return looks[-1].confirmation if looks else None
+
+
+def _result(history: History) -> str:
+    confirmation = _confirmation(history)
     if history.best() == BASELINE:
         scored = sum(each.outcome.status == "scored" for each in history.store.all(ev.Adjudicated))
         untested = sum(each.outcome.realization.verdict in UNTESTED for each in history.store.all(ev.Adjudicated))
@@ -91,7 +95,7 @@ def lead_notice(history: History, trial: str) -> LeadNotice | None:
         return None
     if not history.closed and not history.current_looks():
         return LeadNotice("This Trial leads the Run so far. It has not been confirmed.", "grey")
-    confirmation = next((look.confirmation for look in history.current_looks()[-1:]), None)
+    confirmation = _confirmation(history)
     warnings = _warnings(history)
     doubted = warnings or any(each.light == "red" for each in readings(confirmation))
     tones = {"confirmed": "amber" if doubted else "green", "worse": "red", "worse_than_untrained": "red"}
@@ -118,8 +122,7 @@ def _warnings(history: History) -> str:
     held_out = {row.trial: row for look in history.current_looks()[-1:] for row in look.scores}
     if best in held_out and not held_out[best].against_base and held_out[best].macro < held_out[BASE].macro:
         return " Held out it is below the untrained model: read its report first."
-    confirmation = next((look.confirmation for look in history.current_looks()[-1:]), None)
-    if lost := [sentence for light, sentence in losses(confirmation) if light == "red"]:
+    if lost := [sentence for light, sentence in losses(_confirmation(history)) if light == "red"]:
         return f" {' '.join(lost)} That can move the gain: mend the environment before you trust it."
     red = [row.name for row in outcome.validity if row.light == "red"]
     if red:

@@ -12,13 +12,14 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from ade.data.testbed import offices
 from ade.engine.common.dialogue import Dialogue
 from ade.engine.common.language import read_language
 from ade.engine.common.playing import Stage
 from ade.engine.common.prompts import Prompter
-from ade.engine.common.responses import by_problem
+from ade.engine.common.responses import by_problem, score_of
 from ade.engine.common.sft_examples import sft_examples
 from ade.engine.local import episodes
 from ade.engine.local.grpo import accumulate_gradient
@@ -176,6 +177,28 @@ def test_a_result_carries_no_loss_and_cannot_end_a_turn_or_forge_one(chatting):
     assert (measures.loss, measures.logprob_gap) == (pytest.approx(-1), pytest.approx(0, abs=1e-4))
 
 
+def test_the_gradient_of_episodes_does_not_depend_on_how_many_share_a_pass(chatting):
+    model = chatting()
+    weighted = list(zip(play(model, TOOLS, SCRIPTS), (1.0, -0.5, 0.3, -1.0, 0.7, -0.2), strict=True))
+
+    def gradient(pass_tokens):
+        policy = model.policy.copy()
+        accumulate_gradient(policy, model.policy, weighted, Grpo(temperature=0.5), pass_tokens)
+        return torch.cat([each.grad.flatten() for each in policy.model.parameters() if each.grad is not None])
+
+    apart, together = gradient(1), gradient(1 << 14)
+    assert together.norm() > 0 and (apart - together).norm() < 1e-4 * together.norm()
+
+
+def test_with_several_stop_ids_each_turn_keeps_its_one_stop_token_and_none_is_cut_off(random_model):
+    model = random_model("llama", chat_template=PLAIN, max_position_embeddings=2048, eos_token_id=[2, 0])
+    samples = play(model, TOOLS, SCRIPTS)
+
+    check_tokens(model, SCRIPTS, samples)
+    assert {each.episode.ending for each in samples} == {"answer"}
+    assert written(model, [""]) != [model.tokenizer.eos_token_id]  # So the model stops otherwise than its template.
+
+
 def test_each_tool_that_goes_wrong_costs_only_its_own_episode(chatting):
     before = set(psutil.Process().children(recursive=True))
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -303,6 +326,28 @@ def test_a_training_that_is_killed_resumes_to_the_same_weights(training, engine,
         engine.run(job, tmp_path / "killed", interrupt)
 
     assert finished(tmp_path / "killed") == finished(tmp_path / "whole")
+
+
+def test_a_step_in_which_every_episode_is_cut_off_leaves_the_weights_finite_and_says_so(training, engine, tmp_path):
+    job = training.model_copy(update={"schedule": training.schedule[:1], "max_tokens": 2})
+    [step] = engine.run(job, tmp_path, lambda progress: None).steps
+
+    assert (step.truncated, step.skipped) == (1, "nothing_to_learn")
+    assert all(each.isfinite().all() for each in load_file(tmp_path / "model" / "model.safetensors").values())
+
+
+def test_the_saved_model_differs_from_the_base_and_plays_to_the_score_that_was_reported(training, engine, tmp_path):
+    asked = training.selection.evaluation.model_copy(update={"problems": offices.problem_sets().in_loop[:37]})
+    job = training.model_copy(update={"selection": training.selection.model_copy(update={"evaluation": asked})})
+    result = engine.run(job, tmp_path / "trained", lambda progress: None)
+
+    def played(model):
+        again = EvalJob(model=model, prompting=job.prompting, scoring=job.scoring, evaluation=asked)
+        return engine.run(again, tmp_path / "played", lambda progress: None).responses
+
+    saved = played(str(tmp_path / "trained" / "model"))
+    assert (len(saved), saved == played(job.model)) == (37, False)
+    assert [score_of(saved)] == [each.score for each in result.checkpoints if each.step == result.selected_step]
 
 
 def test_a_lost_episode_is_masked_and_counted_and_never_a_zero(training, engine, tmp_path):
